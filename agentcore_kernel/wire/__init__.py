@@ -1,0 +1,1 @@
+"""The service: ARNs, signing, frames and one reconnecting link. Knows no bash."""
