@@ -1,0 +1,1 @@
+"""The service on loopback, with real bash: the `local` target and the tests' server."""

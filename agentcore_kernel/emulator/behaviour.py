@@ -1,0 +1,69 @@
+"""The emulator's switches: one for each limit, variant and fault of the service."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+ACCOUNT = "arn:aws:bedrock-agentcore:us-east-1:000000000000"
+LOCAL_ARN = f"{ACCOUNT}:runtime/local-0000000000"
+HARNESS_ARN = f"{ACCOUNT}:harness/local_harness-0000000000"
+
+REFUSALS = {
+    "invalid": (400, "ValidationException", "The request is not valid"),
+    "unauthorized": (401, "UnauthorizedException", "The bearer token is missing or has expired"),
+    "quota": (402, "ServiceQuotaExceededException", "The account's quota is exceeded"),
+    "denied": (403, "AccessDeniedException", "Not authorized to perform this action"),
+    "expired": (403, "AccessDeniedException", "The signature has expired"),
+    "unknown": (404, "ResourceNotFoundException", "No such runtime"),
+    "conflict": (409, "RetryableConflictException", "The session is starting"),
+    "unreachable": (424, "RuntimeClientError", "The runtime is unreachable"),
+    "bad-shell-id": (424, "RuntimeClientError", "Invalid shellId"),
+    "runtime-full": (424, "RuntimeClientError", "Maximum number of shells reached"),
+    "harness-full": (429, "ServiceQuotaExceededException", "Too many active shells"),
+    "throttled": (429, "ThrottlingException", "Rate exceeded"),
+    "internal": (500, "InternalServerException", "Internal error"),
+}
+
+
+class Refusal(Exception):  # noqa: N818
+    def __init__(self, name: str, message: str = "") -> None:
+        self.status, self.kind, usual = REFUSALS[name]
+        super().__init__(message or usual)
+
+
+def _switch(default: Any, meaning: str, *choices: str) -> Any:
+    metadata = {"help": meaning, "choices": choices or None}
+    if isinstance(default, list):
+        return field(default_factory=default.copy, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+@dataclass
+class Behaviour:
+    """Can be changed while the emulator runs. Times are seconds."""
+
+    replay: str = _switch("transcript", "what a reconnect replays", "transcript", "detached")
+    replay_bytes: int = _switch(256 * 1024, "size of the replay buffer")
+    status: str = _switch("first", "the connected STATUS", "first", "late", "twice", "missing")
+    deny_reconnected: bool = _switch(False, "say reconnected=false on a reattach")
+    cumulative_drops: bool = _switch(False, "count bytesDropped over the shell's life")
+    max_frame: int = _switch(64 * 1024, "largest frame, in bytes")
+    frame_rate: int = _switch(250, "most frames in any second")
+    max_shells: int = _switch(10, "shells in a session")
+    connection_limit: float = _switch(3600.0, "life of a connection")
+    quiet_limit: float = _switch(60.0, "life of a connection that carries nothing")
+    slow_reader_limit: float = _switch(10.0, "how long a client may leave output unread")
+    vm_idle_limit: float = _switch(900.0, "life of a VM with no connection")
+    vm_limit: float = _switch(8 * 3600.0, "life of a VM")
+    latency: float = _switch(0.0, "round trip to add")
+    start_delay: float = _switch(0.0, "time that a new VM takes to start")
+    cut_every: float = _switch(0.0, "drop each connection after this long")
+    cut_with: str = _switch(
+        "1006", "how it is dropped", "1001", "1006", "1008", "1011", "fault", "evict", "silence"
+    )
+    refuse: list[str] = _switch([], "refuse the next upgrades like this", *REFUSALS)
+    banner: str = _switch("", "a platform diagnostic to send on each connection")
+    bare_image: bool = _switch(False, "offer only the tools that AWS promises")
+    bash: str = _switch("bash", "the bash to run")
+    targets: list[str] = _switch([LOCAL_ARN, HARNESS_ARN], "ARNs that exist")
+    unlistable: list[str] = _switch([], "kinds that may not be listed", "runtime", "harness")
+    page_size: int = _switch(100, "targets in a page of a listing")

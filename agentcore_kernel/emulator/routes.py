@@ -1,0 +1,82 @@
+"""The service's HTTP side: admitting a request, listing targets and stopping sessions."""
+
+import re
+import uuid
+from typing import TYPE_CHECKING, Any
+
+from tornado.web import RequestHandler
+
+from agentcore_kernel.emulator.behaviour import Refusal
+from agentcore_kernel.emulator.signatures import authenticate
+from agentcore_kernel.errors import UsageError
+from agentcore_kernel.wire.address import SESSION_HEADER, Arn
+
+if TYPE_CHECKING:
+    from agentcore_kernel.emulator.server import Emulator
+
+
+class ServiceHandler(RequestHandler):
+    def initialize(self, service: "Emulator") -> None:
+        self.service, self.behaviour = service, service.behaviour
+
+    def set_default_headers(self) -> None:
+        self.set_header("x-amzn-RequestId", str(uuid.uuid4()))
+
+    def admit(self, target: str) -> Arn:
+        try:
+            arn = Arn.parse(target)
+        except UsageError:
+            raise Refusal("invalid", "The ARN is malformed") from None
+        authenticate(self.request, self.service.keys, arn.region)
+        if target not in self.behaviour.targets:
+            raise Refusal("unknown")
+        if arn.id.startswith("harness_"):
+            raise Refusal("invalid", "This runtime is managed by a harness")
+        return arn
+
+    def session_id(self, arn: Arn) -> str:
+        given = self.request.headers.get(SESSION_HEADER) or self.get_query_argument(SESSION_HEADER, "")
+        form = r"[a-zA-Z0-9][a-zA-Z0-9_-]{32,99}" if arn.kind == "harness" else r".{33,256}"
+        if given and not re.fullmatch(form, given):
+            raise Refusal("invalid", "The session id is malformed")
+        return given or str(uuid.uuid4())
+
+    def log_exception(self, typ: Any, value: Any, tb: Any) -> None:
+        if not isinstance(value, Refusal):
+            super().log_exception(typ, value, tb)
+
+    def write_error(self, status_code: int, **kwargs: Any) -> None:
+        match kwargs.get("exc_info"):
+            case (_, Refusal() as refusal, _):
+                self.set_status(refusal.status)
+                self.set_header("x-amzn-ErrorType", refusal.kind)
+                self.finish({"message": str(refusal)})
+
+
+class StopSession(ServiceHandler):
+    def post(self, target: str) -> None:
+        arn = self.admit(target)
+        if not self.service.stop_vm((arn.text, self.session_id(arn))):
+            raise Refusal("unknown", "No such session")
+        self.finish({})
+
+
+class ListTargets(ServiceHandler):
+    def get(self) -> None:
+        self._list("harness", "harnesses", ("arn", "harnessId", "harnessName"))
+
+    def post(self) -> None:
+        self._list("runtime", "agentRuntimes", ("agentRuntimeArn", "agentRuntimeId", "agentRuntimeName"))
+
+    def _list(self, kind: str, plural: str, fields: tuple[str, str, str]) -> None:
+        authenticate(self.request, self.service.keys, None)
+        if kind in self.behaviour.unlistable:
+            raise Refusal("denied")
+        items = [
+            dict(zip(fields, (arn.text, arn.id, arn.id.rpartition("-")[0]), strict=True), status="READY")
+            for arn in map(Arn.parse, self.behaviour.targets)
+            if arn.kind == kind
+        ]
+        start = int(self.get_query_argument("nextToken", "0"))
+        end = start + self.behaviour.page_size
+        self.finish({plural: items[start:end]} | ({"nextToken": str(end)} if items[end:] else {}))

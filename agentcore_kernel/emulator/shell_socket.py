@@ -1,0 +1,197 @@
+"""One client's WebSocket, with the service's limits and faults."""
+
+import asyncio
+import json
+import re
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from tornado.websocket import WebSocketClosedError, WebSocketHandler
+
+from agentcore_kernel.emulator.behaviour import Refusal
+from agentcore_kernel.emulator.pty_shell import READ_SIZE, PtyShell
+from agentcore_kernel.emulator.routes import ServiceHandler
+from agentcore_kernel.emulator.signatures import SIGV4_PROTOCOL
+from agentcore_kernel.wire.address import SESSION_HEADER, SHELL_HEADER
+from agentcore_kernel.wire.auth import BEARER_PROTOCOL
+from agentcore_kernel.wire.frames import MAX_SIDE, Channel, encode
+
+MAX_BACKLOG = 1024 * 1024
+
+
+class ShellSocket(ServiceHandler, WebSocketHandler):
+    shell: PtyShell | None = None
+
+    async def get(self, *args: Any, **kwargs: Any) -> None:
+        arn = self.admit(args[0])
+        self.shell_id = self.get_query_argument("shellId", None) or str(uuid.uuid4())
+        if not re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9_-]{0,127}", self.shell_id):
+            raise Refusal("bad-shell-id" if arn.kind == "runtime" else "invalid")
+        session_id = self.session_id(arn)
+        self.service.upgrades.append(self.shell_id)
+        if self.behaviour.refuse:
+            raise Refusal(self.behaviour.refuse.pop(0))
+        starting = (arn.text, session_id) not in self.service.vms
+        await asyncio.sleep(self.behaviour.latency + starting * self.behaviour.start_delay)
+        self.vm = self.service.vm(arn, session_id)
+        self.vm.check_room(self.shell_id)
+        self.set_header(SESSION_HEADER, session_id)
+        self.set_header(SHELL_HEADER, self.shell_id)
+        await super().get(*args, **kwargs)
+
+    def select_subprotocol(self, subprotocols: list[str]) -> str | None:
+        return next((name for name in (BEARER_PROTOCOL, SIGV4_PROTOCOL) if name in subprotocols), None)
+
+    def open(self, *args: str, **kwargs: str) -> None:
+        self.set_nodelay(True)
+        self._loop = asyncio.get_running_loop()
+        self._arrivals: deque[float] = deque()
+        self._delayed: deque[Callable[[], object]] = deque()
+        self._text_frames = self._backlog = 0
+        self._silent = False
+        self._opened = self._last_traffic = self._last_drained = time.monotonic()
+        self.service.sockets.add(self)
+        known = self.vm.shells.get(self.shell_id)
+        try:
+            self.shell = known or self.vm.start_shell(self.shell_id)
+        except OSError:
+            self.drop("1011")
+            return
+        if self.shell.viewer:
+            self.shell.viewer.drop("4000")
+        self.shell.viewer = self
+        self._greet(self.shell, reconnected=bool(known))
+
+    def _greet(self, shell: PtyShell, reconnected: bool) -> None:
+        replay, dropped = shell.take_replay()
+        dropped = shell.total_dropped if self.behaviour.cumulative_drops else dropped
+        claimed = reconnected and not self.behaviour.deny_reconnected
+        brief = {"shellId": self.shell_id, "reconnected": claimed}
+        full = brief | ({"bytesDropped": dropped} if dropped else {})
+        if self.behaviour.status in ("first", "twice"):
+            self._status("Success", metadata=full if self.behaviour.status == "first" else brief)
+        for start in range(0, len(replay), READ_SIZE):
+            self.show(replay[start : start + READ_SIZE])
+        if self.behaviour.status in ("late", "twice"):
+            self._loop.call_later(0.05, partial(self._status, "Success", metadata=full))
+        if self.behaviour.banner:
+            self.send(Channel.STDERR, self.behaviour.banner.encode())
+
+    def on_message(self, message: str | bytes) -> None:
+        now = self._last_traffic = time.monotonic()
+        self._arrivals.append(now)
+        while self._arrivals[0] <= now - 1:
+            self._arrivals.popleft()
+        self._text_frames = self._text_frames + 1 if isinstance(message, str) else 0
+        if self._text_frames >= 5:
+            self.drop("1003")
+        elif len(message) > self.behaviour.max_frame:
+            self.drop("1009")
+        elif len(self._arrivals) > self.behaviour.frame_rate:
+            self.drop("1008")
+        elif isinstance(message, bytes) and message and self.shell and not self._silent:
+            self._after_latency(partial(self._obey, self.shell, message[0], message[1:]))
+
+    def _obey(self, shell: PtyShell, channel: int, payload: bytes) -> None:
+        if channel == Channel.STDIN:
+            shell.write(payload)
+        elif channel == Channel.HEARTBEAT:
+            self.send(Channel.HEARTBEAT, payload)
+        elif channel == Channel.CLOSE:
+            shell.kill()
+            self.send(Channel.CLOSE)
+            self.drop("1000")
+        elif channel == Channel.RESIZE:
+            with suppress(ValueError):
+                match json.loads(payload):
+                    case {"width": int(columns), "height": int(rows)}:
+                        if min(columns, rows) >= 1 and max(columns, rows) <= MAX_SIDE:
+                            shell.resize(columns, rows)
+
+    def on_ping(self, data: bytes) -> None:
+        self._last_traffic = time.monotonic()
+
+    def on_close(self) -> None:
+        self.service.sockets.discard(self)
+        self._detach()
+
+    def show(self, output: bytes) -> None:
+        self.send(Channel.STDOUT, output)
+
+    def exited(self, code: int) -> None:
+        causes = [{"reason": "ExitCode", "message": str(code if code >= 0 else 128 - code)}]
+        if code < 0:
+            causes.append({"reason": "Signal", "message": str(-code)})
+        if code:
+            self._status("Failure", reason="NonZeroExitCode", details={"causes": causes})
+        else:
+            self._status("Success", metadata={})
+        self.drop("1000")
+
+    def drop(self, how: str) -> None:
+        """`how` is a close code, or fault, evict or silence."""
+        if how == "silence":
+            self._silent = True
+            return
+        if how == "fault":
+            self._status("Failure", reason="InternalError", code=500, message="Transient fault")
+        elif how == "evict":
+            self.send(Channel.CLOSE)
+        if how in ("1003", "1008", "1009"):
+            self.service.complaints.append(int(how))
+        self._detach()
+        if how != "1006":
+            code = int({"fault": "1011", "evict": "1000"}.get(how, how))
+            self._after_latency(lambda: self._silent or self.close(code))
+        elif self.ws_connection and self.ws_connection.stream:
+            self.ws_connection.stream.close()
+
+    def enforce_time_limits(self) -> None:
+        now, limits = time.monotonic(), self.behaviour
+        stalled = self._backlog > MAX_BACKLOG and now - self._last_drained > limits.slow_reader_limit
+        if now - self._last_traffic > limits.quiet_limit:
+            self.drop("1006")
+        elif self.shell and (stalled or now - self._opened > limits.connection_limit):
+            self.drop("1008")
+        elif self.shell and 0 < limits.cut_every < now - self._opened:
+            self.drop(limits.cut_with)
+
+    def send(self, channel: Channel, payload: bytes = b"") -> None:
+        if not self._silent:
+            self._backlog += len(payload) + 1
+            if self._backlog > MAX_BACKLOG and self.shell:
+                self.shell.set_flowing(False)
+            self._after_latency(partial(self._transmit, encode(channel, payload)))
+
+    def _transmit(self, frame: bytes) -> None:
+        with suppress(WebSocketClosedError):
+            self.write_message(frame, binary=True).add_done_callback(partial(self._sent, len(frame)))
+
+    def _sent(self, size: int, write: "asyncio.Future[None]") -> None:
+        if not write.cancelled() and not write.exception():
+            self._last_traffic = self._last_drained = time.monotonic()
+            was_full, self._backlog = self._backlog > MAX_BACKLOG, self._backlog - size
+            if was_full and self._backlog <= MAX_BACKLOG and self.shell:
+                self.shell.set_flowing(True)
+
+    def _status(self, status: str, **fields: object) -> None:
+        body = {"kind": "Status", "apiVersion": "v1", "status": status, **fields}
+        self.send(Channel.STATUS, json.dumps(body).encode())
+
+    def _after_latency(self, action: Callable[[], object]) -> None:
+        if self.behaviour.latency or self._delayed:
+            self._delayed.append(action)
+            self._loop.call_later(self.behaviour.latency / 2, lambda: self._delayed.popleft()())
+        else:
+            action()
+
+    def _detach(self) -> None:
+        shell, self.shell = self.shell, None
+        if shell and shell.viewer is self:
+            shell.viewer = None
+            shell.set_flowing(True)

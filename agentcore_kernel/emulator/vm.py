@@ -1,0 +1,76 @@
+"""What stands in for a microVM: a temporary home folder and its shells. It is no sandbox."""
+
+import os
+import pwd
+import shlex
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+from agentcore_kernel.emulator.behaviour import Behaviour, Refusal
+from agentcore_kernel.emulator.pty_shell import PtyShell
+
+PROMISED_TOOLS = ("sh", "sleep", "base64", "cat", "dirname", "env", "ls", "mkdir", "rm")
+MAX_DETACHED_ON_HARNESS = 20
+PROMPT = r"\[\e]0;\u@\h: \w\a\]\[\e[01;32m\]\u@local\[\e[00m\]:\[\e[01;34m\]\w\[\e[00m\]\$ "
+
+
+class Vm:
+    def __init__(self, kind: str, behaviour: Behaviour) -> None:
+        self.shells: dict[str, PtyShell] = {}
+        self.started = self.last_used = time.monotonic()
+        self._kind, self._behaviour = kind, behaviour
+        self._root = Path(tempfile.mkdtemp(prefix="agentcore-vm-"))
+        self.home, tools = self._root / "home", self._root / "bin"
+        self.home.mkdir()
+        tools.mkdir()
+        self._bash = tools / "bash"
+        self._bash.symlink_to(shutil.which(behaviour.bash) or behaviour.bash)
+        self._path = f"{tools}:{os.environ.get('PATH', os.defpath)}"
+        if behaviour.bare_image:
+            self._path = str(tools)
+            for tool in PROMISED_TOOLS:
+                (tools / tool).symlink_to(shutil.which(tool) or tool)
+        # /etc/profile sets both of these for the real machine.
+        profile = f"PATH={shlex.quote(self._path)}\nPS1={shlex.quote(PROMPT)}\n"
+        (self.home / ".bash_profile").write_text(profile)
+
+    def check_room(self, shell_id: str) -> None:
+        if shell_id in self.shells:
+            return
+        detached = [shell for shell in self.shells.values() if not shell.viewer]
+        if self._kind == "runtime" and len(self.shells) >= self._behaviour.max_shells:
+            raise Refusal("runtime-full")
+        if len(self.shells) - len(detached) >= self._behaviour.max_shells:
+            raise Refusal("harness-full")
+        if len(detached) > MAX_DETACHED_ON_HARNESS:
+            detached[0].kill()
+
+    def start_shell(self, shell_id: str) -> PtyShell:
+        env = {
+            "HOME": str(self.home),
+            "PATH": self._path,
+            "SHELL": str(self._bash),
+            "TERM": "xterm-256color",
+            "USER": pwd.getpwuid(os.getuid()).pw_name,
+        }
+        shell = PtyShell(str(self._bash), env, self._behaviour, lambda: self.shells.pop(shell_id))
+        self.shells[shell_id] = shell
+        return shell
+
+    def has_expired(self) -> bool:
+        now = time.monotonic()
+        if any(shell.viewer for shell in self.shells.values()):
+            self.last_used = now
+        return (
+            now - self.last_used > self._behaviour.vm_idle_limit
+            or now - self.started > self._behaviour.vm_limit
+        )
+
+    def stop(self) -> None:
+        for shell in list(self.shells.values()):
+            if shell.viewer:
+                shell.viewer.drop("evict")
+            shell.kill()
+        shutil.rmtree(self._root, ignore_errors=True)
