@@ -1,0 +1,1 @@
+"""Cells over a byte stream. Knows no Jupyter."""

@@ -1,0 +1,100 @@
+# Completion and help. The user's text is only ever an argument here, and never evaluated.
+
+# Lists the paths that start with $2, after the ~ or $NAME in $1. $3 is a test, such as -e.
+__ack_complete_path() {
+    builtin local path name=${1//[\$\{\}]/} root=''
+    case $1 in
+    '~') root=$HOME ;;
+    ?*) root=${!name} ;;
+    esac
+    builtin set +f
+    builtin shopt -s nullglob
+    builtin shopt -u failglob
+    for path in "$root$2"*; do
+        if [[ -d $path ]]; then
+            builtin printf 'path %s/\n' "${path#"$root"}"
+        elif builtin test "$3" "$path"; then
+            builtin printf 'path %s\n' "${path#"$root"}"
+        fi
+    done
+}
+
+# Prints what bash's programmable completion offers for the words given.
+__ack_complete_words() {
+    builtin local spec options function='' library=/usr/share/bash-completion/bash_completion
+    if ! builtin complete -p -- "$1" >/dev/null; then
+        # shellcheck disable=SC1090
+        builtin declare -F _completion_loader >/dev/null || builtin source "$library" >/dev/null
+        _completion_loader "$1" >/dev/null
+    fi
+    spec=$(builtin complete -p -- "$1") || builtin return
+    options=()
+    builtin eval "spec=($spec)"
+    COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) COMP_LINE="$*" COMP_TYPE=9 COMP_KEY=9 COMPREPLY=()
+    COMP_POINT=${#COMP_LINE}
+    builtin set -- "${spec[@]:1:${#spec[@]}-2}"
+    while (($#)); do
+        case $1 in
+        -F) function=$2 && builtin shift ;;
+        -C)
+            builtin export COMP_LINE COMP_POINT
+            builtin eval "$2"' "${COMP_WORDS[0]}" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"'
+            builtin shift
+            ;;
+        -o) builtin shift ;;
+        -[AGWXPS]) options+=("$1" "$2") && builtin shift ;;
+        *) options+=("$1") ;;
+        esac
+        builtin shift
+    done
+    [[ ! $function ]] || "$function" "${COMP_WORDS[0]}" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}" >/dev/null
+    builtin printf '%s\n' "${COMPREPLY[@]}"
+    builtin compgen "${options[@]}" -- "${COMP_WORDS[-1]}"
+}
+
+# Arguments: what to complete, the word's root and rest, and the words for programmable completion.
+__ack_complete() (
+    builtin trap - ERR
+    IFS=$' \t\n'
+    case $1 in
+    variable) builtin compgen -P 'word ' -v -- "$3" ;;
+    command) builtin compgen -P 'word ' -c -- "$3" ;;
+    program) __ack_complete_path "$2" "$3" -x ;;
+    folder) __ack_complete_path "$2" "$3" -d ;;
+    argument)
+        __ack_found=$( (($# < 5)) || __ack_complete_words "${@:4}")
+        [[ $__ack_found ]] || __ack_complete_path "$2" "$3" -e
+        while builtin read -r __ack_word; do
+            [[ ! -d $__ack_word ]] || __ack_word=${__ack_word%/}/
+            builtin printf 'word %s\n' "$__ack_word"
+        done <<<"$__ack_found"
+        ;;
+    esac 2>/dev/null
+)
+
+__ack_explain() (
+    case $(builtin type -t -- "$1") in
+    builtin | keyword) builtin help -- "$1" ;;
+    file)
+        builtin type -- "$1"
+        [[ $1 == */* ]] || MANWIDTH=80 MANPAGER=cat command man -- "$1" | __ack_tool cat
+        ;;
+    function)
+        case $1 in
+        exit | logout | trap) builtin help -- "$1" ;;
+        display) __ack_refuse_display 'shows files, or standard input, in the notebook.' 2>&1 ;;
+        *) builtin type -- "$1" ;;
+        esac
+        ;;
+    alias) builtin type -- "$1" ;;
+    esac 2>/dev/null
+)
+
+# Holds the directory and exported variables on descriptor 44, for a terminal to source.
+__ack_share_environment() {
+    command exec 44<<<"$(
+        builtin unset PAGER GIT_PAGER MANPAGER SYSTEMD_PAGER AWS_PAGER SHLVL PROMPT_COMMAND PS1
+        builtin printf 'cd -- %q\n' "$PWD"
+        builtin export -p
+    )"
+}

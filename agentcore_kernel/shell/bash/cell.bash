@@ -1,0 +1,99 @@
+# Around one cell: the user's options are in force inside it and ours between cells.
+
+__ack_return() {
+    builtin return "$1"
+}
+
+__ack_begin() {
+    __ack_stdin=46
+    [[ $__ack_mode != t?? ]] || __ack_stdin=47
+    # After ${unset:?} an interactive bash goes on with the next command, so make them one.
+    if [[ $__ack_mode == ??g || ($__ack_mode == ??u && $__ack_flags == *u*) ]]; then
+        __ack_code='{ '$__ack_code$'\n\n}'
+    fi
+    # Tracing starts inside the cell, or it would show the command that runs the cell.
+    if [[ $__ack_flags == *x* || $__ack_mode == ?x? || ${__ack_traps[DEBUG]-} ]]; then
+        __ack_code='{ \__ack_trace && \builtin :; } >/dev/null 2>&1; '$__ack_code
+    fi
+    builtin printf -v PS0 %s "$__ack_ps0" 2>/dev/null
+    builtin printf -v PS1 %s "$__ack_ps1" 2>/dev/null
+    __ack_arm_traps
+    __ack_forced='' __ack_unwinding='' __ack_phase=cell
+    builtin set "-E${__ack_flags//x/}"
+    builtin return "$__ack_status"
+}
+
+__ack_trace() {
+    __ack_arm_debug_trap
+    [[ $__ack_flags != *x* ]] || builtin set -x
+    builtin return "$__ack_status"
+}
+
+# Called with an argument when the cell ran to its end, and without after an abort.
+__ack_end() {
+    __ack_seen=$?
+    if [[ $__ack_phase == cell ]]; then
+        __ack_reclaim_builtin
+        __ack_keep_flags
+        [[ $# == 1 || $__ack_seen != 0 ]] || __ack_seen=130
+        __ack_status=${__ack_forced:-$__ack_seen} __ack_code='' __ack_data=''
+        __ack_result=$__ack_status __ack_phase=between
+        __ack_quieten
+    fi
+}
+
+__ack_reclaim_builtin() {
+    __ack_works=''
+    builtin printf -v __ack_works 1
+    if [[ ! $__ack_works ]]; then
+        # In POSIX mode `unset` wins over a function of that name.
+        POSIXLY_CORRECT=1
+        unset -f builtin enable
+        unset POSIXLY_CORRECT
+        enable builtin
+        builtin shopt -s expand_aliases
+    fi
+    builtin enable : command eval exec local printf read return set shift source trap unset
+    builtin unset -f command
+}
+
+# Keeps the options that would disturb us until the next cell.
+__ack_keep_flags() {
+    [[ $__ack_forced ]] || __ack_flags=${-//[^aCekuvx]/}
+    builtin set +aCektuvx
+}
+
+__ack_quieten() {
+    builtin set +o history +o emacs +o vi +H
+    __ack_ps0=${PS0-} __ack_ps1=${PS1-}
+    builtin printf -v PS0 ''
+    builtin printf -v PS1 ''
+    # After an abort this runs first, and so keeps the prompt out of the cell's output.
+    builtin unset PROMPT_COMMAND
+    builtin printf -v PROMPT_COMMAND %s '{ \__ack_end; \builtin trap - DEBUG; } >/dev/null 2>&1'
+    [[ -t 47 ]] || command exec 47<>/dev/tty
+    [[ -e /dev/fd/46 ]] || command exec 46</dev/null
+}
+
+# Ends the cell with status $1. Too many arguments make bash drop all that it is running and
+# return to top level, whatever traps are set.
+__ack_abort() {
+    __ack_keep_flags
+    __ack_forced=$1
+    builtin shift 1 1
+}
+
+__ack_exit() {
+    if ((BASHPID != $$)); then
+        builtin exit "${2-$1}"
+    elif [[ ${2-$1} == ?([-+])+([0-9]) ]]; then
+        builtin local "__ack_number=${2-$1}"
+        __ack_abort $((${__ack_number%%[0-9]*}10#${__ack_number#[-+]} & 255))
+    else
+        builtin printf 'bash: exit: %s: numeric argument required\n' "$2" >&47
+        __ack_abort 2
+    fi
+}
+
+exit() { { __ack_exit $? "$@"; } 2>/dev/null; }
+logout() { { __ack_exit $? "$@"; } 2>/dev/null; }

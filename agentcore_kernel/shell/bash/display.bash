@@ -1,0 +1,63 @@
+# `display`: shows a file or standard input in the notebook.
+
+__ack_refuse_display() {
+    builtin printf 'display: %s\n' "$1" 'usage: display [-t png|jpeg|svg|html|markdown|json] [FILE...]' >&2
+    builtin exit 1
+}
+
+# $1 is the type, if given, and $2 the file's name. The content is on standard input.
+__ack_display_one() (
+    LC_ALL=C kind=${1,,}
+    # 13333336 characters of base64 hold the limit of 10 MB.
+    if builtin read -rN 13333337 data < <(__ack_tool base64 -w0 2>/dev/null); then
+        __ack_refuse_display "$2 is over 10 MB. Fetch it with %agentcore get."
+    fi
+    [[ $data ]] || __ack_refuse_display "$2 is empty."
+    { start=$(builtin printf %s "${data:0:800}" | __ack_tool base64 -d); } 2>/dev/null
+    start=${start#$'\xef\xbb\xbf'}
+    [[ $kind || $data != iVBOR* ]] || kind=png
+    [[ $kind || $data != /9j/* ]] || kind=jpeg
+    [[ $kind || ${2,,} != *.@(svg|htm?(l)|md|markdown|json) ]] || kind=${2##*.}
+    [[ $kind || $start != *([[:space:]])\<@(svg|\?xml*\<svg)* ]] || kind=svg
+    [[ $kind || $start != *([[:space:]])\<* ]] || kind=html
+    [[ $kind || $start != *([[:space:]])[\[\{]* ]] || kind=json
+    case ${kind,,} in
+    png) kind=image/png ;;
+    jpg | jpeg) kind=image/jpeg ;;
+    svg) kind=image/svg+xml ;;
+    htm | html) kind=text/html ;;
+    md | markdown) kind=text/markdown ;;
+    json) kind=application/json ;;
+    *) __ack_refuse_display "can't tell how to show $2. Name its type with -t." ;;
+    esac
+    __ack_mark "display;$kind"
+    builtin printf %s "$data" >&47
+    __ack_mark shown
+)
+
+__ack_display() (
+    builtin trap - DEBUG RETURN ERR
+    __ack_kind=''
+    case $1 in
+    -t | --type)
+        __ack_kind=$2
+        builtin shift 2 || __ack_refuse_display "$1 needs a type."
+        ;;
+    -?*) __ack_refuse_display "$1 is not an option." ;;
+    esac
+    if (($# == 0)); then
+        [[ ! -t 0 ]] || __ack_refuse_display 'name a file, or pipe one in.'
+        __ack_display_one "$__ack_kind" 'the input'
+        builtin exit
+    fi
+    for __ack_file; do
+        [[ -r $__ack_file && ! -d $__ack_file ]] || __ack_refuse_display "$__ack_file is not a readable file."
+        # shellcheck disable=SC2094
+        __ack_display_one "$__ack_kind" "$__ack_file" <"$__ack_file" || builtin exit
+    done
+)
+
+display() {
+    { builtin local - && builtin set +eux; } 2>/dev/null
+    __ack_display "$@"
+}

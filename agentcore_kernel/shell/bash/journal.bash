@@ -1,0 +1,53 @@
+# The journal: a copy of all that the terminal shows, in numbered segments of which the newest
+# 16 are kept. Offset 0 follows the origin mark's line. control.bash reads it.
+
+__ack_can_journal() {
+    builtin type -P script split tail head grep >/dev/null || builtin return
+    __ack_tool split --filter=: </dev/null || builtin return
+    SHELL=$BASH __ack_tool script -qefc 'exit 7' /dev/null </dev/null >/dev/null
+    (($? == 7))
+}
+
+# A shell that was killed outright leaves its journal behind.
+__ack_sweep_journals() {
+    builtin local __ack_folder __ack_owner
+    for __ack_folder in "$1"/agentcore-kernel.*.*; do
+        __ack_owner=${__ack_folder%.*}
+        if [[ -O $__ack_folder && ! -e /proc/${__ack_owner##*.} ]]; then
+            __ack_tool rm -rf -- "$__ack_folder"
+        fi
+    done
+}
+
+# Never stops reading, whatever happens to the disk: `script` would end the shell.
+__ack_write_journal() {
+    builtin trap '' HUP INT QUIT TERM
+    builtin umask 077
+    builtin cd / || builtin return
+    while builtin read -r && [[ $REPLY != *"$__ack_token;origin"* ]]; do builtin :; done
+    # shellcheck disable=SC2016
+    SHELL=$BASH BASH_ENV='' __ack_tool split -b 4M -d -a 9 --filter='
+        mkdir -p "${FILE%/*}"
+        segments=("${FILE%/*}"/*)
+        ((${#segments[@]} < 16)) || rm -f "${segments[0]}"
+        [[ -O ${FILE%/*} ]] && cat >"$FILE" || cat >/dev/null' - "$__ack_journal/"
+    __ack_tool cat >/dev/null
+    __ack_tool rm -rf -- "$__ack_journal"
+}
+
+# Replaces this shell with a copy of it under `script`, or returns if that can't be done.
+__ack_enter_journal() {
+    builtin local "__ack_temp=${TMPDIR:-/tmp}"
+    [[ $__ack_temp == /+([[:alnum:]_./-]) ]] || __ack_temp=/tmp
+    __ack_can_journal || builtin return
+    __ack_sweep_journals "$__ack_temp"
+    __ack_tool mkdir -m 700 "$__ack_temp/agentcore-kernel.$$.$__ack_token" || builtin return
+    __ack_journal=$__ack_temp/agentcore-kernel.$$.$__ack_token
+    __ack_hand_over "$(__ack_print_state)"
+    # The writer is orphaned: with a second child, `script` loses the exit code, or spins for ever.
+    command exec 43> >(__ack_write_journal >/dev/null 45<&- <&0 &)
+    builtin wait $!
+    SHELL=$BASH command exec script -qefc \
+        "printf '\\033]7770;$__ack_token;origin\\a\\n'; exec \"\$BASH\" --norc --noediting -i 43>&-" \
+        /dev/fd/43 2>&1
+}

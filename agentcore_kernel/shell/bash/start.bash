@@ -1,0 +1,40 @@
+# Turns a shell at its prompt into one that runs cells.
+
+# Runs a program from the PATH that the shell began with.
+__ack_tool() {
+    PATH=$__ack_path builtin command "$@"
+}
+
+__ack_use_utf8() {
+    builtin local __ack_letter=$'\xc3\xa9' __ack_locale
+    for __ack_locale in C.UTF-8 en_US.UTF-8; do
+        ((${#__ack_letter} == 1)) || builtin export "LANG=$__ack_locale" ${LC_ALL:+"LC_ALL=$__ack_locale"}
+    done
+}
+
+# $1 is the token for marks. $2 is "journal" to keep one.
+__ack_boot() {
+    __ack_token=$1 __ack_path=$PATH __ack_journal='' __ack_phase=between __ack_forced=''
+    __ack_ticket=0 __ack_ran=0 __ack_result=0 __ack_status=0 __ack_error_depth=0
+    __ack_guest='' __ack_open='' __ack_code='' __ack_data='' __ack_mode=''
+    builtin declare -gA __ack_traps
+    __ack_traps=()
+    __ack_keep_flags
+    __ack_use_utf8
+    builtin export PAGER=cat GIT_PAGER=cat MANPAGER=cat SYSTEMD_PAGER=cat AWS_PAGER=''
+    [[ $2 != journal ]] || __ack_enter_journal
+    __ack_start
+} 2>/dev/null
+
+__ack_start() {
+    builtin local __ack_stat __ack_names
+    command exec 47<&0 45<&-
+    builtin unset HISTFILE
+    # The start time tells this process from a later one with the same number.
+    IFS=' ' builtin read -ra __ack_stat </proc/$$/stat
+    __ack_identity=$$:${__ack_stat[21]-}
+    builtin mapfile -t __ack_names <<<"$(builtin compgen -A function __ack_)"
+    builtin readonly -f "${__ack_names[@]}"
+    __ack_arm_traps
+    __ack_serve
+}

@@ -1,0 +1,89 @@
+"""The control shell: a helper in the same session that acts beside a running cell."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable
+
+from agentcore_kernel.shell.marks import spell
+from agentcore_kernel.shell.scripts import CLEAR_LINE, call, control_lines
+from agentcore_kernel.shell.waiting import Changes
+from agentcore_kernel.wire.link import Dial, Link, LinkEvent
+from agentcore_kernel.wire.pacing import Timing
+from agentcore_kernel.wire.state import Phase
+
+REPLY_SECONDS = 20
+# After a refusal, such as for a full quota, don't ask the service again at once.
+REST_SECONDS = 5
+MAX_REPLY = 4 * 1024 * 1024
+
+
+class Control:
+    def __init__(self, dial: Dial | None, timing: Timing) -> None:
+        self._link = Link(dial, timing, self._receive) if dial else None
+        self._changes, self._turn = Changes(), asyncio.Lock()
+        self._heard = bytearray()
+        self._loaded = 0
+        self._rest_until = 0.0
+        if self._link:
+            self._link.state.watch(self._changes.notify)
+
+    async def ask(
+        self, request: str, *arguments: str | bytes | int, unless: Callable[[], object] = bool
+    ) -> str | None:
+        """Calls a function of bash/control.bash. None means that it can't be known.
+
+        The request is dropped if `unless` holds when it is about to be sent.
+        """
+        link = self._link
+        async with self._turn:
+            if not link or time.monotonic() < self._rest_until:
+                return None
+            for _ in range(2):
+                link.start()
+                while link.state.value.active and not unless():
+                    if not link.connected:
+                        await self._changes.until(lambda: link.connected or not link.state.value.active, 0.1)
+                    elif (reply := await self._exchange(link, call(request, *arguments))) is not None:
+                        return reply
+                if link.state.value.phase is not Phase.ENDED:
+                    break
+            if not unless():
+                self._rest_until = time.monotonic() + REST_SECONDS
+            return None
+
+    async def end(self) -> None:
+        if self._link:
+            # An upgrade under way may already have made the shell.
+            connecting = self._link.state.value.phase is Phase.CONNECTING
+            await self._changes.until(lambda: not connecting or self._is_settled(), 2)
+            await self._link.end()
+
+    async def detach(self) -> None:
+        if self._link:
+            await self._link.detach()
+
+    def _is_settled(self) -> bool:
+        return self._link is None or self._link.state.value.phase is not Phase.CONNECTING
+
+    async def _exchange(self, link: Link, command: str) -> str | None:
+        nonce, generation = secrets.token_hex(6), link.generation
+        begin, end = spell(nonce, "begin"), spell(nonce, "end")
+        self._heard.clear()
+        if self._loaded != generation:
+            self._loaded = generation
+            link.send(control_lines())
+        link.send(CLEAR_LINE + f"__ack_ask {nonce} {command}\n".encode())
+        if not await self._changes.until(
+            lambda: end in self._heard[-65536:] or not link.connected or link.generation != generation,
+            REPLY_SECONDS,
+        ):
+            await link.end()
+        reply, found, _ = self._heard.partition(begin)[2].partition(end)
+        return reply.decode(errors="replace") if found and link.generation == generation else None
+
+    def _receive(self, event: LinkEvent) -> None:
+        if isinstance(event, bytes):
+            self._heard += event
+            del self._heard[: max(len(self._heard) - MAX_REPLY, 0)]
+            self._changes.notify()

@@ -1,0 +1,41 @@
+"""Guessing which part of a replay is old when no mark says so. No I/O."""
+
+# More than the service's replay buffer.
+REPLAY_WINDOW = 320 * 1024
+# A replay that repeats old output and has lost its beginning is a full buffer, so never small.
+_SMALLEST_FULL_BUFFER = 4096
+
+
+class Recent:
+    """The end of what has been seen."""
+
+    def __init__(self) -> None:
+        self._data = bytearray()
+
+    def add(self, data: bytes) -> None:
+        self._data += data
+        del self._data[: max(len(self._data) - REPLAY_WINDOW, 0)]
+
+    def repeated_by(self, replay: bytes) -> int:
+        """How many of the replay's first bytes to skip. In doubt it skips too many, never too few."""
+        overlap = longest_overlap(bytes(self._data), replay)
+        return overlap if overlap == len(self._data) or len(replay) >= _SMALLEST_FULL_BUFFER else 0
+
+
+def longest_overlap(seen: bytes, replay: bytes) -> int:
+    """The length of the longest end of `seen` that begins `replay` (Knuth, Morris and Pratt)."""
+    pattern = replay[: len(seen)]
+    if seen.endswith(pattern):
+        return len(pattern)
+    borders = [0] * len(pattern)
+    matched = 0
+    for index in range(1, len(pattern)):
+        while matched and pattern[index] != pattern[matched]:
+            matched = borders[matched - 1]
+        matched = borders[index] = matched + (pattern[index] == pattern[matched])
+    matched = 0
+    for byte in seen[-len(pattern) :]:
+        while matched and byte != pattern[matched]:
+            matched = borders[matched - 1]
+        matched += byte == pattern[matched]
+    return matched

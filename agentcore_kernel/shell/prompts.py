@@ -1,0 +1,83 @@
+"""Noticing that a command waits for the terminal, and answering it."""
+
+import asyncio
+import time
+
+from agentcore_kernel.errors import UsageError
+from agentcore_kernel.shell.events import Prompt, Sink
+from agentcore_kernel.shell.gate import Gate
+
+# How long output must pause before we look: briefly after an unfinished line, else longer.
+PAUSE_AFTER_PROMPT = 0.2
+PAUSE_OTHERWISE = 1.2
+LONGEST_PAUSE = 2
+MAX_LINE = 4095
+END_OF_FILE = b"\x04"
+
+
+class Prompter:
+    def __init__(self, gate: Gate, sink: Sink) -> None:
+        self._gate, self._sink = gate, sink
+        self._line = b""
+        self._last_activity = time.monotonic()
+        self._prompt: Prompt | None = None
+        self._reader: list[str] = []
+        self._echo = self._held = b""
+
+    def filter(self, data: bytes) -> bytes:
+        """Takes the command's output, and returns it without the echo of an answer."""
+        self._last_activity = time.monotonic()
+        if self._echo:
+            data, self._held = self._held + data, b""
+            # Other output may come first, so each line is tried until the echo is found.
+            if (start := data.find(self._echo)) >= 0 and (start == 0 or data[start - 1] == 10):
+                data, self._echo = data[:start] + data[start + len(self._echo) :], b""
+            elif self._echo.startswith(data):
+                data, self._held = b"", data
+            else:
+                self._echo = b""
+        _, newline, rest = data[-500:].rpartition(b"\n")
+        self._line = rest if newline else (self._line + rest)[-500:]
+        return data
+
+    def flush(self) -> bytes:
+        held, self._held = self._held, b""
+        return held
+
+    async def watch(self) -> None:
+        """Runs until cancelled."""
+        looked, pause = 0.0, 0.0
+        while True:
+            await asyncio.sleep(PAUSE_AFTER_PROMPT / 2)
+            activity, now = self._last_activity, time.monotonic()
+            if activity > looked:
+                pause = PAUSE_AFTER_PROMPT if self._line else PAUSE_OTHERWISE
+            if now - max(activity, looked) >= pause and self._gate.online:
+                looked, pause = now, min(pause * 1.5, LONGEST_PAUSE)
+                reply = await asyncio.shield(self._gate.control.ask("find_reader", self._gate.feed.identity))
+                if reply is not None and activity == self._last_activity:
+                    self._note(reply.split())
+
+    def answer(self, prompt: Prompt | None, text: str | None) -> bool:
+        """Sends a line, or end of file for None. Fails if `prompt` is given and no longer open."""
+        if (prompt and prompt is not self._prompt) or not self._gate.online:
+            self._prompt = None if prompt is self._prompt else self._prompt
+            return False
+        data = (text or "").rstrip("\r\n").encode(errors="replace")
+        if len(data) > MAX_LINE and "-icanon" not in self._reader:
+            self._prompt = None
+            raise UsageError(f"A terminal takes at most {MAX_LINE} bytes in a line. Use `%agentcore env`.")
+        # A program that wants one key would take the newline as its next.
+        one_key = prompt and len(text or "") == 1 and {"read", "-icanon"} <= set(self._reader)
+        self._gate.type(END_OF_FILE if text is None else data + (b"" if one_key else b"\n"))
+        self._echo, self._line, self._prompt = data, b"", None
+        self._last_activity = time.monotonic()
+        return True
+
+    def _note(self, reader: list[str]) -> None:
+        if reader[:1] != self._reader[:1]:
+            self._prompt = None
+        self._reader = reader
+        if reader and not self._prompt:
+            self._prompt = Prompt(self._line.decode(errors="replace"), masked="echo" not in reader)
+            self._sink(self._prompt)

@@ -1,0 +1,46 @@
+"""Stopping what a shell runs, by ever stronger means."""
+
+import asyncio
+from collections.abc import Callable
+
+from agentcore_kernel.shell.gate import Gate
+
+CTRL_C = b"\x03"
+# Each step: the seconds to wait before it, and the signal that it sends to the running command.
+# Every step also ends the rest of the cell, which bash goes on with if a command survives Ctrl-C.
+ESCALATION = ((0.1, ""), (2.4, "TERM"), (1.0, "KILL"), (0.7, "KILL"))
+LAST_WAIT = 1.5
+
+
+async def stop_running(gate: Gate, stopped: Callable[[], object]) -> None:
+    """Time counts only while we are online, so an interrupt made offline arrives on reconnect."""
+    signals: list[asyncio.Task[str | None]] = []
+    generation = 0
+
+    async def stops_within(seconds: float) -> bool:
+        nonlocal generation
+        while await gate.until(lambda: gate.online or stopped()) and not stopped():
+            if generation != gate.link.generation:
+                generation = gate.link.generation
+                gate.link.discard_unsent_input()
+                gate.type(CTRL_C)
+            if not await gate.until(lambda: stopped() or not gate.online, seconds):
+                return False
+        return True
+
+    try:
+        for wait, name in ESCALATION:
+            if await stops_within(wait):
+                return
+            request = gate.control.ask("stop", gate.feed.identity, name, unless=stopped)
+            signals.append(asyncio.create_task(request))
+            gate.doubt()
+        if not await stops_within(LAST_WAIT):
+            gate.give_up("The command could not be stopped, so its shell was ended.")
+            await gate.until(stopped)
+    finally:
+        # A signal still on its way must not hit the next cell.
+        if signals and stopped():
+            await asyncio.wait(signals)
+        for signal in signals:
+            signal.cancel()
