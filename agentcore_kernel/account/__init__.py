@@ -1,0 +1,1 @@
+"""Finding targets, and remembering and stopping sessions."""

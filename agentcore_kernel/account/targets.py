@@ -1,0 +1,126 @@
+"""From a name to an ARN: by the project's files first, and then by AWS's listings."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agentcore_kernel.errors import AgentCoreError, LinkError, UsageError
+from agentcore_kernel.wire.address import Arn, check_region
+from agentcore_kernel.wire.aws import SERVICE, aws_client, aws_session
+
+CLI_STATE = "agentcore/.cli/deployed-state.json"
+TOOLKIT_CONFIG = ".bedrock_agentcore.yaml"
+
+_LISTINGS = (
+    ("ListAgentRuntimes", "list_agent_runtimes", "agentRuntimes", "agentRuntimeName", "agentRuntimeArn"),
+    ("ListHarnesses", "list_harnesses", "harnesses", "harnessName", "arn"),
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    arn: Arn
+    status: str  # AWS's word, or the project file that names it
+
+
+@dataclass(frozen=True)
+class Listing:
+    targets: list[Target]
+    problems: list[AgentCoreError]
+
+
+def resolve(name: str, profile: str | None, region: str | None) -> Arn:
+    if name.lower().startswith("arn:"):
+        return Arn.parse(name)
+    seen: list[Target] = []
+    problems: list[AgentCoreError] = []
+    for look in (lambda: in_project(Path.cwd()), lambda: in_account(profile, region)):
+        listing = look()
+        seen += listing.targets
+        problems += listing.problems
+        matches = {t.arn: t for t in listing.targets if name in (t.name, t.arn.id)}
+        matches = {arn: t for arn, t in matches.items() if region in (None, arn.region)}
+        if len(matches) == 1:
+            return next(iter(matches))
+        if matches:
+            raise UsageError(f"{name!r} is ambiguous. Use one of these ARNs:{_lines(list(matches.values()))}")
+    candidates = f" These exist:{_lines(seen)}" if seen else " Pass an ARN, or `local`."
+    raise UsageError("\n".join([f"No target is called {name!r}.{candidates}", *map(str, problems)]))
+
+
+def everywhere(profile: str | None, region: str | None) -> Listing:
+    project, account = in_project(Path.cwd()), in_account(profile, region)
+    targets = {target.arn: target for target in project.targets + account.targets}
+    return Listing(list(targets.values()), project.problems + account.problems)
+
+
+def in_project(start: Path) -> Listing:
+    """Reads the nearest folder, from `start` up, that has a project file."""
+    listing = Listing([], [])
+    for folder in (start, *start.parents):
+        files = [folder / name for name in (CLI_STATE, TOOLKIT_CONFIG) if (folder / name).is_file()]
+        for file in files:
+            try:
+                for name, arn in _read_project_file(file):
+                    try:
+                        listing.targets.append(Target(str(name), Arn.parse(str(arn).strip()), file.name))
+                    except UsageError as error:
+                        listing.problems.append(UsageError(f"{file}: {error}"))
+            except (OSError, ValueError) as error:
+                listing.problems.append(UsageError(f"{file} can't be read: {error}"))
+        if files:
+            break
+    return listing
+
+
+def in_account(profile: str | None, region: str | None) -> Listing:
+    from botocore.exceptions import ClientError
+
+    listing = Listing([], [])
+    try:
+        with aws_session(profile) as session:
+            client = aws_client(session, f"{SERVICE}-control", region and check_region(region))
+            for action, operation, key, name, arn in _LISTINGS:
+                try:
+                    for item in client.get_paginator(operation).paginate().search(f"{key}[]"):
+                        if item and not (key == "agentRuntimes" and item[name].startswith("harness_")):
+                            listing.targets.append(Target(item[name], Arn.parse(item[arn]), item.get("status", "")))
+                except ClientError as error:
+                    code = error.response.get("Error", {}).get("Code")
+                    listing.problems.append(
+                        LinkError(f"{action} was refused ({code}). It needs the IAM action {SERVICE}:{action}.")
+                    )
+    except AgentCoreError as error:
+        listing.problems.append(error)
+    return listing
+
+
+def _read_project_file(file: Path) -> Iterator[tuple[str, Any]]:
+    if file.name == TOOLKIT_CONFIG:
+        import yaml
+
+        try:
+            config = yaml.safe_load(file.read_bytes())
+        except yaml.YAMLError as error:
+            raise ValueError(" ".join(str(error).split())) from None
+        for name, agent in _part(config, "agents").items():
+            if arn := _part(agent, "bedrock_agentcore").get("agent_arn"):
+                yield name, arn
+        return
+    for deployment in _part(json.loads(file.read_bytes()), "targets").values():
+        for kind, key in (("runtimes", "runtimeArn"), ("harnesses", "harnessArn")):
+            for name, resource in _part(_part(deployment, "resources"), kind).items():
+                if isinstance(resource, dict) and resource.get(key):
+                    yield name, resource[key]
+
+
+def _part(whole: Any, key: str) -> dict[str, Any]:
+    part = whole.get(key) if isinstance(whole, dict) else None
+    return part if isinstance(part, dict) else {}
+
+
+def _lines(targets: list[Target]) -> str:
+    return "".join(f"\n  {target.name}  {target.arn.text}" for target in targets)
