@@ -1,0 +1,43 @@
+"""A persistent bash in an Amazon Bedrock AgentCore microVM, for Jupyter and for Python."""
+
+from typing import TYPE_CHECKING
+
+from agentcore_kernel.errors import (
+    AgentCoreError,
+    CellInterruptedError,
+    CellTimeoutError,
+    CommandError,
+    LinkError,
+    ShellLostError,
+    TransferError,
+    UsageError,
+)
+from agentcore_kernel.library import AsyncShell, Result, Shell
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+__version__ = "0.1.0"
+__all__ = [
+    "AgentCoreError",
+    "AsyncShell",
+    "CellInterruptedError",
+    "CellTimeoutError",
+    "CommandError",
+    "LinkError",
+    "Result",
+    "Shell",
+    "ShellLostError",
+    "TransferError",
+    "UsageError",
+]
+
+
+def load_ipython_extension(ipython: "InteractiveShell") -> None:
+    from agentcore_kernel.jupyter.magics import install
+
+    install(ipython)
+
+
+def _jupyter_server_extension_points() -> list[dict[str, str]]:
+    return [{"module": "agentcore_kernel.jupyter.server"}]

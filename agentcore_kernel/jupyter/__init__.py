@@ -1,0 +1,1 @@
+"""The kernel, the magics, the widgets and the server extension."""

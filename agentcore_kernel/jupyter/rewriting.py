@@ -1,0 +1,48 @@
+"""Rewrites a Python cell's uses of our magics, so that they can be awaited and know if they are bare."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+_ENDS_IN_QUESTION_MARK = re.compile(r"^(\s*(?:\w+\s*=\s*)?%agentshell\s+\S.*\?)$")
+_OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+def protect_question_marks(lines: list[str]) -> list[str]:
+    """IPython would take `ls file?` as a request for help."""
+    if lines and lines[0].startswith("%%"):
+        return lines
+    return [_ENDS_IN_QUESTION_MARK.sub(r"\1 #", line) for line in lines]
+
+
+def rewrite_magic_calls(lines: list[str], magics_class: str, may_await: bool) -> list[str]:
+    source = "".join(lines)
+    if "_magic('agent" not in source:
+        return lines
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):
+        return lines
+    rows = source.encode().splitlines(keepends=True)
+    # From the end, so that columns stay right.
+    for call, bare in reversed(list(_magic_calls(tree))):
+        name, line, cell, *_ = *map(ast.unparse, call.args), "None"
+        owner = f"get_ipython().magics_manager.registry[{magics_class!r}]"
+        start = f"await {owner}.call_async" if may_await else f"{owner}.call"
+        row = rows[call.lineno - 1]
+        text = f"{start}({name}, {line}, {cell}, {bare}, locals())"
+        rows[call.lineno - 1] = row[: call.col_offset] + text.encode() + row[call.end_col_offset :]
+    return [row.decode() for row in rows]
+
+
+def _magic_calls(parent: ast.AST) -> Iterator[tuple[ast.Call, bool]]:
+    for node in ast.iter_child_nodes(parent):
+        if isinstance(node, ast.Expr | ast.Assign):
+            match node.value:
+                case ast.Call(
+                    func=ast.Attribute(attr="run_line_magic" | "run_cell_magic"),
+                    args=[ast.Constant("agentshell" | "agentcore"), ast.Constant(), *_],
+                ) as call if call.lineno == call.end_lineno:
+                    yield call, isinstance(node, ast.Expr)
+        elif not isinstance(node, _OWN_SCOPE):
+            yield from _magic_calls(node)

@@ -1,0 +1,62 @@
+"""What `display` sends, made safe: Jupyter trusts fresh output, and we don't trust the VM."""
+
+import base64
+import json
+import re
+from typing import Any, NoReturn
+
+Bundle = dict[str, Any]
+
+_STYLES = {
+    "color", "background-color", "border", "border-collapse", "font-family", "font-size", "font-style",
+    "font-weight", "padding", "text-align", "text-decoration", "white-space", "width",
+}  # fmt: skip
+
+
+def bundle(mime: str, data: bytes) -> Bundle:
+    """Raises ValueError for data that is not of its type."""
+    fallback = {"text/plain": f"<{mime}, {len(data):,} bytes>"}
+    if mime in ("image/png", "image/jpeg"):
+        return fallback | {mime: base64.b64encode(data).decode()}
+    if mime == "image/svg+xml":
+        # Some front ends put this type straight into the page, where its scripts would run.
+        source = f"data:{mime};base64,{base64.b64encode(data).decode()}"
+        return fallback | {"text/html": f'<img alt="SVG image" src="{source}">'}
+    text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    if mime == "text/html":
+        return fallback | {mime: _sanitize(text)}
+    if mime == "text/markdown":
+        from markdown_it import MarkdownIt
+
+        html = _sanitize(MarkdownIt().enable(["table", "strikethrough"]).render(text))
+        # Without tags and links, the source is safe with any renderer.
+        source_too = {} if re.search(r"<|\][(:]", text) else {mime: text}
+        return {"text/plain": text, "text/html": html} | source_too
+    if mime == "application/json":
+        value = json.loads(text, parse_constant=_refuse)
+        pretty = json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False).encode().decode()
+        return {"text/plain": pretty} | ({mime: value} if isinstance(value, dict | list) else {})
+    raise ValueError("the type is unknown")
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def _sanitize(html: str) -> str:
+    import nh3
+
+    attributes = {**nh3.ALLOWED_ATTRIBUTES, "*": {"style", "title"}}
+    return nh3.clean(
+        html,
+        attributes=attributes,
+        attribute_filter=_filter_address,
+        url_schemes={"http", "https", "mailto", "data"},
+        filter_style_properties=_STYLES,
+    )
+
+
+def _filter_address(tag: str, name: str, value: str) -> str | None:
+    """Images may not make the browser send requests, and links may not point into Jupyter."""
+    allowed = {"src": ("data:image/",), "href": ("http://", "https://", "mailto:", "#")}
+    return value if value.startswith(allowed.get(name, "")) else None
