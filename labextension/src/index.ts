@@ -1,0 +1,4 @@
+import { notebooksPlugin } from './notebooks';
+import { terminalsPlugin } from './terminals';
+
+export default [notebooksPlugin, terminalsPlugin];

@@ -1,0 +1,91 @@
+/** The view of `%agentcore status`. */
+
+import css from '../../style/link.css';
+import { button, element } from '../dom';
+import { canReconnect, INotebookView, span, StateLabel } from '../link';
+import { IContext, listen, mount } from './model';
+
+function inputRow(send: (text: string | null) => void): HTMLFormElement {
+  const line = element('input', { type: 'password', ariaLabel: 'Line for the running command', autocomplete: 'off' });
+  const masked = element('input', { type: 'checkbox', checked: true });
+  masked.onchange = () => (line.type = masked.checked ? 'password' : 'text');
+  const submit = (): false => {
+    send(line.value);
+    line.value = '';
+    return false;
+  };
+  return element(
+    'form',
+    { className: 'agentcore-row', hidden: true, onsubmit: submit },
+    line,
+    element('label', {}, masked, ' Masked'),
+    button('Send', submit),
+    button('End of file', () => send(null))
+  );
+}
+
+function render({ model, el }: IContext<{ status: INotebookView }>): () => void {
+  const removal = new AbortController();
+  const act = (action: string) => () => model.send({ action });
+  const state = new StateLabel();
+  const facts = element('span', { className: 'agentcore-quiet' });
+  const detail = element('div', { className: 'agentcore-row' });
+  const input = inputRow(text => model.send({ action: 'send', text }));
+  const reconnect = button('Reconnect', act('reconnect'));
+  const detach = button('Detach', act('detach'));
+  const terminal = button('Terminal', act('terminal'));
+  const copy = button('Copy reattach line', async () => {
+    const line = model.get('status').reattach ?? '';
+    try {
+      await navigator.clipboard.writeText(line);
+      copy.textContent = 'Copied';
+      setTimeout(() => (copy.textContent = 'Copy reattach line'), 1500);
+    } catch {
+      // Pages served over plain HTTP have no clipboard.
+      Object.assign(detail, { textContent: line, hidden: false });
+    }
+  });
+  const showInput = button('Input', () => {
+    input.hidden = !input.hidden;
+    input.querySelector('input')?.focus();
+  });
+  showInput.title = 'Send a line to the running command';
+  state.node.role = 'status';
+
+  const drawFacts = () => {
+    const view = model.get('status');
+    const age = view.started ? `, ${span(state.now - view.started)} old` : '';
+    facts.title = `${view.target} ${view.session}`;
+    facts.textContent = [
+      view.name ?? view.target,
+      view.session && `session ${view.session.slice(0, 8)}${age}`,
+      view.roundTrip !== null && `${Math.ceil(view.roundTrip * 1000)} ms`
+    ]
+      .filter(Boolean)
+      .join(' · ');
+  };
+  const draw = () => {
+    const view = model.get('status');
+    state.show(view);
+    drawFacts();
+    detail.textContent = `${view.detail} ${view.lost}`.trim();
+    detail.hidden = !detail.textContent;
+    reconnect.disabled = !view.target || !canReconnect(view);
+    detach.disabled = !view.phase.includes('connect');
+    terminal.disabled = copy.disabled = showInput.disabled = !view.session;
+  };
+
+  const buttons = [reconnect, detach, terminal, showInput, copy];
+  mount(el, css, element('div', { className: 'agentcore-row' }, state.node, facts, ...buttons), detail, input);
+  listen(model, 'change:status', draw, removal.signal);
+  draw();
+  // The stored state has the time at which it was sent, which may be long ago.
+  model.send({ action: 'refresh' });
+  const clock = setInterval(drawFacts, 1000);
+  return () => {
+    removal.abort();
+    clearInterval(clock);
+  };
+}
+
+export default { render };
