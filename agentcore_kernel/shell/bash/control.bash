@@ -100,11 +100,11 @@ __ack_poke() {
 __ack_stop() {
     local process running
     __ack_alive "$1" && [[ -e /proc/$shell/fd/48 || $foreground != "$group" ]] || return
-    running=$foreground
+    running=$session:$foreground
     kill -URG "$shell"
     for process in /proc/[0-9]*; do
         if [[ $2 && $process != "/proc/$shell" ]] && __ack_inspect "${process##*/}"; then
-            [[ $group != "$running" || $name == ack???????????? ]] || kill "-$2" "${process##*/}"
+            [[ $session:$group != "$running" || $name == ack???????????? ]] || kill "-$2" "${process##*/}"
         fi
     done
 }
