@@ -50,17 +50,29 @@ def _parser() -> argparse.ArgumentParser:
     install.add_argument("--name", help="the kernelspec's name")
     install.add_argument("--display-name", help="its name in the launcher")
     install.add_argument("--prefix", help="install under this prefix, not for the user")
-    install.add_argument("--sys-prefix", dest="prefix", action="store_const", const=sys.prefix, help="install into this environment")
-    install.add_argument("--user", dest="prefix", action="store_const", const=None, help="install for the user (the default)")
+    install.add_argument(
+        "--sys-prefix",
+        dest="prefix",
+        action="store_const",
+        const=sys.prefix,
+        help="install into this environment",
+    )
+    install.add_argument(
+        "--user", dest="prefix", action="store_const", const=None, help="install for the user (the default)"
+    )
     command("targets", _targets, ("profile", "region"))
     command("sessions", _sessions)
-    command("stop", _stop, ("target", "profile")).add_argument("session", nargs="+", help="a session id, or its start")
+    command("stop", _stop, ("target", "profile")).add_argument(
+        "session", nargs="+", help="a session id, or its start"
+    )
     command("presign", _presign, _PLACE_FLAGS).add_argument(
         "--expires", type=int, default=MAX_PRESIGN_SECONDS, help="the URL's life in seconds, at most 300"
     )
     command("doctor", _doctor, (*_PLACE_FLAGS, "auth", "bearer_token_file"))
     emulator = command("emulator", _emulator)
-    emulator.add_argument("--port", type=int, default=0, help="the port on 127.0.0.1; any free one by default")
+    emulator.add_argument(
+        "--port", type=int, default=0, help="the port on 127.0.0.1; any free one by default"
+    )
     for switch in fields(Behaviour):
         usual = getattr(Behaviour(), switch.name)
         shape: dict[str, Any] = {"type": type(usual), "choices": switch.metadata["choices"]}

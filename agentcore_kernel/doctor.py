@@ -74,7 +74,9 @@ class Doctor:
 
     def _target(self) -> str:
         if not (self._client.settings.target or self._client.settings.presigned_url):
-            raise UsageError("None is set. Pass one, or set AGENTCORE_TARGET. `agentcore-kernel targets` lists them.")
+            raise UsageError(
+                "None is set. Pass one, or set AGENTCORE_TARGET. `agentcore-kernel targets` lists them."
+            )
         self._client.place = Place.find(self._client.settings)
         return self._client.place.target
 
@@ -82,7 +84,9 @@ class Doctor:
         place = self._client.place
         assert place
         place.auth().upgrade(place.address)
-        return "none are needed for this machine" if place.is_local else f"found, for {place.settings.auth_kind}"
+        return (
+            "none are needed for this machine" if place.is_local else f"found, for {place.settings.auth_kind}"
+        )
 
     def _permission(self) -> str:
         began = time.monotonic()
@@ -96,7 +100,8 @@ class Doctor:
         missing = self._ask(f"for __ack_name in {TOOLS}; do __ack_has $__ack_name || echo $__ack_name; done")
         journal = "there is a journal" if self._ask('echo "$__ack_journal"') else "there is no journal"
         if missing:
-            return f"{journal}; missing {', '.join(missing.split())} (add util-linux, coreutils and grep to the image)"
+            fix = "add util-linux, coreutils and grep to the image"
+            return f"{journal}; missing {', '.join(missing.split())} ({fix})"
         return f"{journal}; all optional tools are present"
 
     def _round_trip(self) -> str:

@@ -107,7 +107,9 @@ class _Base:
         return self._client
 
     def _start(self, command: str, timeout: float | None) -> Job[Ended]:
-        return self._use().run(command, timeout=Settings.load(timeout=timeout).timeout if timeout is not None else None)
+        return self._use().run(
+            command, timeout=Settings.load(timeout=timeout).timeout if timeout is not None else None
+        )
 
     def _detach(self) -> None:
         self._detached = True

@@ -21,7 +21,12 @@ def list_targets(settings: Settings) -> tuple[str, list[str]]:
 def list_sessions() -> str:
     now = time.time()
     rows = [
-        (session.session_id, span(now - session.started), f"{span(now - session.last_used)} ago", session.target)
+        (
+            session.session_id,
+            span(now - session.started),
+            f"{span(now - session.last_used)} ago",
+            session.target,
+        )
         for session in sessions.recorded()
     ]
     return _table(("SESSION", "AGE", "LAST USED", "TARGET"), rows) or "No sessions are recorded.\n"

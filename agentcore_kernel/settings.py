@@ -63,7 +63,9 @@ class Settings:
     bearer_token: str | None = _setting(None, "a bearer token", secret=True)
     bearer_token_file: str | None = _setting(None, "a file that holds a bearer token", os.path.expanduser)
     presigned_url: str | None = _setting(None, "a presigned URL", secret=True)
-    output_limit: int = _setting(1_000_000, "a whole number of bytes to show per cell; 0 for all", _byte_count)
+    output_limit: int = _setting(
+        1_000_000, "a whole number of bytes to show per cell; 0 for all", _byte_count
+    )
     timeout: float | None = _setting(None, "a number of seconds after which a cell is stopped", seconds)
     detach_after: float | None = _setting(None, "a number of idle seconds after which to detach", seconds)
     journal: bool = _setting(True, "on or off: whether to keep a journal on the VM", _switch)
@@ -89,7 +91,9 @@ class Settings:
                 try:
                     values[setting.name] = setting.metadata["parse"](value)
                 except (ValueError, TypeError, AttributeError):
-                    raise UsageError(f"{name} is {value!r}, but must be {setting.metadata['help']}.") from None
+                    raise UsageError(
+                        f"{name} is {value!r}, but must be {setting.metadata['help']}."
+                    ) from None
         if given.get("bearer_token") and not given.get("bearer_token_file"):
             values.pop("bearer_token_file", None)
         return cls(**values)

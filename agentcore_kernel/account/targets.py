@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def resolve(name: str, profile: str | None, region: str | None) -> Arn:
         return Arn.parse(name)
     seen: list[Target] = []
     problems: list[AgentCoreError] = []
-    for look in (lambda: in_project(Path.cwd()), lambda: in_account(profile, region)):
+    for look in (partial(in_project, Path.cwd()), partial(in_account, profile, region)):
         listing = look()
         seen += listing.targets
         problems += listing.problems
@@ -87,11 +88,15 @@ def in_account(profile: str | None, region: str | None) -> Listing:
                 try:
                     for item in client.get_paginator(operation).paginate().search(f"{key}[]"):
                         if item and not (key == "agentRuntimes" and item[name].startswith("harness_")):
-                            listing.targets.append(Target(item[name], Arn.parse(item[arn]), item.get("status", "")))
+                            listing.targets.append(
+                                Target(item[name], Arn.parse(item[arn]), item.get("status", ""))
+                            )
                 except ClientError as error:
                     code = error.response.get("Error", {}).get("Code")
                     listing.problems.append(
-                        LinkError(f"{action} was refused ({code}). It needs the IAM action {SERVICE}:{action}.")
+                        LinkError(
+                            f"{action} was refused ({code}). It needs the IAM action {SERVICE}:{action}."
+                        )
                     )
     except AgentCoreError as error:
         listing.problems.append(error)

@@ -52,7 +52,7 @@ class Client:
     @property
     def has_dialled(self) -> bool:
         """Whether a VM may have been started."""
-        return self.shell is not None and self.shell.gate is not None or self._recording is not None
+        return (self.shell is not None and self.shell.gate is not None) or self._recording is not None
 
     def job(self, work: Callable[[RemoteShell, Sink], Awaitable[T]]) -> Job[T]:
         async def with_shell(job: Job[T]) -> T:
@@ -113,7 +113,7 @@ class Client:
     async def end_stray_shell(self, shell_id: str) -> None:
         """Frees a shell whose owner died without closing it."""
         address = replace((await self._shell()).address, shell_id=shell_id)
-        link = Link(lambda: self.dial(address), self.timing, bool)
+        link = Link(lambda: self.dial(address), self.timing, lambda _: None)
         settled = asyncio.Event()
         link.state.watch(lambda state: None if state.phase is Phase.CONNECTING else settled.set())
         link.start()

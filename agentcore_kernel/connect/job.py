@@ -48,10 +48,10 @@ class Job(Generic[T]):
         loop.soon(self._interrupt)
 
     def answer(self, prompt: Prompt | None, text: str | None) -> None:
-        loop.soon(lambda: self.cell and self.cell.answer(prompt, text))
+        loop.soon(lambda: self.cell.answer(prompt, text) if self.cell else None)
 
     def type(self, data: bytes) -> None:
-        loop.soon(lambda: self.cell and self.cell.type(data))
+        loop.soon(lambda: self.cell.type(data) if self.cell else None)
 
     def emit(self, event: Event) -> None:
         with self._changed:

@@ -38,7 +38,9 @@ class Place:
         else:
             arn = targets.resolve(settings.target, settings.profile, settings.region)
         session_id = settings.session_id or str(uuid.uuid4())
-        return cls(settings, Address(arn, session_id, settings.shell_id or new_shell_id(), settings.qualifier))
+        return cls(
+            settings, Address(arn, session_id, settings.shell_id or new_shell_id(), settings.qualifier)
+        )
 
     @classmethod
     def of(cls, session: Session, profile: str | None = None) -> "Place":
@@ -57,7 +59,9 @@ class Place:
         if self.is_local:
             return _local_auth(ensure_local())
         given = self.settings
-        return Auth(given.auth_kind, given.profile, given.bearer_token, given.bearer_token_file, given.presigned_url)
+        return Auth(
+            given.auth_kind, given.profile, given.bearer_token, given.bearer_token_file, given.presigned_url
+        )
 
     def remember(self) -> Session:
         given, now = self.settings, time.time()

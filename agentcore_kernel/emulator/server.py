@@ -45,7 +45,9 @@ class Emulator:
     @contextmanager
     def environment_file(self) -> Iterator[str]:
         with tempfile.NamedTemporaryFile("w", prefix="agentcore-emulator-", suffix=".env") as file:
-            file.writelines(f"export {name}={shlex.quote(value)}\n" for name, value in self.environment().items())
+            file.writelines(
+                f"export {name}={shlex.quote(value)}\n" for name, value in self.environment().items()
+            )
             file.flush()
             yield file.name
 

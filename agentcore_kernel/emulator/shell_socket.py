@@ -147,7 +147,7 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
         self._detach()
         if how != "1006":
             code = int({"fault": "1011", "evict": "1000"}.get(how, how))
-            self._after_latency(lambda: self._silent or self.close(code))
+            self._after_latency(lambda: None if self._silent else self.close(code))
         elif self.ws_connection and self.ws_connection.stream:
             self.ws_connection.stream.close()
 

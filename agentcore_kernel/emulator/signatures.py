@@ -82,7 +82,7 @@ def _check_signature(request: HTTPServerRequest, keys: Keys, region: str | None)
         key = hmac.digest(key, part.encode(), "sha256")
     if (
         access_key != keys.access_key
-        or scope != [claim["Date"][:8], region or scope[1:2] and scope[1], SERVICE, "aws4_request"]
+        or scope != [claim["Date"][:8], region or (scope[1:2] and scope[1]), SERVICE, "aws4_request"]
         or "host" not in signed
         or (SESSION_HEADER in request.headers and SESSION_HEADER.lower() not in signed)
         or not hmac.compare_digest(key.hex().encode(), claim["Signature"].encode())

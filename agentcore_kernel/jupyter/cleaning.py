@@ -3,7 +3,8 @@
 import re
 
 _SEQUENCE = re.compile(
-    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P^_X][^\a\x1b\n]{0,4000}(?:\a|\x1b\\)|[ -/]*[0-~])|[\x00-\x07\x0b\x0c\x0e-\x1f\x7f]"
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P^_X][^\a\x1b\n]{0,4000}(?:\a|\x1b\\)|[ -/]*[0-~])"
+    r"|[\x00-\x07\x0b\x0c\x0e-\x1f\x7f]"
 )
 _UNFINISHED = re.compile(r"\x1b(?:\[[0-?]{0,100}[ -/]?|[\]P^_X][^\a\x1b\n]{0,4000}\x1b?|[ -/]?)\Z")
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")

@@ -1,6 +1,7 @@
 """`%agentcore`, the same in both kernels."""
 
 import argparse
+import io
 import os
 import shlex
 import time
@@ -21,7 +22,11 @@ from agentcore_kernel.shell.events import Ended
 
 # Each command: its positional arguments (optional ones end in ?), its flags, and what it does.
 COMMANDS: dict[str, tuple[str, list[str], str]] = {
-    "connect": ("target?", [*(name for name in FLAGS if name != "target"), "new"], "Connect to an ARN, a name, or local"),
+    "connect": (
+        "target?",
+        [*(name for name in FLAGS if name != "target"), "new"],
+        "Connect to an ARN, a name, or local",
+    ),
     "status": ("", [], "Show the link's state, live"),
     "terminal": ("", [], "Open a terminal on the same VM"),
     "detach": ("", [], "Leave the shell running, and print the line that reattaches"),
@@ -48,11 +53,12 @@ class Parser(argparse.ArgumentParser):
 def split_words(line: str) -> list[str]:
     """As a shell would, except that on Windows a backslash is part of a path."""
     typed = line.translate(str.maketrans("\u201c\u201d\u2018\u2019\u00a0", "\"\"'' "))
-    lexer = shlex.shlex(typed, posix=True)
+    source = io.StringIO(typed)
+    lexer = shlex.shlex(source, posix=True)
     lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", "" if os.name == "nt" else "\\"
     words: list[str] = []
     try:
-        while not typed[lexer.instream.tell() :].lstrip().startswith("#") and (word := lexer.get_token()) is not None:  # type: ignore[attr-defined]
+        while not typed[source.tell() :].lstrip().startswith("#") and (word := lexer.get_token()) is not None:
             words.append(word)
     except ValueError as error:
         raise UsageError(f"That line can't be read: {str(error).lower()}.") from None
@@ -90,7 +96,9 @@ class Commands:
         positionals, flags, _ = COMMANDS[name]
         parser = Parser(f"%agentcore {name}")
         for positional in positionals.split():
-            parser.add_argument(positional.rstrip("?+"), nargs=positional[-1] if positional[-1] in "?+" else None)
+            parser.add_argument(
+                positional.rstrip("?+"), nargs=positional[-1] if positional[-1] in "?+" else None
+            )
         for option in flags:
             parser.add_argument(flag(option), action="store_true" if option == "new" else "store")
         given = vars(parser.parse_args(words))
@@ -134,7 +142,8 @@ class Commands:
         if not self._notebook.client.has_dialled:
             raise UsageError("There is no shell to detach from yet.")
         self._notebook.follow(self._frontend, lambda client: Job(lambda _: client.detach()))
-        self._print(f"Detached. The shell goes on until its VM expires. To reattach:\n{self._notebook.reattach_line()}\n")
+        line = self._notebook.reattach_line()
+        self._print(f"Detached. The shell goes on until its VM expires. To reattach:\n{line}\n")
 
     def _sessions(self) -> None:
         self._print(reports.list_sessions())
@@ -146,10 +155,10 @@ class Commands:
             place = notebook.wait_for(lambda: reports.find_session(session, target, profile))
         if not place:
             raise UsageError("This notebook has no session. Name one from `%agentcore sessions`.")
-        if notebook.place and notebook.place.address.session_id == place.address.session_id:
-            if not place.settings.presigned_url:
-                place = notebook.place
-                notebook.forget_session()
+        own = notebook.place
+        if own and own.address.session_id == place.address.session_id and not own.settings.presigned_url:
+            place = own
+            notebook.forget_session()
         self._print(notebook.wait_for(lambda: reports.stop_session(place)))
 
     def _targets(self, **flags: str) -> None:
@@ -178,7 +187,9 @@ class Commands:
     def _ask_secret(self, name: str) -> str:
         keyboard = self._frontend.keyboard
         if not keyboard:
-            raise UsageError(f"{name} is not set here, and this client allows no input. Export it before starting.")
+            raise UsageError(
+                f"{name} is not set here, and this client allows no input. Export it before starting."
+            )
         keyboard.ask(f"{name}: ", masked=True)
         while (answer := keyboard.answer()) is None:
             self._notebook.check_interrupt()
@@ -188,7 +199,10 @@ class Commands:
     def _help(self) -> None:
         lines = []
         for name, (positionals, flags, meaning) in COMMANDS.items():
-            words = [f"[{word[:-1]}]" if "?" in word else word.replace("+", "...") for word in positionals.upper().split()]
+            words = [
+                f"[{word[:-1]}]" if "?" in word else word.replace("+", "...")
+                for word in positionals.upper().split()
+            ]
             lines.append(f"{' '.join(['%agentcore', name, *words]):32} {meaning}")
             lines += [f"    {flag(option):28} {FLAGS.get(option, _NEW)}" for option in flags]
         lines.append(f"{'%%agentcore terminal':32} Run this cell in a terminal, for full-screen programs")

@@ -61,6 +61,7 @@ class AgentCoreKernel(Kernel):
 
     async def interrupt_request(self, stream: Any, ident: Any, parent: Any) -> None:
         self.notebook.interrupt()
+        assert self.session
         self.session.send(stream, "interrupt_reply", {"status": "ok"}, parent, ident=ident)
 
     def init_metadata(self, parent: Any) -> Any:
@@ -80,10 +81,19 @@ class AgentCoreKernel(Kernel):
             if not isinstance(error, AgentCoreError):
                 self.log.exception("A cell failed unexpectedly")
                 error = AgentCoreError(f"Unexpected {error!r}. Jupyter's log has the details.")
-            failure = {"ename": type(error).__name__, "evalue": str(error), "traceback": error._render_traceback_()}
+            failure = {
+                "ename": type(error).__name__,
+                "evalue": str(error),
+                "traceback": error._render_traceback_(),
+            }
             frontend.send("error", failure)
             return {"status": "error", "execution_count": self.execution_count, **failure}
-        return {"status": "ok", "execution_count": self.execution_count, "payload": [], "user_expressions": {}}
+        return {
+            "status": "ok",
+            "execution_count": self.execution_count,
+            "payload": [],
+            "user_expressions": {},
+        }
 
     def finish_metadata(self, parent: Any, metadata: Any, reply_content: Any) -> Any:
         if reply_content["status"] == "aborted":
@@ -97,14 +107,25 @@ class AgentCoreKernel(Kernel):
             matches, start = commands.complete(line), cursor_pos + 1 - len(f"{line}.".split()[-1])
         elif shell := self.notebook.shell:
             matches, start = await _soon(assist.complete(shell, text), (matches, start))
-        return {"status": "ok", "matches": matches, "cursor_start": start, "cursor_end": cursor_pos, "metadata": {}}
+        return {
+            "status": "ok",
+            "matches": matches,
+            "cursor_start": start,
+            "cursor_end": cursor_pos,
+            "metadata": {},
+        }
 
     async def do_inspect(
         self, code: str, cursor_pos: int, detail_level: int = 0, omit_sections: Any = ()
     ) -> dict[str, Any]:
         shell = self.notebook.shell
         text = await _soon(assist.explain(shell, code, cursor_pos), "") if shell else ""
-        return {"status": "ok", "found": bool(text), "data": {"text/plain": text} if text else {}, "metadata": {}}
+        return {
+            "status": "ok",
+            "found": bool(text),
+            "data": {"text/plain": text} if text else {},
+            "metadata": {},
+        }
 
     async def do_is_complete(self, code: str) -> dict[str, str]:
         return {"status": "complete"} if words.is_complete(code) else {"status": "incomplete", "indent": ""}
@@ -125,7 +146,9 @@ class AgentCoreKernel(Kernel):
         # Blank lines keep the line numbers in bash's messages right.
         script = "\n" * code.count("\n", 0, start) + code[start:]
         terminal_input = frontend.keyboard is not None
-        return self.notebook.follow(frontend, lambda client: client.run(script, terminal_input=terminal_input))
+        return self.notebook.follow(
+            frontend, lambda client: client.run(script, terminal_input=terminal_input)
+        )
 
 
 async def _soon(work: Coroutine[Any, Any, T], otherwise: T) -> T:

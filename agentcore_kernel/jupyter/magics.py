@@ -56,7 +56,9 @@ class AgentCoreMagics(Magics):
         """Manages the remote shell. `%agentcore help` lists the commands."""
         self.call("agentcore", line, cell, True, {})
 
-    def call(self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any]) -> Result | None:
+    def call(
+        self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any]
+    ) -> Result | None:
         work = self._prepare(name, line, cell, bare, scope)
         if threading.current_thread() is not threading.main_thread():
             return work()
@@ -123,7 +125,9 @@ class AgentCoreMagics(Magics):
     ) -> Result | None:
         leading = _OPTIONS.match(line)
         assert leading
-        options = _parser().parse_args(split_words(line if cell is not None else leading[0].removesuffix("-- ")))
+        options = _parser().parse_args(
+            split_words(line if cell is not None else leading[0].removesuffix("-- "))
+        )
         code = line[leading.end() :] if cell is None else cell
         if not code.strip():
             raise UsageError("%agentshell needs a command to run.")

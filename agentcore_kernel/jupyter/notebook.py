@@ -55,11 +55,11 @@ class Notebook:
 
     @property
     def place(self) -> Place | None:
-        return self._client and self._client.place
+        return self._client.place if self._client else None
 
     @property
     def shell(self) -> RemoteShell | None:
-        return self._client and self._client.shell
+        return self._client.shell if self._client else None
 
     def describe(self, ended: Ended | None) -> dict[str, Any]:
         """Where a cell ran, for its reply's metadata."""
@@ -83,7 +83,13 @@ class Notebook:
         if self._interrupted:
             raise CellInterruptedError("The cell was interrupted.")
 
-    def follow(self, frontend: Frontend, start: Callable[[Client], Job[T]], tap: Tap | None = None, batch: float = BATCH_SECONDS) -> T:
+    def follow(
+        self,
+        frontend: Frontend,
+        start: Callable[[Client], Job[T]],
+        tap: Tap | None = None,
+        batch: float = BATCH_SECONDS,
+    ) -> T:
         """Starts a job and shows it until it ends."""
         self.check_interrupt()
         client = self.client
@@ -114,8 +120,16 @@ class Notebook:
         place = Place.find(settings := Settings.load(**flags))
         # Running `connect` again, as Run All does, must not start a second VM.
         known = before.address.session_id if before else self.flags.get("session_id")
-        origin = (before.target, before.address.qualifier) if before else (self.flags.get("target"), self.flags.get("qualifier"))
-        if known and origin == (place.target, place.address.qualifier) and not (settings.session_id or new_session):
+        origin = (
+            (before.target, before.address.qualifier)
+            if before
+            else (self.flags.get("target"), self.flags.get("qualifier"))
+        )
+        if (
+            known
+            and origin == (place.target, place.address.qualifier)
+            and not (settings.session_id or new_session)
+        ):
             place = replace(place, address=replace(place.address, session_id=known))
         same_vm = before and (before.target, known) == (place.target, place.address.session_id)
         self.flags = flags
@@ -150,7 +164,9 @@ class Notebook:
             return "%agentcore connect"
         given, address = self.place.settings, self.place.address
         flags = {"session_id": address.session_id, "shell_id": address.shell_id}
-        flags |= {name: getattr(given, name) for name in ("qualifier", "profile", "auth", "bearer_token_file")}
+        flags |= {
+            name: getattr(given, name) for name in ("qualifier", "profile", "auth", "bearer_token_file")
+        }
         words = [word for name, value in flags.items() if value for word in (flag(name), value)]
         return f"%agentcore connect {shlex.join([self.place.target, *words])}"
 

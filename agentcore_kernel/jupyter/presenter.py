@@ -22,7 +22,9 @@ BATCH_SECONDS = 0.05
 TICK_SECONDS = 0.25
 # Waits shorter than this are not worth a word.
 PATIENCE_SECONDS = 0.7
-FULL_SCREEN = "This program wants a full screen. Interrupt it, and start the cell with `%%agentcore terminal`."
+FULL_SCREEN = (
+    "This program wants a full screen. Interrupt it, and start the cell with `%%agentcore terminal`."
+)
 
 # Sees each batch first, with whether it is the last, and returns the events still to show.
 Tap = Callable[[list[Event], bool], list[Event]]
@@ -137,7 +139,11 @@ class Presenter:
         if self._output.cleaner.saw_full_screen and not self._warned:
             self._warned = True
             notify(self._frontend, FULL_SCREEN)
-        if self._prompt and self._frontend.keyboard and (text := self._frontend.keyboard.answer()) is not None:
+        if (
+            self._prompt
+            and self._frontend.keyboard
+            and (text := self._frontend.keyboard.answer()) is not None
+        ):
             job.answer(self._prompt, None if text == "\x04" else text)
             self._prompt = None
         state, now = self._state.value, time.monotonic()
@@ -146,4 +152,6 @@ class Presenter:
             self._waiting.settle(f"{label(state)}.")
         elif now - self._online_at > PATIENCE_SECONDS:
             detail = state.detail or "A new VM can take a while to start."
-            self._waiting.set(f"{label(state)}, {now - self._online_at:.0f} s so far. {detail} Interrupt to stop waiting.")
+            self._waiting.set(
+                f"{label(state)}, {now - self._online_at:.0f} s so far. {detail} Interrupt to stop waiting."
+            )

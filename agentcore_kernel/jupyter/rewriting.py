@@ -39,10 +39,12 @@ def _magic_calls(parent: ast.AST) -> Iterator[tuple[ast.Call, bool]]:
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, ast.Expr | ast.Assign):
             match node.value:
-                case ast.Call(
-                    func=ast.Attribute(attr="run_line_magic" | "run_cell_magic"),
-                    args=[ast.Constant("agentshell" | "agentcore"), ast.Constant(), *_],
-                ) as call if call.lineno == call.end_lineno:
+                case (
+                    ast.Call(
+                        func=ast.Attribute(attr="run_line_magic" | "run_cell_magic"),
+                        args=[ast.Constant("agentshell" | "agentcore"), ast.Constant(), *_],
+                    ) as call
+                ) if call.lineno == call.end_lineno:
                     yield call, isinstance(node, ast.Expr)
         elif not isinstance(node, _OWN_SCOPE):
             yield from _magic_calls(node)

@@ -41,7 +41,9 @@ class SessionsHandler(Handler):
     async def get(self) -> None:
         shown = ("target", "session_id", "profile", "started", "last_used")
         await self.answer(
-            lambda: {"sessions": [{name: asdict(each)[name] for name in shown} for each in sessions.recorded()]}
+            lambda: {
+                "sessions": [{name: asdict(each)[name] for name in shown} for each in sessions.recorded()]
+            }
         )
 
 
@@ -86,7 +88,7 @@ class TerminalsHandler(Handler):
         self.finish({"terminals": self.terminals.describe()})
 
     @web.authenticated
-    @authorized(action="execute")
+    @authorized(action="execute")  # type: ignore[untyped-decorator]
     async def post(self) -> None:
         body = self.get_json_body() or {}
         if not isinstance(body, dict) or not all(isinstance(value, str | None) for value in body.values()):

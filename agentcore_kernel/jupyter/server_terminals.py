@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from jupyter_core.utils import ensure_async
 from jupyter_server.base.handlers import JupyterHandler
 from jupyter_server.base.websocket import WebSocketMixin
-from jupyter_core.utils import ensure_async
 from tornado import web
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
@@ -78,12 +78,12 @@ class Terminals:
         return {"name": name, "title": title, "session_id": place.address.session_id}
 
 
-class TerminalSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):  # type: ignore[misc]
+class TerminalSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):
     """Binary messages are the PTY's bytes. Text ones are JSON: its size in, the link's state out."""
 
     auth_resource = RESOURCE
 
-    def initialize(self, terminals: Terminals) -> None:  # type: ignore[override]
+    def initialize(self, terminals: Terminals) -> None:
         self.terminals = terminals
 
     async def get(self, name: str) -> None:
@@ -96,7 +96,7 @@ class TerminalSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):  # type:
         await super().get(name)
 
     def open(self, *args: str, **kwargs: str) -> None:
-        super().open(*args, **kwargs)  # type: ignore[no-untyped-call]
+        super().open(*args, **kwargs)
         self.set_nodelay(True)
         server_loop, held = asyncio.get_running_loop(), self._held
         if held.socket:

@@ -116,7 +116,7 @@ class Cell:
             if is_users and not self._prompter:
                 self._prompter = Prompter(gate, self._on_prompt)
                 self._timers.append(asyncio.create_task(self._prompter.watch()))
-            await gate.until(lambda: attempt.end or self._stop)  # noqa: B023
+            await gate.until(lambda: attempt.end or self._stop)
             if not attempt.end:
                 await self._stop_attempt(gate, attempt)
         end = self._attempt.end
@@ -138,7 +138,9 @@ class Cell:
             if not await gate.until(lambda: gate.idle or not gate.online, BUSY_AFTER):
                 self._following = generation == gate.link.generation
         if self._following:
-            self._emit(Notice("An earlier cell is still running here. Its output follows; interrupt to stop it."))
+            self._emit(
+                Notice("An earlier cell is still running here. Its output follows; interrupt to stop it.")
+            )
             await gate.until(lambda: gate.idle or self._stop)
             if isinstance(self._stop, CellTimeoutError):
                 raise self._reason("It did not run, and the earlier cell goes on.")

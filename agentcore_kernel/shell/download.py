@@ -50,7 +50,7 @@ async def get(shell: RemoteShell, remote: str, local: str, sink: Sink) -> Path:
             elif entry.kind == "other":
                 sink(Notice(f"Skipped {source!r}: it is not a file or a real folder."))
             else:
-                await _save(shell, source, entry, target, lambda size: sink(Progress(done + size, total)))  # noqa: B023
+                await _save(shell, source, entry, target, lambda size: sink(Progress(done + size, total)))
                 done += entry.size
     except OSError as error:
         if error.errno is None:
@@ -136,7 +136,12 @@ async def _save(
     partial = target.parent / f".agentcore-{secrets.token_hex(6)}.part"
     try:
         with partial.open("xb") as file:
-            await fetch(shell, source, entry.size, lambda data: (file.write(data), advance(file.tell())))
+
+            def write(data: bytes) -> None:
+                file.write(data)
+                advance(file.tell())
+
+            await fetch(shell, source, entry.size, write)
         mode = (target if target.is_file() else partial).stat().st_mode & 0o777
         partial.chmod(mode | (mode & 0o444) >> 2 if entry.kind == "program" else mode)
         partial.replace(target)

@@ -26,7 +26,9 @@ Place = tuple[int, Gap | None]
 
 
 class Feed:
-    def __init__(self, link: Link, control: Control, token: str, deliver: Callable[[list[Item]], None]) -> None:
+    def __init__(
+        self, link: Link, control: Control, token: str, deliver: Callable[[list[Item]], None]
+    ) -> None:
         self.identity = self.journal = ""
         # Whether the shell behind the link is proven gone, or else proven the same.
         self.gone, self.recognised = False, True
@@ -114,7 +116,7 @@ class Feed:
         replay = b""
         with suppress(TimeoutError):
             async with asyncio.timeout(REPLAY_SECONDS):
-                while await self._changes.until(lambda: self._backlog.size > len(replay), pause):  # noqa: B023
+                while await self._changes.until(lambda: self._backlog.size > len(replay), pause):
                     replay = self._backlog.read(0, REPLAY_WINDOW)
                     if len(replay) == REPLAY_WINDOW or self.transcript.find_place(replay) is not None:
                         break
@@ -135,7 +137,9 @@ class Feed:
 
     async def _read_journal(self, end: int) -> bool:
         while (offset := self.transcript.journal_offset) is not None and offset < end:
-            reply = await self._control.ask("read_journal", self.journal, offset, min(end - offset, JOURNAL_STEP))
+            reply = await self._control.ask(
+                "read_journal", self.journal, offset, min(end - offset, JOURNAL_STEP)
+            )
             head, _, encoded = (reply or "").partition("\n")
             start = _number(head)
             try:
@@ -154,7 +158,7 @@ class Feed:
         start = 0
         while (found := (data := self._backlog.read(start, STEP)).find(mark)) < 0:
             end = start + len(data)
-            await self._changes.until(lambda: self._backlog.size > end)  # noqa: B023
+            await self._changes.until(lambda: self._backlog.size > end)
             start = max(end - len(mark), 0)
         return start + found
 

@@ -85,7 +85,9 @@ class Gate:
 
     async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
         """Raises if the shell or the link ends first."""
-        await self.changes.until(lambda: condition() or self.loss or not self.link.state.value.active, seconds)
+        await self.changes.until(
+            lambda: condition() or self.loss or not self.link.state.value.active, seconds
+        )
         if condition():
             return True
         if self.loss:

@@ -56,7 +56,9 @@ async def _boot(gate: Gate, journal: bool) -> bool:
         gate.link.send(boot_lines(gate.token, journal))
         if tries > 1:
             gate.doubt()
-        if not await gate.until(lambda: gate.feed.identity or gate.link.generation != generation, BOOT_SECONDS):  # noqa: B023
+        if not await gate.until(
+            lambda: gate.feed.identity or gate.link.generation != generation, BOOT_SECONDS
+        ):
             silences += gate.link.connected
         if silences == BOOT_TRIES:
             gate.give_up("The shell never became ready. Check that its profile ends at a bash 4.4 or later.")
@@ -80,7 +82,9 @@ async def _is_new(gate: Gate, began: float) -> bool:
     gate.link.resize(*telltale)
     try:
         # Readline draws its prompt again after a resize, and a command in the shell does not.
-        redrawn = await gate.until(lambda: len(gate.greeting or b"") > heard, SETTLE_SECONDS + _round_trip(gate))
+        redrawn = await gate.until(
+            lambda: len(gate.greeting or b"") > heard, SETTLE_SECONDS + _round_trip(gate)
+        )
         facts = (await gate.control.ask("describe_terminal", *telltale) or "").split()
     finally:
         gate.link.resize(*usual)

@@ -32,7 +32,7 @@ class Options:
     journal: bool = True
     control: bool = True
     detach_after: float | None = None
-    timing: Timing = Timing()  # noqa: RUF009
+    timing: Timing = Timing()
 
 
 @dataclass(frozen=True)

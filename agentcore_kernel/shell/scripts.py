@@ -35,13 +35,16 @@ def control_lines() -> bytes:
 def _load(names: tuple[str, ...], then: str) -> bytes:
     """Safe to type again after any part was lost: nothing runs unless all of it arrived."""
     size, appends = _appends(names)
-    return CLEAR_LINE + (
-        " \\unset HISTFILE; \\set +o history +o emacs +o vi +H; \\history -c; __ack_b=\n"
-        f"{appends}"
-        f"if ((${{#__ack_b}} == {size})); then __ack_o=$(\\shopt -p extglob expand_aliases || :); "
-        '\\shopt -s extglob; \\shopt -u expand_aliases; \\eval "$__ack_b"; \\eval "$__ack_o"; '
-        f"\\unset __ack_b __ack_o; {then}; fi\n"
-    ).encode()
+    return (
+        CLEAR_LINE
+        + (
+            " \\unset HISTFILE; \\set +o history +o emacs +o vi +H; \\history -c; __ack_b=\n"
+            f"{appends}"
+            f"if ((${{#__ack_b}} == {size})); then __ack_o=$(\\shopt -p extglob expand_aliases || :); "
+            '\\shopt -s extglob; \\shopt -u expand_aliases; \\eval "$__ack_b"; \\eval "$__ack_o"; '
+            f"\\unset __ack_b __ack_o; {then}; fi\n"
+        ).encode()
+    )
 
 
 @cache

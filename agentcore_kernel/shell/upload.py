@@ -37,7 +37,7 @@ async def put(shell: RemoteShell, local: str, remote: str, sink: Sink) -> str:
             if path.is_dir():
                 await _require(shell, f"\\__ack_tool mkdir -p {remote_word(target)}", target)
             else:
-                done += await _put_file(shell, path, target, lambda size: sink(Progress(done + size, total)))  # noqa: B023
+                done += await _put_file(shell, path, target, lambda size: sink(Progress(done + size, total)))
     except OSError as error:
         if error.errno is None:
             raise
@@ -70,7 +70,9 @@ async def _put_file(shell: RemoteShell, path: Path, target: str, advance: Callab
             if found != [(await expected).hexdigest()]:
                 raise TransferError(f"{path} changed on the way, so {target} was left alone. Try again.")
         kind = "program" if os.name == "posix" and os.access(path, os.X_OK) else "file"
-        await _require(shell, f"[[ ! -e {word} ]] || \\__ack_commit {word} {remote_word(target)} {kind}", target)
+        await _require(
+            shell, f"[[ ! -e {word} ]] || \\__ack_commit {word} {remote_word(target)} {kind}", target
+        )
     except (Exception, asyncio.CancelledError):
         with suppress(AgentCoreError, TimeoutError):
             if shell.state.value.phase is Phase.CONNECTED:
@@ -79,7 +81,9 @@ async def _put_file(shell: RemoteShell, path: Path, target: str, advance: Callab
     return size
 
 
-async def _send(shell: RemoteShell, file: BinaryIO, word: str, target: str, advance: Callable[[int], None]) -> int:
+async def _send(
+    shell: RemoteShell, file: BinaryIO, word: str, target: str, advance: Callable[[int], None]
+) -> int:
     offset = failures = 0
     while True:
         file.seek(offset)

@@ -3,14 +3,24 @@
 import re
 from dataclasses import dataclass
 
-_WORD = r"""(?:\$'(?:\\.|[^'\\])*+'?|'[^']*+'?|"(?:\\.|[^"\\])*+"?|\\.?|\$\{[^}\s]*+\}?|[^\s;&|()<>`'"\\])++"""
+_WORD = (
+    r"""(?:\$'(?:\\.|[^'\\])*+'?|'[^']*+'?|"(?:\\.|[^"\\])*+"?|\\.?|\$\{[^}\s]*+\}?|[^\s;&|()<>`'"\\])++"""
+)
 _TOKEN = re.compile(
     rf"(?P<comment>#[^\n]*)|(?P<joint>\\\n)|(?P<operator>\$?\(\(?|<<<|<<-?|&&|\|\||[<>]&?|[;&|)`\n])|(?P<word>{_WORD})",
     re.DOTALL,
 )
 _QUOTED = re.compile(r"""\$'(?:\\.|[^'\\])*+'|'[^']*+'|"(?:\\.|[^"\\])*+"|\\.""", re.DOTALL)
 _BEFORE_COMMAND = {"if", "then", "else", "elif", "do", "while", "until", "time", "!", "{", "sudo", "exec"}
-_CLOSERS = {"if": "fi", "case": "esac", "for": "done", "select": "done", "while": "done", "until": "done", "{": "}"}
+_CLOSERS = {
+    "if": "fi",
+    "case": "esac",
+    "for": "done",
+    "select": "done",
+    "while": "done",
+    "until": "done",
+    "{": "}",
+}
 
 
 @dataclass(frozen=True)

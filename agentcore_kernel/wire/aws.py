@@ -80,9 +80,9 @@ def check_endpoint(url: str) -> str:
         host, _ = parts.hostname, parts.port
         if host and parts.scheme in ("https", "wss"):
             return url
-        if host and parts.scheme in ("http", "ws"):
-            if host == "localhost" or ipaddress.ip_address(host).is_loopback:
-                return url
+        is_plain = host and parts.scheme in ("http", "ws")
+        if is_plain and (host == "localhost" or ipaddress.ip_address(host or "").is_loopback):
+            return url
     except ValueError:
         pass
     raise UsageError(

@@ -92,9 +92,11 @@ def decode(message: bytes | str) -> Frame | None:
 
 def _decode_status(status: Any) -> Frame | None:
     match status:
-        case {"status": "Success", "metadata": dict(metadata)} if (
-            metadata.keys() & {"shellId", "reconnected", "bytesDropped"}
-        ):
+        case {"status": "Success", "metadata": dict(metadata)} if metadata.keys() & {
+            "shellId",
+            "reconnected",
+            "bytesDropped",
+        }:
             reconnected, dropped = metadata.get("reconnected"), str(metadata.get("bytesDropped"))
             return Connected(
                 reconnected if isinstance(reconnected, bool) else None,

@@ -11,8 +11,7 @@ IAM_ACTION = "bedrock-agentcore:InvokeAgentRuntimeCommandShell"
 TAKEN_OVER = 4000
 
 _SHELL_CAP = (
-    "The session already has its 10 shells. End one, or use a new session. "
-    "Detached shells count too."
+    "The session already has its 10 shells. End one, or use a new session. Detached shells count too."
 )
 _LOG_IN = "Your AWS credentials have expired. Log in again (such as `aws sso login`), then retry."
 _CLOSES = {
@@ -96,8 +95,7 @@ def _diagnose(status: int, kind: str, said: str, arn: Arn, auth: str) -> tuple[t
             )
         case 403:
             return LinkError, (
-                f"Access denied. Your credentials must be valid and allow {IAM_ACTION} "
-                f"on {arn.text}."
+                f"Access denied. Your credentials must be valid and allow {IAM_ACTION} on {arn.text}."
             )
         case 400 if arn.id.startswith("harness_"):
             return LinkError, "This runtime backs a harness. Connect to the harness's ARN instead."

@@ -31,7 +31,7 @@ __ack_on_poke() {
 
 __ack_repair_terminal() {
     { command exec 47<>/dev/tty; } 2>/dev/null
-    [[ -t 47 ]] && ((++__ack_failed_reads < 50)) || __ack_leave
+    [[ -t 47 && $((++__ack_failed_reads)) -lt 50 ]] || __ack_leave
     PATH=$__ack_path builtin command stty sane <&47
 }
 

@@ -61,6 +61,7 @@ __ack_exec_bash() {
 }
 
 __ack_revive() {
+    # shellcheck disable=SC2016
     __ack_exec_bash "$(__ack_print_state "$@")"$'\n''PS0=$__ack_ps0 PS1=$__ack_ps1'
 }
 

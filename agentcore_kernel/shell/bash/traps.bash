@@ -79,6 +79,7 @@ __ack_guard_action() {
     [[ $1 != - ]] || __ack_action='#'
 }
 
+# shellcheck disable=SC2004 # The array is associative.
 __ack_set_trap() {
     __ack_name_signal "$2"
     builtin local "__ack_action=$1"
