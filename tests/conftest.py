@@ -1,0 +1,104 @@
+import os
+import signal
+from contextlib import ExitStack, closing
+from unittest import mock
+
+import pytest
+from hypothesis import settings
+
+from agentcore_kernel import Shell
+from agentcore_kernel.emulator.local import find_local
+from support import ROOT
+from support.isolation import isolated_environment
+from support.kernels import Kernel
+from support.service import Service
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.register_profile("long", deadline=None, max_examples=20_000)
+settings.load_profile("seeded")
+
+IMAGES = {"full": {}, "bare": {"bare_image": True}} | {
+    f"bash-{path.parents[1].name}": {"bash": str(path)} for path in sorted(ROOT.glob(".bashes/*/bin/bash"))
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--target", help="run only the behavioural tests, against this real ARN")
+    parser.addoption("--soak", type=int, default=40, help="how many cells the fault test runs")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--target"):
+        items[:] = [
+            item
+            for item in items
+            if "target" in item.fixturenames
+            and "service" not in item.fixturenames
+            and getattr(item, "callspec", mock.Mock(params={})).params.get("image", "full") == "full"
+        ]
+
+
+@pytest.fixture(autouse=True)
+def isolation(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    env = isolated_environment(tmp_path / ".state", keep_aws=bool(request.config.getoption("--target")))
+    with mock.patch.dict(os.environ, env | {"AGENTCORE_RETRY_DELAYS": "0.05"}, clear=True):
+        yield
+        os.environ.update(env)
+        if local := find_local():
+            os.kill(local.pid, signal.SIGTERM)
+
+
+@pytest.fixture
+def service(isolation):
+    with closing(Service()) as service:
+        os.environ.update(service.emulator.environment())
+        yield service
+
+
+@pytest.fixture
+def target(request):
+    """Something to run cells on: the emulator, or the real thing."""
+    if arn := request.config.getoption("--target"):
+        os.environ["AGENTCORE_TARGET"] = arn
+        yield
+        from agentcore_kernel.account.sessions import recorded
+        from agentcore_kernel.connect.place import Place
+
+        for session in recorded():
+            Place.of(session).stop()
+    else:
+        request.getfixturevalue("service")
+        yield
+
+
+@pytest.fixture(params=IMAGES)
+def image(request, target):
+    """Runs a test on each kind of VM. `.ci/bashes` fetches the old bashes."""
+    if IMAGES[request.param]:
+        vars(request.getfixturevalue("service").behaviour).update(IMAGES[request.param])
+    return request.param
+
+
+@pytest.fixture
+def shell(target):
+    with Shell() as shell:
+        yield shell
+
+
+@pytest.fixture
+def start_kernel(target):
+    with ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(closing(Kernel(*arguments, **options)))
+
+
+@pytest.fixture
+def kernel(start_kernel):
+    return start_kernel()
+
+
+@pytest.fixture
+def python(start_kernel):
+    kernel = start_kernel("python3")
+    kernel.out("%load_ext agentcore_kernel")
+    return kernel
