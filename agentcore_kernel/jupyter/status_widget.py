@@ -19,7 +19,7 @@ from agentcore_kernel.reports import span
 
 class StatusWidget(AnyWidget):
     _esm = static("status.js")
-    status: Dict[str, Any] = Dict().tag(sync=True)
+    status: "Dict[str, Any]" = Dict().tag(sync=True)
 
     def __init__(self, notebook: Notebook) -> None:
         super().__init__(status=notebook.view.value)

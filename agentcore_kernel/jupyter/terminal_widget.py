@@ -32,7 +32,7 @@ class TerminalWidget(AnyWidget):
     """Past `_on_message`, everything runs on the loop thread."""
 
     _esm = static("terminal-loader.js")
-    link: Dict[str, Any] = Dict().tag(sync=True)
+    link: "Dict[str, Any]" = Dict().tag(sync=True)
 
     def __init__(self, screen: Screen, state: Observable[LinkState]) -> None:
         super().__init__()

@@ -35,6 +35,14 @@ __ack_write_journal() {
     __ack_tool rm -rf -- "$__ack_journal"
 }
 
+# `script` ignores a hang-up, and would keep the shell and its command running unseen.
+__ack_pass_on_hang_up() {
+    while [[ -t 1 ]]; do
+        builtin kill -0 $$ && __ack_tool sleep 1 || builtin return
+    done
+    builtin kill -KILL $$
+}
+
 # Replaces this shell with a copy of it under `script`, or returns if that can't be done.
 __ack_enter_journal() {
     builtin local "__ack_temp=${TMPDIR:-/tmp}"
@@ -44,8 +52,11 @@ __ack_enter_journal() {
     __ack_tool mkdir -m 700 "$__ack_temp/agentcore-kernel.$$.$__ack_token" || builtin return
     __ack_journal=$__ack_temp/agentcore-kernel.$$.$__ack_token
     __ack_hand_over "$(__ack_print_state)"
-    # The writer is orphaned: with a second child, `script` loses the exit code, or spins for ever.
-    command exec 43> >(__ack_write_journal >/dev/null 45<&- <&0 &)
+    # These are orphaned: with a second child, `script` loses the exit code, or spins for ever.
+    command exec 43> >(
+        __ack_write_journal >/dev/null 45<&- <&0 &
+        __ack_pass_on_hang_up </dev/null 45<&- &
+    )
     builtin wait $!
     SHELL=$BASH command exec script -qefc \
         "printf '\\033]7770;$__ack_token;origin\\a\\n'; exec \"\$BASH\" --norc --noediting -i 43>&-" \
