@@ -74,7 +74,7 @@ def target(request):
 
 @pytest.fixture(params=IMAGES)
 def image(request, target):
-    """Runs a test on each kind of VM. `.ci/bashes` fetches the old bashes."""
+    """Runs a test on each kind of VM. `.ci/test-tools` fetches the old bashes."""
     if IMAGES[request.param]:
         vars(request.getfixturevalue("service").behaviour).update(IMAGES[request.param])
     return request.param

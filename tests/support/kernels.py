@@ -118,7 +118,9 @@ class Kernel:
 
     def tell_widget(self, widget, content, buffers=None):
         session = self.client.session
-        message = session.msg("comm_msg", {"comm_id": widget, "data": {"method": "custom", "content": content}})
+        message = session.msg(
+            "comm_msg", {"comm_id": widget, "data": {"method": "custom", "content": content}}
+        )
         session.send(self.client.shell_channel.socket, message, buffers=buffers)
 
     def restart(self, now=False):
@@ -143,5 +145,3 @@ class Kernel:
             reply.idle = message["content"]["execution_state"] == "idle"
         else:
             reply.messages.append(message)
-
-
