@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from agentcore_kernel.shell.marks import spell
-from agentcore_kernel.shell.scripts import CLEAR_LINE, call, control_lines
+from agentcore_kernel.shell.scripts import call, control_lines
 from agentcore_kernel.shell.waiting import Changes
 from agentcore_kernel.wire.link import Dial, Link, LinkEvent
 from agentcore_kernel.wire.pacing import Timing
@@ -73,7 +73,7 @@ class Control:
         if self._loaded != generation:
             self._loaded = generation
             link.send(control_lines())
-        link.send(CLEAR_LINE + f"__ack_ask {nonce} {command}\n".encode())
+        link.send(f"__ack_ask {nonce} {command}\n".encode())
         if not await self._changes.until(
             lambda: end in self._heard[-65536:] or not link.connected or link.generation != generation,
             REPLY_SECONDS,

@@ -20,6 +20,7 @@ JOURNAL_STEP = 1024 * 1024
 REPLAY_PAUSE = 0.25
 REPLAY_PAUSE_WITH_JOURNAL = 0.02
 REPLAY_SECONDS = 1
+MARK_SECONDS = 1.5
 
 # Where to go on in the backlog, and what is missing before that.
 Place = tuple[int, Gap | None]
@@ -158,7 +159,9 @@ class Feed:
         start = 0
         while (found := (data := self._backlog.read(start, STEP)).find(mark)) < 0:
             end = start + len(data)
-            await self._changes.until(lambda: self._backlog.size > end)
+            if not await self._changes.until(lambda: self._backlog.size > end, MARK_SECONDS):
+                # The shell may have been dying when the mark was written.
+                await self._sync()
             start = max(end - len(mark), 0)
         return start + found
 

@@ -36,6 +36,7 @@ class Attempt:
     ticket: int
     sink: AttemptSink
     started: bool = False
+    hides_echo: bool = False
     # Set when output went missing before we saw the start, which may have been in it.
     gap: Gap | None = None
     end: Idle | None = None
@@ -102,7 +103,7 @@ class Gate:
         while self.dirty:
             self.link.send(CLEAR_LINE + b"\n")
             attempt = self.launch(Launch.request(":"), lambda _: None)
-            attempt.started, self.dirty = True, False
+            attempt.hides_echo, self.dirty = True, False
             await self.until(self._has_ticket)
 
     def launch(self, launch: Launch, sink: AttemptSink) -> Attempt:
@@ -142,7 +143,9 @@ class Gate:
             await self.link.nudge()
             if not await self.changes.until(lambda: not self._unsure, wait) and self.feed.identity:
                 # A resize doesn't reach the gate of every bash.
-                await self.control.ask("poke", self.feed.identity, unless=lambda: not self._unsure)
+                reply = await self.control.ask("poke", self.feed.identity, unless=lambda: not self._unsure)
+                self.feed.gone |= "gone" in (reply or "")
+                self.changes.notify()
             wait = min(wait * 2, LAST_POKE_WAIT)
 
     def _receive(self, event: LinkEvent) -> None:
@@ -179,7 +182,7 @@ class Gate:
             elif attempt and (attempt.started or attempt.gap):
                 self._presume_started(attempt)
                 attempt.sink(item)
-            elif isinstance(item, bytes) and self.greeting is None:
+            elif isinstance(item, bytes) and self.greeting is None and not (attempt and attempt.hides_echo):
                 self.asides.background(item)
         self.changes.notify()
 

@@ -65,6 +65,7 @@ class RemoteShell:
         self._lock = asyncio.Lock()
         self._opening: asyncio.Task[None] | None = None
         self._idling: asyncio.Task[None] | None = None
+        self._leaving: asyncio.Future[tuple[None, None]] | None = None
         self._loss_reported = False
 
     @property
@@ -136,7 +137,7 @@ class RemoteShell:
             with suppress(AgentCoreError):
                 await self.request("__ack_open=1", FAREWELL_SECONDS)
         if self.gate:
-            await asyncio.gather(self.gate.link.detach(), self._control.end())
+            await self._leave(self.gate)
 
     async def end(self) -> None:
         gate = self.gate
@@ -171,7 +172,13 @@ class RemoteShell:
             finally:
                 self._begin_idling()
 
+    async def _leave(self, gate: Gate) -> None:
+        self._leaving = asyncio.gather(gate.link.detach(), self._control.end())
+        await asyncio.shield(self._leaving)
+
     async def _open(self, take_back: bool) -> Gate:
+        if self._leaving:
+            await asyncio.shield(self._leaving)
         if self.gate and self.gate.loss:
             await self._discard()
         if not self.gate:
@@ -205,7 +212,7 @@ class RemoteShell:
         try:
             self.attached = await open_shell(gate, may_exist=self.options.named, journal=self.options.journal)
         except OccupiedError as error:
-            await asyncio.gather(gate.link.detach(), self._control.end())
+            await self._leave(gate)
             raise LinkError(str(error)) from None
 
     async def _discard(self) -> None:
@@ -238,5 +245,4 @@ class RemoteShell:
             if self.options.detach_after:
                 await asyncio.sleep(self.options.detach_after)
                 self.asides.notice("The shell was detached while this notebook was idle.")
-                self._idling = None
-                await self.detach()
+                await self._leave(gate)

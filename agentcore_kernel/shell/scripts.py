@@ -1,5 +1,6 @@
 """Bash text: quoting, and the lines that load our scripts into a shell at its prompt."""
 
+import base64
 import re
 from functools import cache
 from importlib.resources import files
@@ -7,8 +8,8 @@ from importlib.resources import files
 CLEAR_LINE = b"\x15"
 CELL_SCRIPTS = ("gate", "cell", "traps", "revive", "journal", "display", "files", "assist", "start")
 
-# A terminal in line mode holds 4096 bytes, and an escaped character takes two here.
-_CHUNK = 900
+# A terminal in line mode holds 4096 bytes.
+_LINE = 2000
 _UNSAFE = re.compile(rb"[^ -~]|['\\!]")
 
 
@@ -29,28 +30,27 @@ def boot_lines(token: str, journal: bool) -> bytes:
 
 def control_lines() -> bytes:
     # TMOUT ends a control shell whose owner has vanished.
-    return _load(("control",), "set +efuxC; unset PROMPT_COMMAND PS0 IFS; PS1= TMOUT=600")
+    return _load(("control",), "set +efuxC; unset PROMPT_COMMAND PS0 PS1 IFS; declare TMOUT=600")
 
 
 def _load(names: tuple[str, ...], then: str) -> bytes:
-    """Safe to type again after any part was lost: nothing runs unless all of it arrived."""
-    size, appends = _appends(names)
-    return (
-        CLEAR_LINE
-        + (
-            " \\unset HISTFILE; \\set +o history +o emacs +o vi +H; \\history -c; __ack_b=\n"
-            f"{appends}"
-            f"if ((${{#__ack_b}} == {size})); then __ack_o=$(\\shopt -p extglob expand_aliases || :); "
-            '\\shopt -s extglob; \\shopt -u expand_aliases; \\eval "$__ack_b"; \\eval "$__ack_o"; '
-            f"\\unset __ack_b __ack_o; {then}; fi\n"
-        ).encode()
+    """Safe to type again after any part was lost: the lines are inert until all have arrived."""
+    script = (
+        "__ack_b=$(\\shopt -p extglob expand_aliases || :); \\shopt -s extglob; \\shopt -u expand_aliases\n"
+        f'{_source(names)}\\eval "$__ack_b"; \\unset __ack_b; {then}'
+    )
+    encoded = base64.b64encode(script.encode())
+    return b"".join(
+        [
+            CLEAR_LINE,
+            b" \\unset HISTFILE; \\set +o history +o emacs +o vi +H; \\history -c; __ack_b=\n",
+            *(b"__ack_b+=%b\n" % encoded[start : start + _LINE] for start in range(0, len(encoded), _LINE)),
+            b'((${#__ack_b} != %d)) || \\eval "$(\\base64 -d <<<"$__ack_b")"\n' % len(encoded),
+        ]
     )
 
 
 @cache
-def _appends(names: tuple[str, ...]) -> tuple[int, str]:
+def _source(names: tuple[str, ...]) -> str:
     source = "".join(files(__package__).joinpath(f"bash/{name}.bash").read_text("ascii") for name in names)
-    code = re.sub(r"(?m)^ *(#.*\n|\n)?", "", source)
-    chunks = (code[start : start + _CHUNK] for start in range(0, len(code), _CHUNK))
-    escapes = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n"})
-    return len(code), "".join(f"__ack_b+=$'{chunk.translate(escapes)}'\n" for chunk in chunks)
+    return re.sub(r"(?m)^ *(#.*\n|\n)?", "", source)

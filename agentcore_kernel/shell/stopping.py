@@ -35,6 +35,10 @@ async def stop_running(gate: Gate, stopped: Callable[[], object]) -> None:
             request = gate.control.ask("stop", gate.feed.identity, name, unless=stopped)
             signals.append(asyncio.create_task(request))
             gate.doubt()
+        # The control shell may still be opening.
+        while not signals[-1].done():
+            if await stops_within(0.1):
+                return
         if not await stops_within(LAST_WAIT):
             gate.give_up("The command could not be stopped, so its shell was ended.")
             await gate.until(stopped)

@@ -81,7 +81,7 @@ __ack_explain() (
         ;;
     function)
         case $1 in
-        exit | logout | trap) builtin help -- "$1" ;;
+        exit | logout | trap | wait) builtin help -- "$1" ;;
         display) __ack_refuse_display 'shows files, or standard input, in the notebook.' 2>&1 ;;
         *) builtin type -- "$1" ;;
         esac

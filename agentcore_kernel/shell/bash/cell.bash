@@ -5,8 +5,7 @@ __ack_return() {
 }
 
 __ack_begin() {
-    __ack_stdin=46
-    [[ $__ack_mode != t?? ]] || __ack_stdin=47
+    if [[ $__ack_mode == t?? ]]; then command exec 49<&47; else command exec 49<&46; fi
     # After ${unset:?} an interactive bash goes on with the next command, so make them one.
     if [[ $__ack_mode == ??g || ($__ack_mode == ??u && $__ack_flags == *u*) ]]; then
         __ack_code='{ '$__ack_code$'\n\n}'
@@ -19,6 +18,7 @@ __ack_begin() {
     builtin printf -v PS1 %s "$__ack_ps1" 2>/dev/null
     __ack_arm_traps
     __ack_forced='' __ack_unwinding='' __ack_phase=cell
+    [[ ! $__ack_posix ]] || builtin set -o posix
     builtin set "-E${__ack_flags//x/}"
     builtin return "$__ack_status"
 }
@@ -38,6 +38,8 @@ __ack_end() {
         [[ $# == 1 || $__ack_seen != 0 ]] || __ack_seen=130
         __ack_status=${__ack_forced:-$__ack_seen} __ack_code='' __ack_data=''
         __ack_result=$__ack_status __ack_phase=between
+        # Once listed, a finished job is not announced in the cell's output.
+        builtin jobs
         __ack_quieten
     fi
 }
@@ -59,7 +61,10 @@ __ack_reclaim_builtin() {
 
 # Keeps the options that would disturb us until the next cell.
 __ack_keep_flags() {
-    [[ $__ack_forced ]] || __ack_flags=${-//[^aCekuvx]/}
+    if [[ ! $__ack_forced ]]; then
+        __ack_flags=${-//[^aCekuvx]/} __ack_posix=''
+        [[ ! -o posix ]] || { __ack_posix=1 && builtin set +o posix; }
+    fi
     builtin set +aCektuvx
 }
 
@@ -93,6 +98,12 @@ __ack_exit() {
         builtin printf 'bash: exit: %s: numeric argument required\n' "$2" >&47
         __ack_abort 2
     fi
+}
+
+# With job control off, bash doesn't announce the jobs that end meanwhile.
+wait() {
+    { ((BASHPID != $$)) || { builtin local - && builtin set +mx; }; } 2>/dev/null
+    builtin wait "$@" && builtin :
 }
 
 exit() { { __ack_exit $? "$@"; } 2>/dev/null; }

@@ -93,7 +93,7 @@ __ack_read_journal() {
 }
 
 __ack_poke() {
-    ! __ack_alive "$1" || kill -CONT "$shell"
+    if __ack_alive "$1"; then kill -CONT "$shell"; else echo gone; fi
 }
 
 # Stops the rest of the cell in shell $1, and sends signal $2 to what it is running.

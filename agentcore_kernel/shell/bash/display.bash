@@ -37,6 +37,7 @@ __ack_display_one() (
 
 __ack_display() (
     builtin trap - DEBUG RETURN ERR
+    builtin set +o posix
     __ack_kind=''
     case $1 in
     -t | --type)

@@ -7,7 +7,7 @@
 # Each idle mark carries a new ticket, and only a whole launch with the newest ticket runs.
 # A client that sees a newer ticket than it used knows for good whether its launch ran.
 #
-# Descriptors: 46 is /dev/null, 47 the terminal, and 48 the text of the running cell.
+# Descriptors: 46 is /dev/null, 47 the terminal, 48 the text of the running cell, and 49 its input.
 # Users may shadow any name, so commands go through `builtin` or a remembered path.
 
 __ack_mark() {
@@ -29,7 +29,9 @@ __ack_on_poke() {
     fi
 }
 
+# $1 is the status of the read that failed. Above 128, it was only a read-only TMOUT.
 __ack_repair_terminal() {
+    (($1 <= 128)) || builtin return
     { command exec 47<>/dev/tty; } 2>/dev/null
     [[ -t 47 && $((++__ack_failed_reads)) -lt 50 ]] || __ack_leave
     PATH=$__ack_path builtin command stty sane <&47
@@ -37,7 +39,7 @@ __ack_repair_terminal() {
 
 # Reads until a launch arrives. Without -r, one `read` spans lines that end in a backslash.
 __ack_read_launch() {
-    builtin local REPLY LC_ALL=C PS2='' TMOUT=0 __ack_silent=-s __ack_failed_reads=0 __ack_size
+    builtin local LC_ALL=C IFS='' PS2='' TMOUT=0 __ack_line __ack_silent=-s __ack_failed_reads=0 __ack_size
     __ack_next_ticket
     builtin local "__ack_prompt=$__ack_idle_mark"
     if [[ $__ack_guest ]]; then
@@ -47,24 +49,22 @@ __ack_read_launch() {
         __ack_phase=gate
         # The mark is the prompt, because `read` shows that only once echo is off.
         # shellcheck disable=SC2162
-        if ! builtin read ${__ack_silent:+"-s"} -p "$__ack_prompt" <&47 2>&47; then
-            __ack_repair_terminal
-        fi
+        builtin read ${__ack_silent:+"-s"} -p "$__ack_prompt" __ack_line <&47 2>&47 || __ack_repair_terminal $?
         __ack_phase=between __ack_prompt=
-        builtin printf -v __ack_size '#%s%09d%09d' "$__ack_token" "$__ack_ticket" "${#REPLY}"
-        if [[ ${REPLY:0:31} == "$__ack_size" ]]; then
-            __ack_mode=${REPLY:31:3} __ack_size=$((10#${REPLY:34:9})) __ack_guest='' __ack_open=''
-            builtin printf -v __ack_code %b "${REPLY:43:__ack_size}"
-            __ack_data=${REPLY:43+__ack_size}
+        builtin printf -v __ack_size '#%s%09d%09d' "$__ack_token" "$__ack_ticket" "${#__ack_line}"
+        if [[ ${__ack_line:0:31} == "$__ack_size" ]]; then
+            __ack_mode=${__ack_line:31:3} __ack_size=$((10#${__ack_line:34:9})) __ack_guest='' __ack_open=''
+            builtin printf -v __ack_code %b "${__ack_line:43:__ack_size}"
+            __ack_data=${__ack_line:43+__ack_size}
             if ((__ack_size == 0)); then
                 __ack_code=$(__ack_tool base64 -d <<<"$__ack_data" 2>&47) || __ack_code='\builtin false'
             fi
             builtin return
-        elif [[ $__ack_open && $REPLY == [^#]* ]]; then
+        elif [[ $__ack_open && $__ack_line == [^#]* ]]; then
             # A person has attached with another client.
-            [[ $__ack_guest ]] || builtin printf '$ %s\n' "$REPLY" >&47
+            [[ $__ack_guest ]] || builtin printf '$ %s\n' "$__ack_line" >&47
             __ack_next_ticket
-            __ack_mode=t-- __ack_code=$REPLY __ack_data='' __ack_guest=1
+            __ack_mode=t-- __ack_code=$__ack_line __ack_data='' __ack_guest=1
             builtin return
         fi
     done
@@ -76,11 +76,15 @@ __ack_wait() {
     # Aborted inside a trap, bash 5.1 and later believe for ever that it is still running.
     __ack_seen=$BASH_COMMAND
     [[ $__ack_seen == __ack_seen=* ]] || __ack_revive
+    # Only a new bash frees a prompt that was made read-only.
+    [[ ! ${PS0-}${PS1-} && ${PROMPT_COMMAND-} == *__ack_end* ]] || __ack_revive
+    builtin history -c
     builtin trap '\__ack_on_poke' CONT
     builtin trap - INT
     while ((1)); do
         __ack_read_launch
         __ack_ran=$__ack_ticket __ack_result=130
+        builtin jobs
         __ack_mark "start;$__ack_ticket"
         [[ $__ack_mode == r?? ]] || builtin return 0
         builtin eval -- "$__ack_code" <&46 >&47 2>&47
@@ -93,7 +97,7 @@ __ack_serve() {
     # No quotes here: if Ctrl-C tears the line, its rest must not swallow the lines after it.
     __ack_line='{ \__ack_wait; } >/dev/null 2>&1; \__ack_begin && \builtin :; '
     # shellcheck disable=SC2016
-    __ack_line+='\builtin source /dev/fd/48 48<<<$__ack_code <&$__ack_stdin 46<&-; '
+    __ack_line+='\builtin source /dev/fd/48 48<<<$__ack_code <&49 46<&- 49<&-; '
     __ack_line+='{ \__ack_end finished; \builtin trap - DEBUG RETURN; } >/dev/null 2>&1'
     __ack_phase=between
     __ack_quieten

@@ -24,7 +24,7 @@ __ack_write_journal() {
     builtin trap '' HUP INT QUIT TERM
     builtin umask 077
     builtin cd / || builtin return
-    while builtin read -r && [[ $REPLY != *"$__ack_token;origin"* ]]; do builtin :; done
+    while builtin read -r && [[ $REPLY != *"$__ack_token;origin"$'\a'* ]]; do builtin :; done
     # shellcheck disable=SC2016
     SHELL=$BASH BASH_ENV='' __ack_tool split -b 4M -d -a 9 --filter='
         mkdir -p "${FILE%/*}"
@@ -51,14 +51,13 @@ __ack_enter_journal() {
     __ack_sweep_journals "$__ack_temp"
     __ack_tool mkdir -m 700 "$__ack_temp/agentcore-kernel.$$.$__ack_token" || builtin return
     __ack_journal=$__ack_temp/agentcore-kernel.$$.$__ack_token
-    __ack_hand_over "$(__ack_print_state)"
     # These are orphaned: with a second child, `script` loses the exit code, or spins for ever.
     command exec 43> >(
         __ack_write_journal >/dev/null 45<&- <&0 &
         __ack_pass_on_hang_up </dev/null 45<&- &
     )
     builtin wait $!
-    SHELL=$BASH command exec script -qefc \
+    __ack_hand_over "$(__ack_print_state)" "SHELL=$BASH" script -qefc \
         "printf '\\033]7770;$__ack_token;origin\\a\\n'; exec \"\$BASH\" --norc --noediting -i 43>&-" \
         /dev/fd/43 2>&1
 }

@@ -9,16 +9,20 @@ __ack_print_definitions() {
     for __ack_name in "${__ack_names[@]}"; do
         case $__ack_name in
         BASH_XTRACEFD | BASH_ENV) ;;
+        PS0 | PS1)
+            builtin printf '%s=%q\n' "$__ack_name" "${!__ack_name}"
+            builtin continue
+            ;;
         BASH | BASH_* | BASHOPTS | BASHPID | SHELLOPTS | DIRSTACK | EPOCH* | EUID | UID | PPID | \
             FUNCNAME | GROUPS | HISTCMD | LINENO | PIPESTATUS | POSIXLY_CORRECT | \
-            RANDOM | SRANDOM | _ | __ack_name*)
+            PROMPT_COMMAND | RANDOM | SRANDOM | _ | __ack_name*)
             builtin continue
             ;;
         esac
         builtin declare -p "$__ack_name"
     done
     builtin mapfile -t __ack_names <<<"$(builtin compgen -A function -- "$1")"
-    builtin declare -f "${__ack_names[@]}" exit logout trap display
+    builtin declare -f "${__ack_names[@]}" exit logout trap wait display
 }
 
 __ack_print_state() {
@@ -47,17 +51,15 @@ __ack_print_state() {
         done
 }
 
-# The next bash reads this from descriptor 45 before its first prompt.
+# Executes a command that leads to a new bash, which runs the script $1 before its first prompt.
 __ack_hand_over() {
     command exec 45<<<"$1"$'\n''\__ack_start'
-    builtin unset PROMPT_COMMAND
-    builtin export PROMPT_COMMAND='\builtin source /dev/fd/45 2>/dev/null'
+    command exec "$__ack_env" PROMPT_COMMAND='\builtin source /dev/fd/45 2>/dev/null' "${@:2}"
 }
 
 __ack_exec_bash() {
-    __ack_hand_over "$1"
     builtin trap - EXIT
-    command exec "$BASH" --norc --noediting -i <&47 >&47 2>&47 48<&-
+    __ack_hand_over "$1" "$BASH" --norc --noediting -i <&47 >&47 2>&47 48<&-
 }
 
 __ack_revive() {
@@ -86,7 +88,7 @@ __ack_watch_exec() {
         *) __ack_startup=rc ;;
         esac
         __ack_end finished
-        __ack_flags='' __ack_status=0 __ack_result=0 __ack_traps=()
+        __ack_flags='' __ack_posix='' __ack_status=0 __ack_result=0 __ack_traps=()
         __ack_exec_bash "$(
             __ack_print_definitions __ack_
             builtin echo 'shopt -u extglob; shopt -s expand_aliases'

@@ -17,6 +17,7 @@ __ack_boot() {
     __ack_token=$1 __ack_path=$PATH __ack_journal='' __ack_phase=between __ack_forced=''
     __ack_ticket=0 __ack_ran=0 __ack_result=0 __ack_status=0 __ack_error_depth=0
     __ack_guest='' __ack_open='' __ack_code='' __ack_data='' __ack_mode=''
+    __ack_env=$(builtin type -P env)
     builtin declare -gA __ack_traps
     __ack_traps=()
     __ack_keep_flags

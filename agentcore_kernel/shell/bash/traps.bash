@@ -75,7 +75,7 @@ __ack_print_traps() {
 # because returning from a function would bring it back.
 __ack_guard_action() {
     # shellcheck disable=SC2016
-    __ack_action='case ${FUNCNAME-} in trap | __ack_*) ;; *) \builtin eval -- '${1@Q}' ;; esac'
+    __ack_action='case ${FUNCNAME-} in trap | wait | __ack_*) ;; *) \builtin eval -- '${1@Q}' ;; esac'
     [[ $1 != - ]] || __ack_action='#'
 }
 

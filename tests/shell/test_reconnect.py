@@ -1,0 +1,226 @@
+"""A dropped link never repeats a cell, repeats output, or loses it silently."""
+
+import logging
+import os
+import random
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from agentcore_kernel import LinkError, Shell, ShellLostError
+from support import eventually
+from support.proxy import Relay
+
+ENDPOINT = "AWS_ENDPOINT_URL_BEDROCK_AGENTCORE"
+in_both_replay_modes = pytest.mark.parametrize("replay", ["transcript", "detached"])
+
+
+def count_to(last):
+    return "".join(f"{number}\n" for number in range(1, last + 1))
+
+
+def run_across_outage(service, shell, code):
+    """Runs all of `code` while the link is down."""
+    shell.run("cd")
+    with ThreadPoolExecutor() as pool:
+        cell = f"echo before; : >began; until [[ -e go ]]; do sleep 0.02; done; {code}; : >ended; (exit 7)"
+        running = pool.submit(shell.run, cell)
+        eventually((service.home / "began").exists)
+        service.go_offline()
+        (service.home / "go").touch()
+        eventually((service.home / "ended").exists)
+        service.go_online()
+        return running.result(60)
+
+
+@pytest.mark.parametrize("how", ["1001", "1006", "1008", "1011", "fault", "evict"])
+def test_a_cell_goes_on_across_each_kind_of_drop(service, shell, how):
+    seen = ""
+    for text in shell.stream("echo a; until [[ -e ~/go ]]; do sleep 0.02; done; echo b"):
+        seen += text
+        if seen == "a\n":
+            service.cut(how)
+            (service.home / "go").touch()
+    assert seen == "a\nb\n"
+
+
+@in_both_replay_modes
+@pytest.mark.parametrize("status", ["first", "late", "twice", "missing"])
+def test_a_cell_that_ended_while_away_reports_its_output_and_exit_code(service, shell, replay, status):
+    vars(service.behaviour).update(replay=replay, status=status, deny_reconnected=True)
+    result = run_across_outage(service, shell, "echo during")
+    assert (result.output, result.exit_code, result.notices) == ("before\nduring\n", 7, ())
+
+
+@in_both_replay_modes
+def test_the_journal_restores_periodic_output_past_the_replay_buffer(service, shell, replay):
+    service.behaviour.replay = replay
+    result = run_across_outage(service, shell, "yes | head -n 2000000")
+    assert (result.output == "before\n" + "y\n" * 2_000_000, result.exit_code) == (True, 7)
+
+
+def test_the_bare_image_is_exact_while_the_replay_holds_the_start(service, shell):
+    service.behaviour.bare_image = True
+    result = run_across_outage(service, shell, "for ((i = 1; i <= 9000; i++)); do echo $i; done")
+    assert (result.output, result.exit_code, result.notices) == ("before\n" + count_to(9000), 7, ())
+
+
+@in_both_replay_modes
+def test_without_a_journal_a_loss_is_reported_and_nothing_is_repeated(service, replay):
+    service.behaviour.replay = replay
+    with Shell(journal=False) as shell:
+        result = run_across_outage(service, shell, "seq 100000")
+    assert result.exit_code == 7
+    assert re.search(r"lost.*[0-9,]+ bytes", " ".join(result.notices))
+    assert count_to(100_000).endswith(result.output.removeprefix("before\n"))
+    assert result.output.endswith("\n100000\n")
+
+
+def test_the_journal_is_private_bounded_and_removed(service):
+    with Shell(stop_on_close=False) as shell:
+        journal = Path(shell.run("printf %s $__ack_journal").output)
+        for _ in shell.stream("head -c 80M /dev/zero"):
+            pass
+        assert journal.stat().st_mode & 0o077 == 0
+        assert 60e6 < sum(path.stat().st_size for path in journal.iterdir()) <= 64 * 2**20
+    eventually(lambda: not journal.exists())
+
+
+@in_both_replay_modes
+@pytest.mark.parametrize("bare", [False, True], ids=["full", "bare"])
+def test_a_launch_that_is_lost_or_torn_runs_once(service, replay, bare):
+    vars(service.behaviour).update(replay=replay, bare_image=bare)
+    with Relay(service.endpoint) as relay:
+        os.environ[ENDPOINT] = relay.endpoint
+        with Shell() as shell:
+            shell.run("runs=0")
+            for runs, sent in enumerate([0, 20, 33_000, 70_000], 1):
+                relay.cut_after_sending = sent
+                result = shell.run(f"# {'x' * 100_000}\necho $((++runs))")
+                assert (result.output, relay.cuts) == (f"{runs}\n", runs)
+
+
+def test_nothing_is_typed_into_a_running_program(image, service, shell):
+    shell.run("cd")
+    for text in shell.stream("echo on; sleep 1; read -rt 0.01 -N1 </dev/tty; echo [$REPLY]"):
+        service.cut()
+        last = text
+    assert last == "[]\n"
+
+
+def test_a_stopped_vm_fails_the_cell_and_the_next_gets_a_new_shell_in_the_session(
+    image, service, shell, tmp_path
+):
+    with pytest.raises(ShellLostError, match="lost"):
+        for _ in shell.stream(f"echo ran >>{tmp_path}/runs; kept=yes; echo on; sleep 60"):
+            service.stop_vms()
+    session = shell.session_id
+    result = shell.run("echo [$kept]")
+    assert (result.output, shell.session_id) == ("[]\n", session)
+    assert "new shell" in result.notices[0]
+    assert (tmp_path / "runs").read_text() == "ran\n"
+
+
+def test_a_vm_that_ended_between_cells_is_not_passed_off_as_the_same(service, shell):
+    shell.run("kept=yes")
+    service.stop_vms()
+    try:
+        result = shell.run("echo [$kept]")
+    except ShellLostError:
+        result = shell.run("echo [$kept]")
+    assert result.output == "[]\n"
+    assert "new shell" in result.notices[0]
+
+
+def test_without_room_for_a_control_shell_cells_run_and_stop(service, shell):
+    service.behaviour.max_shells = 1
+    result = run_across_outage(service, shell, "echo during")
+    assert (result.output, result.exit_code) == ("before\nduring\n", 7)
+    with pytest.raises(TimeoutError):
+        shell.run("kept=yes; sleep 60", timeout=0.3)
+    assert shell.run("echo $kept").output == "yes\n"
+
+
+def test_a_cell_that_timed_out_before_it_was_sent_never_runs(service, shell):
+    shell.run("kept=yes")
+    service.go_offline()
+    with pytest.raises(TimeoutError):
+        shell.run("kept=no", timeout=0.3)
+    service.go_online()
+    assert shell.run("echo $kept").output == "yes\n"
+
+
+def test_a_stop_made_offline_reaches_the_cell_on_reconnect(service, shell):
+    shell.run("kept=yes")
+    with pytest.raises(TimeoutError, match="on reconnect"):
+        for _ in shell.stream("echo on; sleep 60; kept=no", timeout=1):
+            service.go_offline()
+    service.go_online()
+    assert shell.run("echo $kept", timeout=20).output == "yes\n"
+
+
+def test_retries_end_and_the_next_cell_tries_again(service):
+    with Shell(retry_for=0.3) as shell:
+        with pytest.raises(LinkError, match="will not be sent again"):
+            for _ in shell.stream("kept=yes; echo on; sleep 0.5"):
+                service.go_offline()
+        service.go_online()
+        assert shell.run("echo $kept").output == "yes\n"
+
+
+def test_a_shell_that_was_taken_over_is_never_fought_for(service):
+    with Shell(shell_id="shared") as first:
+        first.run("kept=yes")
+        with Shell(session_id=first.session_id, shell_id="shared") as second:
+            assert second.run("echo $kept").output == "yes\n"
+            with pytest.raises(LinkError, match="took over"):
+                first.run("true")
+            assert second.run("echo still").output == "still\n"
+
+
+def test_a_named_shell_is_attached_with_its_state_and_none_of_its_output(image):
+    with Shell(shell_id="named") as first:
+        first.run("kept=yes; echo old")
+    with Shell(session_id=first.session_id, shell_id="named") as second:
+        result = second.run("echo $kept")
+    assert (result.output, result.notices) == ("yes\n", ())
+
+
+def test_a_detached_shell_is_attached_by_the_next_use(service, shell):
+    shell.run("kept=yes")
+    shell.detach()
+    eventually(lambda: not service.emulator.sockets)
+    assert shell.run("echo $kept").output == "yes\n"
+
+
+def test_an_idle_shell_is_detached_so_that_its_vm_can_expire(service):
+    with Shell(detach_after=0.1) as shell:
+        shell.run("kept=yes")
+        eventually(lambda: not service.emulator.sockets)
+        result = shell.run("echo $kept")
+    assert result.output == "yes\n"
+    assert "detached" in result.notices[0]
+
+
+@in_both_replay_modes
+@pytest.mark.timeout(3600)
+def test_cells_run_once_with_exact_output_under_random_cuts(service, request, caplog, replay):
+    service.behaviour.replay = replay
+    cells, choices, lives = request.config.getoption("--soak"), random.Random(1), random.Random(2)
+    with Relay(service.endpoint, lambda: lives.uniform(0.15, 0.6)) as relay, caplog.at_level(logging.WARNING):
+        os.environ[ENDPOINT] = relay.endpoint
+        with Shell() as shell:
+            for number in range(1, cells + 1):
+                size, code = choices.choice([1, 300, 80_000]), choices.choice([0, 0, 3])
+                command, expected = choices.choice(
+                    [(f"seq {size}", count_to(size)), (f"yes | head -n {size}", "y\n" * size)]
+                )
+                padding = "#" * choices.choice([0, 0, 50_000])
+                pause = choices.choice([0, 0.05, 0.2])
+                result = shell.run(f"echo $((++runs)); sleep {pause}; {command}; (exit {code}) {padding}")
+                assert (result.output == f"{number}\n{expected}", result.exit_code) == (True, code), number
+    assert not caplog.messages
+    assert relay.cuts >= cells // 10
+    print(f"{cells} cells, {relay.cuts} cuts")
