@@ -110,7 +110,7 @@ class Doctor:
         return f"{(time.monotonic() - began) * 1000:.0f} ms for a command"
 
     def _replay(self) -> str:
-        self._ask("echo seen-$((6 * 7))")
+        self._client.job(lambda shell, _: shell.request("echo seen-$((6 * 7))")).outcome.result()
         shell = self._client.shell
         assert shell
         replay = loop.submit(self._capture_replay(shell)).result()
@@ -136,4 +136,4 @@ class Doctor:
         return bytes(replay)
 
     def _ask(self, code: str) -> str:
-        return self._client.job(lambda shell, _: shell.request(code, 30)).outcome.result().text.strip()
+        return self._client.job(lambda shell, _: shell.query(code, 30)).outcome.result().text.strip()

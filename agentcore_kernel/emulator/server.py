@@ -6,8 +6,10 @@ import tempfile
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from tornado.httpserver import HTTPServer
+from tornado.httputil import HTTPHeaders, HTTPMessageDelegate
 from tornado.netutil import bind_sockets
 from tornado.web import Application
 
@@ -17,6 +19,22 @@ from agentcore_kernel.emulator.shell_socket import ShellSocket
 from agentcore_kernel.emulator.signatures import Keys
 from agentcore_kernel.emulator.vm import Vm
 from agentcore_kernel.wire.address import Arn
+
+
+class _Server(HTTPServer):
+    """AWS's SDK sends the Host header twice, which Tornado would refuse."""
+
+    def start_request(self, *arguments: Any) -> HTTPMessageDelegate:  # type: ignore[override]
+        delegate: Any = super().start_request(*arguments)
+        receive = delegate.headers_received
+
+        def with_one_host(start_line: Any, headers: HTTPHeaders) -> Any:
+            for host in headers.get_list("Host")[:1]:
+                headers["Host"] = host
+            return receive(start_line, headers)
+
+        delegate.headers_received = with_one_host
+        return delegate  # type: ignore[no-any-return]
 
 
 class Emulator:
@@ -63,7 +81,7 @@ class Emulator:
             # A request's URL may hold a signature.
             log_function=lambda handler: None,
         )
-        server = HTTPServer(application)
+        server = _Server(application)
         server.add_sockets(self._listeners)
         try:
             while True:

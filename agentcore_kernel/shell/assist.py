@@ -58,7 +58,7 @@ async def _ask(shell: RemoteShell, *arguments: str) -> list[tuple[str, str]]:
 async def _request(shell: RemoteShell, code: str) -> str:
     with suppress(AgentCoreError):
         if shell.available:
-            return (await shell.request(code, SECONDS)).text
+            return (await shell.query(code, SECONDS)).text
     return ""
 
 

@@ -172,8 +172,12 @@ class Cell:
 
     def _take(self, item: bytes | Sign | Gap) -> None:
         match item:
-            case bytes() if self._display:
-                self._display[1].extend(item[: MAX_DISPLAY - len(self._display[1])])
+            case Sign("data", text) if self._display:
+                self._display[1].extend(text[: max(MAX_DISPLAY - len(self._display[1]), 0)].encode())
+            case Sign("data", text) if self._launch.mode == "rf-":
+                self._emit(text.encode())
+            case bytes() if self._gate and self._launch.mode == "rf-":
+                self._gate.asides.background(item)
             case bytes():
                 self._emit(self._prompter.filter(item) if self._prompter else item)
             case Gap():
@@ -185,7 +189,7 @@ class Cell:
                 (mime, encoded), self._display = self._display, None
                 with suppress(ValueError):
                     return self._emit(Display(mime, base64.b64decode(encoded, validate=True)))
-                self._emit(Notice("A display was garbled by a background job's output."))
+                self._emit(Notice("A display arrived damaged."))
 
     def _emit(self, event: Event) -> None:
         if event and not self.outcome.done():

@@ -1,12 +1,11 @@
 """`get`: files and folders from the VM. Their names and sizes are not trusted."""
 
-import base64
 import binascii
 import hashlib
 import os
 import posixpath
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,10 +60,13 @@ async def get(shell: RemoteShell, remote: str, local: str, sink: Sink) -> Path:
 
 async def fetch(shell: RemoteShell, source: str, size: int, write: Callable[[bytes], object]) -> str:
     """Passes each byte of the file to `write` once, and returns their SHA-256."""
-    stream = _Stream(write)
-    for _ in stream.tries():
-        code = f"\\__ack_send {remote_word(source)} {size} {stream.received}"
-        cell = shell.start(Launch.request(code), stream.take)
+    stream, failures = _Stream(write), 0
+    # Framing is slower, and needed only where something else prints.
+    framed = (await shell.request("\\builtin jobs -rp")).output != b""
+    while failures < TRIES_WITHOUT_PROGRESS:
+        before = stream.restart()
+        code = f"\\__ack_send {remote_word(source)} {size} {before}"
+        cell = shell.start(Launch.framed(code) if framed else Launch.request(code), stream.take)
         stream.on_break = cell.interrupt
         try:
             ended = await cell.wait()
@@ -78,10 +80,12 @@ async def fetch(shell: RemoteShell, source: str, size: int, write: Callable[[byt
             raise stream.error
         if stream.trailer is not None and not stream.broken:
             digest = stream.digest.hexdigest()
-            if stream.received < size or stream.trailer.split()[:1] not in ([], [digest.encode()]):
+            if stream.trailer[:64] != digest.encode() if stream.trailer else stream.received < size:
                 raise TransferError(f"{source} changed on the way. Copy it on the VM, and get the copy.")
             return digest
-    raise TransferError(f"{source} keeps arriving damaged. Stop background jobs that print, and try again.")
+        if not cell.has_gaps:
+            framed, failures = True, failures + 1 if stream.received == before else 0
+    raise TransferError(f"{source} keeps arriving damaged. Check that the VM's base64 works.")
 
 
 class _Stream:
@@ -93,13 +97,11 @@ class _Stream:
         self.error: OSError | None = None
         self._write = write
 
-    def tries(self) -> Iterator[None]:
-        failures = 0
-        while failures < TRIES_WITHOUT_PROGRESS:
-            self.broken, self._held, before = False, b"", self.received
-            self.trailer: bytes | None = None
-            yield
-            failures = failures + 1 if self.received == before else 0
+    def restart(self) -> int:
+        """Returns the offset to go on from."""
+        self.broken, self._held = False, b""
+        self.trailer: bytes | None = None
+        return self.received
 
     def take(self, event: Event) -> None:
         if self.broken:
@@ -150,16 +152,16 @@ async def _save(
 
 
 async def _list(shell: RemoteShell, remote: str) -> list[Entry]:
-    reply = await shell.request(f"\\__ack_list {remote_word(remote)}")
+    reply = await shell.query(f"\\__ack_list {remote_word(remote)}")
     entries = []
     try:
-        for record in base64.b64decode(reply.output).split(b"\0")[:-1]:
+        for record in reply.output.split(b"\0")[:-1]:
             kind, size, path = os.fsdecode(record).split(" ", 2)
             entries.append(Entry(kind, int(size), tuple(path.split("/")[1:])))
             if kind == "locked":
                 raise TransferError(f"The folder {remote + path!r} can't be read. Check its permissions.")
     except ValueError:
-        raise TransferError(f"{remote} can't be listed. Stop background jobs that print.") from None
+        raise TransferError(f"{remote} can't be listed. Check that the VM's ls works.") from None
     if not entries or entries[0].kind == "other":
         raise TransferError(f"The VM has no file or folder {remote}.")
     return entries

@@ -41,6 +41,11 @@ class Launch:
         """Our own code, which leaves `$?` and the user's traps alone."""
         return cls("r--", code.encode())
 
+    @classmethod
+    def framed(cls, code: str) -> "Launch":
+        """A request that prints one line of text, which arrives apart from any job's output."""
+        return cls("rf-", f"(\\builtin set -o pipefail; {code} | \\__ack_frame)".encode())
+
     def encode(self, token: str, ticket: int) -> bytes:
         if len(self.code) > _LARGE:
             code, data = b"", base64.b64encode(self.code)

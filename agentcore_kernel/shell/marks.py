@@ -32,7 +32,7 @@ class Start:
 
 @dataclass(frozen=True)
 class Sign:
-    """Any other mark: origin, sync, display or shown."""
+    """Any other mark: origin, sync, display, data or shown."""
 
     name: str
     detail: str = ""

@@ -1,6 +1,7 @@
 """A persistent shell as its user sees it: one cell at a time, and a new bash if the old one dies."""
 
 import asyncio
+import base64
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -77,18 +78,17 @@ class RemoteShell:
         return Cell(self._turn, launch, sink, timeout)
 
     async def request(self, code: str, timeout: float | None = None) -> Reply:
-        """Runs code of ours that is safe to repeat, until its whole reply has come."""
-        while True:
-            output = bytearray()
+        """Runs code of ours that is safe to repeat. Jobs' output may be among what it says."""
+        return await self._whole_reply(Launch.request(code), timeout)
 
-            def collect(event: Event, output: bytearray = output) -> None:
-                if isinstance(event, bytes) and len(output) < 200_000_000:
-                    output += event
-
-            cell = self.start(Launch.request(code), collect, timeout)
-            ended = await cell.wait()
-            if not cell.has_gaps:
-                return Reply(ended.exit_code, bytes(output))
+    async def query(self, code: str, timeout: float | None = None) -> Reply:
+        """Runs code of ours in a subshell, for exactly what it prints."""
+        launch = Launch.framed(f"{{ {code}; }} 2>/dev/null | \\__ack_tool base64 -w0")
+        reply = await self._whole_reply(launch, timeout)
+        try:
+            return Reply(reply.exit_code, base64.b64decode(reply.output))
+        except ValueError:
+            raise AgentCoreError("The VM's reply is damaged. Check that its base64 works.") from None
 
     async def assign(self, values: Mapping[str, str | Sequence[str]], *, export: bool = False) -> None:
         """The values travel with echo and tracing off."""
@@ -157,6 +157,19 @@ class RemoteShell:
         self._loss_reported = True
         await asyncio.gather(gate.link.end(), self._control.end())
         gate.release()
+
+    async def _whole_reply(self, launch: Launch, timeout: float | None) -> Reply:
+        while True:
+            output = bytearray()
+
+            def collect(event: Event, output: bytearray = output) -> None:
+                if isinstance(event, bytes) and len(output) < 200_000_000:
+                    output += event
+
+            cell = self.start(launch, collect, timeout)
+            ended = await cell.wait()
+            if not cell.has_gaps:
+                return Reply(ended.exit_code, bytes(output))
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[Gate]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from agentcore_kernel.errors import AgentCoreError, CellInterruptedError, TransferError
-from agentcore_kernel.shell.download import TRIES_WITHOUT_PROGRESS, fetch, remote_word
+from agentcore_kernel.shell.download import fetch, remote_word
 from agentcore_kernel.shell.events import Event, Notice, Progress, Sink
 from agentcore_kernel.shell.launch import Launch
 from agentcore_kernel.shell.prompts import END_OF_FILE
@@ -64,7 +64,7 @@ async def _put_file(shell: RemoteShell, path: Path, target: str, advance: Callab
             size = await _send(shell, file, word, target, advance)
             file.seek(0)
             expected = asyncio.create_task(asyncio.to_thread(hashlib.file_digest, file, "sha256"))
-            found = (await shell.request(f"\\__ack_digest <{word}")).text.split()[:1]
+            found = (await shell.query(f"\\__ack_digest <{word}")).text.split()[:1]
             # Without sha256sum on the VM, the file is read back.
             found = found or [await fetch(shell, partial, size, bool)]
             if found != [(await expected).hexdigest()]:
@@ -95,15 +95,15 @@ async def _send(
             if len(chunk) < CHUNK:
                 return offset
         else:
-            size = (await shell.request(f"\\__ack_file_size {word}")).text.strip()
+            size = (await shell.query(f"\\__ack_file_size {word}")).text.strip()
             arrived = int(size) if size.isdecimal() else offset
-            offset, failures = arrived, failures + 1 if arrived <= offset else 0
-            if failures >= (2 if problem else 4 * TRIES_WITHOUT_PROGRESS):
-                raise TransferError(f"{target} can't be written: {problem or 'the link keeps dropping'}")
+            offset, failures = arrived, failures + bool(problem) if arrived <= offset else 0
+            if failures == 2:
+                raise TransferError(f"{target} can't be written: {problem}")
 
 
 async def _send_chunk(shell: RemoteShell, word: str, offset: int, chunk: bytes) -> str | None:
-    """Returns None if all went well, or else what the VM said."""
+    """Returns None if all went well, or else what the VM said, which is nothing if the link dropped."""
     said = bytearray()
     lines = (base64.b64encode(chunk[start : start + LINE]) for start in range(0, len(chunk), LINE))
     payload = b"\n".join([*lines, END_OF_FILE])

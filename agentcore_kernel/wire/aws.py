@@ -4,8 +4,11 @@ botocore is slow to import, and the `local` target doesn't need it.
 """
 
 import ipaddress
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -18,6 +21,11 @@ if TYPE_CHECKING:
 
 SERVICE = "bedrock-agentcore"
 
+# At debug level these log session tokens and keys. They stay as they are for other callers.
+_ours = ContextVar("agentcore_request", default=False)
+for _part in ("auth", "endpoint", "parsers"):
+    logging.getLogger(f"botocore.{_part}").addFilter(lambda _: not _ours.get())
+
 
 @contextmanager
 def aws_session(profile: str | None) -> Iterator["Session"]:
@@ -25,8 +33,11 @@ def aws_session(profile: str | None) -> Iterator["Session"]:
     from botocore import exceptions
     from botocore.session import Session
 
+    outside = _ours.set(True)
     try:
-        yield Session(profile=profile)
+        session = Session(profile=profile)
+        session.register_component("data_loader", _data_loader())
+        yield session
     except exceptions.ProfileNotFound as error:
         raise UsageError(f"{error}. `aws configure list-profiles` lists them.") from None
     except exceptions.NoCredentialsError:
@@ -43,6 +54,16 @@ def aws_session(profile: str | None) -> Iterator["Session"]:
             f"Your AWS credentials have expired or can't be loaded: {error} "
             "Log in again (such as `aws sso login`), then retry."
         ) from None
+    finally:
+        _ours.reset(outside)
+
+
+@cache
+def _data_loader() -> Any:
+    """Shared, so that the service models are parsed once."""
+    from botocore.loaders import create_loader
+
+    return create_loader()
 
 
 def aws_client(session: "Session", service: str, region: str | None, signed: bool = True) -> Any:

@@ -81,7 +81,7 @@ def _diagnose(status: int, kind: str, said: str, arn: Arn, auth: str) -> tuple[t
     match status:
         case 401 | 403 if auth == "url" and expired:
             return LinkError, "The presigned URL has expired. Ask for a new one."
-        case 401 | 403 if auth != "bearer" and expired:
+        case 403 if auth != "bearer" and expired:
             return LinkError, _LOG_IN
         case 401:
             return TokenRefusedError, (

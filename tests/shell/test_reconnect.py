@@ -97,7 +97,7 @@ def test_a_launch_that_is_lost_or_torn_runs_once(service, replay, bare):
         with Shell() as shell:
             shell.run("runs=0")
             for runs, sent in enumerate([0, 20, 33_000, 70_000], 1):
-                relay.cut_after_sending = sent
+                relay.cut_after["up"] = sent
                 result = shell.run(f"# {'x' * 100_000}\necho $((++runs))")
                 assert (result.output, relay.cuts) == (f"{runs}\n", runs)
 

@@ -16,8 +16,8 @@ class Relay:
     def __init__(self, endpoint, fate=lambda: None, tls=None, tunnel=False):
         self.cuts = 0
         self.tunnels = []
-        # Set to a count to cut the link once that many more bytes have gone up.
-        self.cut_after_sending = None
+        # Cuts the link once this many more bytes have gone "up" or "down".
+        self.cut_after = {}
         self.fate, self._tls, self._tunnel = fate, tls, tunnel
         self._upstream = ("127.0.0.1", int(endpoint.rpartition(":")[2]))
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -55,9 +55,11 @@ class Relay:
                 passed = len(data)
                 if deadline and time.monotonic() > deadline:
                     passed //= 2
-                elif source is client and self.cut_after_sending is not None:
-                    passed = min(passed, self.cut_after_sending)
-                    self.cut_after_sending = self.cut_after_sending - passed if passed == len(data) else None
+                elif (way := "up" if source is client else "down") in self.cut_after:
+                    room = self.cut_after.pop(way)
+                    if room >= passed:
+                        self.cut_after[way] = room - passed
+                    passed = min(passed, room)
                 (server if source is client else client).sendall(data[:passed])
                 if passed < len(data) or not data:
                     self.cuts += bool(data)

@@ -93,7 +93,7 @@ __ack_exit() {
         builtin exit "${2-$1}"
     elif [[ ${2-$1} == ?([-+])+([0-9]) ]]; then
         builtin local "__ack_number=${2-$1}"
-        __ack_abort $((${__ack_number%%[0-9]*}10#${__ack_number#[-+]} & 255))
+        __ack_abort "$((${__ack_number%%[0-9]*}10#${__ack_number#[-+]} & 255))"
     else
         builtin printf 'bash: exit: %s: numeric argument required\n' "$2" >&47
         __ack_abort 2
@@ -103,8 +103,9 @@ __ack_exit() {
 # With job control off, bash doesn't announce the jobs that end meanwhile.
 wait() {
     { ((BASHPID != $$)) || { builtin local - && builtin set +mx; }; } 2>/dev/null
-    builtin wait "$@" && builtin :
+    # Before bash 5.1, no signal ends a `builtin wait`.
+    command wait "$@" && builtin :
 }
 
-exit() { { __ack_exit $? "$@"; } 2>/dev/null; }
-logout() { { __ack_exit $? "$@"; } 2>/dev/null; }
+exit() { { __ack_exit "$?" "$@"; } 2>/dev/null; }
+logout() { { __ack_exit "$?" "$@"; } 2>/dev/null; }

@@ -31,7 +31,7 @@ __ack_display_one() (
     *) __ack_refuse_display "can't tell how to show $2. Name its type with -t." ;;
     esac
     __ack_mark "display;$kind"
-    builtin printf %s "$data" >&47
+    builtin printf %s "$data" | __ack_frame
     __ack_mark shown
 )
 

@@ -39,7 +39,7 @@ __ack_list() (
     builtin set +f
     builtin shopt -s nullglob dotglob
     builtin shopt -u failglob
-    [[ ! -e $1 ]] || __ack_walk "$1" '' | __ack_tool base64
+    [[ ! -e $1 ]] || __ack_walk "$1" ''
 )
 
 # The first $2 bytes of $1, so that a growing log can be fetched. Files in /proc claim size 0.
@@ -54,14 +54,16 @@ __ack_content() {
 # Prints $1, of size $2, as base64 from offset $3 (a multiple of 3), then "." and its digest.
 __ack_send() (
     builtin set -o pipefail
-    LC_ALL=C left=$(($3 * 4 / 3))
-    command exec 3< <(__ack_content "$1" "$2" 2>/dev/null | __ack_digest)
+    LC_ALL=C IFS=' ' left=$(($3 * 4 / 3))
+    command exec 2>/dev/null 3< <(__ack_content "$1" "$2" 2>/dev/null | __ack_digest)
     __ack_content "$1" "$2" | __ack_tool base64 -w0 | {
         while ((left > 0)) && builtin read -rN $((left < 1000000 ? left : 1000000)); do
             left=$((left - ${#REPLY}))
         done
         __ack_tool cat
-    } && builtin printf . && __ack_tool cat <&3
+    } || builtin exit
+    builtin read -r digest _ <&3
+    builtin printf .%s "$digest"
 )
 
 # Appends the base64 typed at the terminal to $1, which must be $2 bytes long.

@@ -14,6 +14,16 @@ __ack_mark() {
     builtin printf '\e]7770;%s;%s\a' "$__ack_token" "$1" >&47
 }
 
+# Wraps a line of text in marks. Each is one write, so a job's output can't land inside it.
+__ack_frame() (
+    builtin trap - DEBUG RETURN ERR
+    LC_ALL=C IFS=''
+    while builtin read -rN 960 __ack_piece || [[ $__ack_piece ]]; do
+        builtin printf '\e]7770;%s;data;%s\a' "$__ack_token" "$__ack_piece"
+    done >&47
+    builtin exit 0
+)
+
 __ack_next_ticket() {
     __ack_ticket=$((__ack_ticket + 1))
     builtin printf -v __ack_idle_mark '\e]7770;%s;idle;%d;%d;%d;%s;%s;%s\a' "$__ack_token" \
@@ -108,9 +118,10 @@ __ack_serve() {
 # SIGCONT. We share the shell's process group, and see none while a program has the terminal.
 __ack_feed() {
     builtin trap '' INT QUIT TSTP
+    builtin unset IFS
     # The control shell finds us by this name.
     builtin printf ack%s "$__ack_token" >|"/proc/$BASHPID/comm"
     while builtin printf '%s\n' "$1"; do builtin :; done &
     builtin trap 'builtin kill -CONT $$' WINCH
-    while builtin kill -0 $!; do builtin wait $!; done
+    while builtin kill -0 $!; do command wait $!; done
 }

@@ -32,7 +32,7 @@ __ack_start() {
     command exec 47<&0 45<&-
     builtin unset HISTFILE
     # The start time tells this process from a later one with the same number.
-    IFS=' ' builtin read -ra __ack_stat </proc/$$/stat
+    IFS=' ' builtin read -ra __ack_stat <"/proc/$$/stat"
     __ack_identity=$$:${__ack_stat[21]-}
     builtin mapfile -t __ack_names <<<"$(builtin compgen -A function __ack_)"
     builtin readonly -f "${__ack_names[@]}"

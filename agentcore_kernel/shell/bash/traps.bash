@@ -8,7 +8,7 @@ __ack_arm_traps() {
     builtin trap '{ \__ack_before_error && \builtin :; } 2>/dev/null; '"$__ack_users"'
         { \__ack_after_error || \builtin return "$__ack_error"; } 2>/dev/null' ERR
     builtin trap '{ \__ack_on_stop || \builtin return 130; } 2>/dev/null' URG
-    builtin trap '{ \__ack_on_exit $? "$BASH_COMMAND" "$@"; } 2>/dev/null' EXIT
+    builtin trap '{ \__ack_on_exit "$?" "$BASH_COMMAND" "$@"; } 2>/dev/null' EXIT
     builtin trap -- "${__ack_traps[SIGCONT]--}" CONT
     [[ ! ${__ack_traps[SIGINT]+set} ]] || builtin trap -- "${__ack_traps[SIGINT]}" INT
 }

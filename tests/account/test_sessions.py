@@ -1,0 +1,45 @@
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from agentcore_kernel import UsageError
+from agentcore_kernel.account import sessions
+from agentcore_kernel.private_files import state_folder
+
+
+def session(name, at=None):
+    return sessions.Session("local", name, None, None, "sigv4", None, at or time.time(), at or time.time())
+
+
+def test_concurrent_writers_lose_nothing():
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(sessions.remember, (session(str(number)) for number in range(40))))
+    assert len(sessions.recorded()) == 40
+    assert (state_folder() / "sessions.json").stat().st_mode & 0o077 == 0
+
+
+def test_version_1_of_the_record_opens():
+    now = time.time()
+    fields = {"target": "local", "session_id": "a", "qualifier": None, "profile": None, "auth": "sigv4"}
+    fields |= {"bearer_token_file": None, "started": now, "last_used": now}
+    (state_folder() / "sessions.json").write_text(json.dumps({"version": 1, "sessions": [fields]}))
+    assert sessions.recorded() == [session("a", now)]
+
+
+def test_a_session_keeps_its_age_and_is_found_by_its_start():
+    first = sessions.remember(session("abc", time.time() - 100))
+    sessions.remember(session("abc"))
+    sessions.remember(session("abd"))
+    assert sessions.find("abc").started == first.started
+    with pytest.raises(UsageError, match="Several"):
+        sessions.find("ab")
+
+
+@pytest.mark.parametrize(("text", "advice"), [('{"version": 2}', "Upgrade"), ('{"vers', "move it away")])
+def test_a_record_that_cannot_be_read_is_left_alone(text, advice):
+    (path := state_folder() / "sessions.json").write_text(text)
+    with pytest.raises(UsageError, match=advice):
+        sessions.remember(session("a"))
+    assert path.read_text() == text

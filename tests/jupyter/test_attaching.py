@@ -1,0 +1,59 @@
+"""Shells that outlive their kernel, or belong to someone else."""
+
+import os
+from urllib.parse import quote
+
+from websockets.sync.client import connect
+
+from agentcore_kernel.wire.address import SESSION_HEADER
+from support import eventually
+
+SESSION = "s" * 33
+
+
+def test_the_reattach_line_moves_a_shell_between_kernels(start_kernel):
+    first, second = start_kernel(), start_kernel()
+    first.out("kept=yes; echo old")
+    line = first.out("%agentcore detach").splitlines()[-1]
+    reply = second.run(f"{line}\necho $kept")
+    assert (reply.stdout, reply.stderr) == ("yes\n", "")
+    second.restart()
+    assert second.out("echo $kept") == "yes\n"
+    assert first.out("%agentcore reconnect\nkept=back") == ""
+    for _ in range(2):
+        assert "%agentcore reconnect" in second.run("echo $kept").error
+    assert second.out("%agentcore reconnect\necho $kept") == "back\n"
+
+
+def test_a_new_kernel_follows_or_interrupts_a_cell_that_still_runs(service, start_kernel):
+    os.environ.update(AGENTCORE_SESSION_ID=SESSION, AGENTCORE_SHELL_ID="named")
+    first, second = start_kernel(), start_kernel()
+    reply = first.start("kept=yes; echo old; until [[ -e ~/go ]]; do sleep 0.02; done; echo new; sleep 60")
+    first.until(reply, lambda: reply.stdout)
+    first.manager.shutdown_kernel(now=True)
+    reply = second.start("kept=no")
+    second.until(reply, lambda: "still running" in reply.stderr)
+    (service.home / "go").touch()
+    second.until(reply, lambda: "new\n" in reply.stderr)
+    second.interrupt()
+    assert "did not run" in second.finish(reply).error
+    assert "old" not in reply.shown
+    assert second.out("echo $kept") == "yes\n"
+
+
+def test_nothing_is_typed_into_someones_busy_terminal(service, kernel):
+    def type_as_person(keys):
+        path = f"/runtimes/{quote(os.environ['AGENTCORE_TARGET'], safe='')}/ws/shells?shellId=theirs"
+        headers = {"Authorization": f"Bearer {service.keys.token}", SESSION_HEADER: SESSION}
+        with connect(service.endpoint.replace("http", "ws") + path, additional_headers=headers) as socket:
+            socket.send(b"\0" + keys)
+
+    service.behaviour.deny_reconnected = True
+    type_as_person(b"kept=yes; cat >~/typed; : >~/done\n")
+    eventually((service.home / "typed").exists)
+    line = f"%agentcore connect --session-id {SESSION} --shell-id theirs\necho $kept"
+    assert "nothing was typed" in kernel.run(line).error
+    type_as_person(b"\x04")
+    eventually((service.home / "done").exists)
+    assert (service.home / "typed").read_bytes() == b""
+    assert kernel.out(line) == "yes\n"

@@ -1,0 +1,208 @@
+"""Cells on each kind of VM. Only the tools that AWS promises are used."""
+
+import re
+
+import pytest
+
+from agentcore_kernel import Shell, ShellLostError, UsageError
+
+ANY = re.compile("")
+
+
+def has(text):
+    return re.compile(re.escape(text))
+
+
+# Each step is a cell, its whole output (or a pattern to find in it), and its exit code if not 0.
+TEXT = [
+    ("cd /usr; n=4; declare -A m=([k]=v); f() { echo $1$1; }; alias hi='echo hello'", ""),
+    ("echo $PWD $n ${m[k]}; f a; hi", "/usr 4 v\naa\nhello\n"),
+    ("set -- a 'b c'", ""),
+    ("echo $# $2", "2 b c\n"),
+    ("(exit 42)", "", 42),
+    ("echo $?", "42\n"),
+    ("printf abc", "abc"),
+    ("cat <<'E'\n\ta\t!b \\n \\\\\nE", "\ta\t!b \\n \\\\\n"),
+    ("printf %s '\x01\x03\x04\x11\x13\x15\x1a\x1c\x7f' | base64", "AQMEERMVGhx/\n"),
+    ("x='" + "é" * 5000 + "'; echo ${#x}", "5000\n"),
+    ("x='" + "\\" * 5001 + "'; echo ${#x}", "5001\n"),
+    ("x=$(cat <<'E'\n" + ("y" * 99 + "\n") * 10_000 + "E\n); echo ${#x}; unset x", "999999\n"),
+    ("\ufeffif true; then\r\n echo one\r\nfi\r\n", "one\n"),
+    ("echo 'open", has("EOF"), re.compile("[12]")),
+    ("echo $(", ANY, re.compile("[12]")),
+    ("cat <<E\nno end", has("no end\n")),
+    ("cat; read x; echo $?", "1\n"),
+    ("printf 'a\\r\\nb\\rc\\n'", "a\nb\rc\n"),
+    ("printf '\\e]7770;x;idle;9;9;0;1:1;;/\\a'", "\x1b]7770;x;idle;9;9;0;1:1;;/\a"),
+    ("sleep 0.01 & (exit 3) & wait $!; echo $?; wait; [[ $- == *m* ]]", "3\n"),
+    ("return 3; echo no", "", 3),
+    ("# only a remark", ""),
+    ("mkdir -p ~/$'a\\nb;c\\a'; cd ~/a*c?; rm -r ~/a*c?; echo in", "in\n"),
+    ("echo $PAGER; history", "cat\n"),
+]
+
+ENDINGS = [
+    ("set -e; echo a; false; echo no", "a\n", 1),
+    ("[[ $- == *e* ]] && echo on; false; echo no", "on\n", 1),
+    ("false || echo or; ! true; if false; then :; fi; false && :; echo end", "or\nend\n"),
+    ("f() { g; echo no; }; g() { (exit 7); echo no; }; f; echo no", "", 7),
+    ("for i in 1 2; do echo $i; false; done", "1\n", 1),
+    ("x=$(exit 5); echo no", "", 5),
+    ("(false; echo no); echo no", "", 1),
+    ("set -o pipefail; (exit 4) | cat; echo no", "", 4),
+    ("echo 'false; echo no' >~/s; . ~/s; echo no", "", 1),
+    ("eval 'false; echo no'; echo no", "", 1),
+    ("set -u; echo $nope; echo no", re.compile(r"unbound variable\n\Z"), 1),
+    ("echo ${nope:?why}\necho no", re.compile(r"why\n\Z"), 1),
+    ("readonly r=1; r=2; echo no", re.compile(r"readonly variable\n\Z"), 1),
+    ("if then", has("syntax error"), re.compile("[12]")),
+    ("set +eu; false; echo on", "on\n"),
+    ("exit 3; echo no", "", 3),
+    ("exit; echo no", "", 3),
+    ("exit 0\necho no", ""),
+    ("f() { while :; do exit 9; done; }; f\necho no", "", 9),
+    ("(exit 2); echo $(exit 1)$?", re.compile(r"\A[12]\n\Z")),
+    ("exit 257", "", 1),
+    ("exit word", has("numeric"), 2),
+    ("builtin exit 6\necho no", ANY, 6),
+    ("command exit 5", ANY, 5),
+    ("echo ${nope:?why}\necho no", re.compile(r"why\n\Z"), 1),
+]
+
+TRAPS = [
+    ("trap 'echo err $?' ERR; (exit 3); echo on", "err 3\non\n"),
+    ("false", "err 1\n", 1),
+    ("set -e; f() { false; }; f; echo no", "err 1\n", 1),
+    ("set +e; trap -p ERR; trap - ERR; false", "trap -- 'echo err $?' ERR\n", 1),
+    ("trap 'echo int' INT; exit 4; echo no", "", 4),
+    ("trap - INT; trap 'echo usr' USR1; kill -USR1 $$; echo on", "usr\non\n"),
+    ("trap 'echo bye' EXIT; (trap 'echo sub' EXIT); echo on", "sub\non\n"),
+    ("trap 'echo step' DEBUG", ""),
+    ("echo a", "step\na\n"),
+    ("trap - DEBUG", ANY),
+    ("trap 'echo back' RETURN", ANY),
+    ("trap - RETURN", ANY),
+    ("set -x", ""),
+    ("echo a", re.compile(r"\A\++ echo a\na\n\Z")),
+    ("set +x", ANY),
+]
+
+# Each of these must leave the next cell working, with the state kept.
+ABUSES = [
+    "PS1='x> ' PS2=y PS0=z PS4=w",
+    "PROMPT_COMMAND='echo hook'",
+    "readonly PS1 PROMPT_COMMAND",
+    "unset PS1 PROMPT_COMMAND HOME TERM",
+    "PATH=/nowhere",
+    "IFS=0123456789abcdef",
+    "umask 777",
+    "exec </dev/null",
+    "exec 0<&- 3>&- 4>/dev/null 9</dev/null",
+    "exec 47>&- 46<&-",
+    "set -o noclobber -o noglob -o allexport -o nounset -o pipefail -o physical -o keyword",
+    "set -o posix",
+    "set -o vi; set -o history -H",
+    "set +m",
+    "set -t",
+    "shopt -s nullglob failglob nocasematch extdebug lastpipe xpg_echo",
+    "shopt -u extglob expand_aliases interactive_comments sourcepath promptvars",
+    "alias printf=false read=false source=false builtin=false eval=false trap=false set=false",
+    "printf() { :; }; read() { :; }; source() { :; }; eval() { :; }; set() { :; }; local() { :; }",
+    "builtin() { :; }; command() { :; }; unset() { :; }",
+    "enable -n printf read source",
+    "trap '' INT TERM CONT WINCH URG; trap 'echo x >/dev/null' CHLD",
+    "builtin trap - ERR EXIT",
+    "TMOUT=1 LC_ALL=C REPLY=1",
+    "readonly REPLY TMOUT",
+    'rm -rf "$__ack_journal"',
+    "unset -f $(compgen -A function) 2>/dev/null",
+    "mkdir ~/gone; cd ~/gone; rm -r ~/gone",
+]
+
+
+def check(shell, code, output, exit_code=0):
+    result = shell.run(code, timeout=30)
+    said = f"{code[:200]!r} gave {result.output[:500]!r}, {result.exit_code}"
+    assert output.search(result.output) if isinstance(output, re.Pattern) else result.output == output, said
+    assert re.fullmatch(getattr(exit_code, "pattern", str(exit_code)), str(result.exit_code)), said
+
+
+@pytest.mark.parametrize("steps", [TEXT, ENDINGS, TRAPS], ids=["text", "endings", "traps"])
+def test_cells_run_as_written_and_keep_the_shell(image, shell, subtests, steps):
+    shell.run("kept=yes; cd /usr")
+    for step in steps:
+        with subtests.test(step[0][:40].encode("unicode_escape").decode()):
+            check(shell, *step)
+    check(shell, "echo $kept", "yes\n")
+
+
+def test_nothing_a_cell_does_breaks_the_next(image, subtests):
+    for abuse in ABUSES:
+        with subtests.test(abuse), Shell(session_id="s" * 33) as shell:
+            shell.run(f"kept=yes; {abuse}", timeout=10)
+            check(shell, 'echo "$kept"; (exit 3)', "yes\n", 3)
+            check(shell, f"# {'x' * 20_000}\nexit 4\necho no", "", 4)
+            check(shell, 'echo "$kept"', "yes\n")
+
+
+def test_redirecting_the_shell_hides_output_but_not_the_status(image, shell):
+    check(shell, "exec >~/log 2>&1; echo hidden", "")
+    check(shell, "false", "", 1)
+    check(shell, "exec >/dev/tty 2>&1; cat ~/log", "hidden\n")
+
+
+@pytest.mark.parametrize("code", ["kill -9 $$", "exec sh -c 'exit 0'", "kill -HUP $$; sleep 5"])
+def test_a_dead_shell_fails_its_cell_and_is_replaced(image, shell, code):
+    shell.run("kept=yes; echo file >~/f")
+    with pytest.raises(ShellLostError, match="lost"):
+        shell.run(code)
+    result = shell.run("echo [$kept]; cat ~/f")
+    assert result.output == "[]\nfile\n"
+    assert "new shell" in result.notices[0]
+
+
+def test_exec_bash_ends_its_cell_and_later_cells_run_in_the_new_shell(image, shell):
+    check(shell, "plain=1; export shared=2; cd /usr; exec bash; echo no", "")
+    check(shell, "echo [$plain] $shared $PWD; false", "[] 2 /usr\n", 1)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "sleep 60",
+        "sleep 60 & wait",
+        "while :; do :; done",
+        "trap '' INT; while :; do :; done",
+        "bash -c \"trap '' INT TERM; sleep 60\"",
+        "trap 'echo caught' INT; for i in 1 2 3; do sleep 60; done",
+        "x=$(trap '' INT; sleep 60)",
+    ],
+)
+def test_a_timeout_stops_the_whole_cell_and_keeps_the_state(image, shell, code):
+    shell.run("kept=yes")
+    with pytest.raises(TimeoutError):
+        shell.run(f"{code}\nkept=no", timeout=0.5)
+    check(shell, "echo $kept", "yes\n")
+
+
+def test_jobs_live_on_and_end_without_a_word_in_later_cells(image, shell):
+    shell.run("cd; (until [[ -e go ]]; do sleep 0.01; done; exit 5) & short=$!")
+    check(shell, ": >go; while kill -0 $short 2>/dev/null; do :; done", "")
+    check(shell, "wait $short", "", 5)
+    shell.run("sleep 60 & job=$!")
+    check(shell, "kill $job; wait $job 2>/dev/null", "", 143)
+
+
+def test_cells_stay_out_of_the_history_file(service):
+    with Shell(stop_on_close=False) as shell:
+        shell.run("echo hello")
+    assert not (service.home / ".bash_history").exists()
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"), [("x" * 16_000_001, "16 MB"), ("a\0b", "NUL")], ids=["big", "NUL"]
+)
+def test_an_impossible_cell_is_refused_before_connecting(service, code, cause):
+    with Shell() as shell, pytest.raises(UsageError, match=cause):
+        shell.run(code)
+    assert not service.emulator.upgrades
