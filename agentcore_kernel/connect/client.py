@@ -102,7 +102,7 @@ class Client:
         async def dial_terminal() -> Connection:
             shell = await self._shell()
             if not terminal.link.generation:
-                terminal.setup = await shell.share_environment()
+                terminal.setup = f"export LANG=${{LANG:-C.UTF-8}}; {await shell.share_environment()}"
             return await self.dial(replace(shell.address, shell_id=shell_id))
 
         terminal = Terminal(dial_terminal, self.timing)

@@ -6,7 +6,8 @@ import os
 import re
 import signal
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -59,26 +60,15 @@ class AgentCoreMagics(Magics):
     def call(
         self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any]
     ) -> Result | None:
-        work = self._prepare(name, line, cell, bare, scope)
-        if threading.current_thread() is not threading.main_thread():
-            return work()
-        usual = signal.signal(signal.SIGINT, lambda *_: self.notebook.interrupt())
-        try:
-            return work()
-        finally:
-            signal.signal(signal.SIGINT, usual)
+        with self._taking_interrupts():
+            return self._prepare(name, line, cell, bare, scope)()
 
     async def call_async(
         self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any]
     ) -> Result | None:
         """Leaves the kernel's loop free for the widgets."""
-        work = asyncio.ensure_future(asyncio.to_thread(self._prepare(name, line, cell, bare, scope)))
-        while not work.done():
-            try:
-                await asyncio.wait([work])
-            except asyncio.CancelledError:
-                self.notebook.interrupt()
-        return work.result()
+        with self._taking_interrupts():
+            return await asyncio.to_thread(self._prepare(name, line, cell, bare, scope))
 
     def hook_in(self) -> None:
         ipython = self._ipython
@@ -91,6 +81,14 @@ class AgentCoreMagics(Magics):
         if self._kernel:
             lab_link.serve(self.notebook)
             self._kernel.finish_metadata = partial(self._add_metadata, self._kernel.finish_metadata)
+
+    @contextmanager
+    def _taking_interrupts(self) -> Iterator[None]:
+        with ExitStack() as restoring:
+            if threading.current_thread() is threading.main_thread():
+                usual = signal.signal(signal.SIGINT, lambda *_: self.notebook.interrupt())
+                restoring.callback(signal.signal, signal.SIGINT, usual)
+            yield
 
     def _nest(self, step: int, _: object) -> None:
         self._depth = max(self._depth + step, 0)

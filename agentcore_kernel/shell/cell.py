@@ -157,6 +157,8 @@ class Cell:
             gate.doubt()
             await gate.until(lambda: gate.online or attempt.end)
             await gate.until(lambda: attempt.started or attempt.end, 1)
+        if self._prompter:
+            self._prompter.expect_interrupt()
         await stop_running(gate, lambda: attempt.end)
 
     async def _return_control_offline(self, gate: Gate) -> None:

@@ -23,10 +23,18 @@ class Prompter:
         self._prompt: Prompt | None = None
         self._reader: list[str] = []
         self._echo = self._held = b""
+        self._interrupt_echo = b""
 
     def filter(self, data: bytes) -> bytes:
-        """Takes the command's output, and returns it without the echo of an answer."""
+        """Takes the command's output, and returns it without the echo of what we typed."""
         self._last_activity = time.monotonic()
+        if self._interrupt_echo == b"^C":
+            before, found, after = data.partition(b"^C")
+            data = before + after.removeprefix(b"\r\n")
+            if found:
+                self._interrupt_echo = b"" if after else b"\r\n"
+        elif self._interrupt_echo:
+            data, self._interrupt_echo = data.removeprefix(b"\r\n"), b""
         if self._echo:
             data, self._held = self._held + data, b""
             # Other output may come first, so each line is tried until the echo is found.
@@ -39,6 +47,10 @@ class Prompter:
         _, newline, rest = data[-500:].rpartition(b"\n")
         self._line = rest if newline else (self._line + rest)[-500:]
         return data
+
+    def expect_interrupt(self) -> None:
+        """The terminal will echo ^C, and bash may end that line."""
+        self._interrupt_echo = b"^C"
 
     def flush(self) -> bytes:
         held, self._held = self._held, b""

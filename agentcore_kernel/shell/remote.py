@@ -110,7 +110,7 @@ class RemoteShell:
         """A command that gives another shell this one's directory and, unless it is busy, its exports."""
         idle = self.gate and self.gate.last_idle
         if not idle:
-            return ""
+            return ":"
         with suppress(AgentCoreError):
             if self.available and (await self.request(call("share_environment"))).exit_code == 0:
                 return f"source /proc/{idle.identity.partition(':')[0]}/fd/44 2>/dev/null"

@@ -35,6 +35,7 @@ class Cursor:
 
 def find_cursor(text: str) -> Cursor:
     words: list[str] = []
+    outer: list[list[str]] = []
     redirected = False
     for token in _TOKEN.finditer(text):
         at_end = token.end() == len(text)
@@ -42,7 +43,10 @@ def find_cursor(text: str) -> Cursor:
             return Cursor(("",), len(text), in_comment=True)
         if token["word"] and at_end:
             return Cursor((*words, token[0]), token.start(), redirected)
-        if token["operator"]:
+        if token[0] == ")" and outer:
+            words = outer.pop()
+        elif token["operator"]:
+            outer += [[*words, "$()"]] * token[0].count("(")
             redirected = token[0][0] in "<>"
             words = words if redirected else []
         elif token["word"] and redirected:

@@ -32,6 +32,8 @@ export async function showSessions(api: Api, attachments: Attachments): Promise<
         stop.textContent = 'Stop, and lose its files';
         return;
       }
+      // The focus would otherwise leave the dialog with the button.
+      dialog.node.querySelector<HTMLElement>('.jp-Dialog-button')?.focus();
       stop.disabled = true;
       actions.textContent = await api.stop(session.session_id).then(
         () => 'Stopped',

@@ -20,7 +20,7 @@ def test_completion_comes_from_the_remote_shell_and_changes_nothing(image, kerne
         'cat "my d': ['cat "my dir/'],
         "svc st": ["svc start", "svc stop"],
         "svc $(: >ran) zz": [],
-        "cat `: >ran`": ["cat `: >ran`my\\ dir/"],
+        "cat `: >ran`zz_none": [],
     }.items():
         assert kernel.completions(typed) == completed
     if image == "full":

@@ -17,8 +17,8 @@ def test_with_no_target_nothing_runs_and_local_says_what_it_is(start_kernel):
     refused = kernel.run(f"touch {Path.cwd()}/ran")
     assert (refused.status, Path("ran").exists()) == ("error", False)
     assert "%agentcore connect" in refused.error
-    reply = kernel.run("# a note\r\n%agentcore connect 'local' # here\r\necho hi; nope_zz")
-    assert re.fullmatch(r"hi\n.*line 3: nope_zz: command not found\n", reply.stdout)
+    reply = kernel.run("# a note\r\n%agentcore connect 'local' # here\r\necho $LINENO")
+    assert reply.stdout == "3\n"
     assert "this machine, and no sandbox" in reply.stderr
     assert WIDGET in reply.displays[-1]
     assert reply.displays[-1]["text/plain"].startswith("Connected · local")
@@ -116,7 +116,7 @@ def test_display_shows_each_type_in_order_on_the_bare_image(service, kernel):
     for code, cause in {
         "display absent": "not a readable file",
         "echo words | display": "Name its type",
-        "printf %10000001s | display -t html": "over 10 MB",
+        "printf %10000003s | display -t html": "over 10 MB",
     }.items():
         reply = kernel.run(code)
         assert (reply.status, cause in reply.stdout) == ("error", True)

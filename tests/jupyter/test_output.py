@@ -76,7 +76,7 @@ def test_pacing_stays_under_the_servers_rate_limit(monkeypatch):
     [
         ("text/html", '<img src="http://127.0.0.1/a" onerror="x()"><a href="javascript:x()">a</a>'),
         ("text/html", '<button data-commandlinker-command="x()">a</button><style>x()</style>'),
-        ("text/markdown", "<script>x()</script> ![a](http://127.0.0.1/a)"),
+        ("text/markdown", "<script>x()</script>\n\n![a](http://127.0.0.1/a)"),
     ],
 )
 def test_remote_markup_can_neither_run_nor_fetch(mime, source):

@@ -75,8 +75,8 @@ function render({ model, el }: IContext<{ status: INotebookView }>): () => void 
     terminal.disabled = copy.disabled = showInput.disabled = !view.session;
   };
 
-  const buttons = [reconnect, detach, terminal, showInput, copy];
-  mount(el, css, element('div', { className: 'agentcore-row' }, state.node, facts, ...buttons), detail, input);
+  const buttons = element('span', { className: 'agentcore-buttons' }, reconnect, detach, terminal, showInput, copy);
+  mount(el, css, element('div', { className: 'agentcore-row' }, state.node, facts, buttons), detail, input);
   listen(model, 'change:status', draw, removal.signal);
   draw();
   // The stored state has the time at which it was sent, which may be long ago.

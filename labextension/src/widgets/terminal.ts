@@ -48,7 +48,7 @@ export function show({ model, el }: IContext<ITerminalState>, signal: AbortSigna
   followTheme(terminal, signal);
 
   const state = new StateLabel();
-  const detail = element('span', { className: 'agentcore-quiet' });
+  const detail = element('span', { className: 'agentcore-quiet agentcore-one-line' });
   const reconnect = button('Reconnect', () => model.send({ type: 'reconnect' }));
   const close = button('Close', () => model.send({ type: 'close' }));
   const host = element('div');
@@ -61,7 +61,7 @@ export function show({ model, el }: IContext<ITerminalState>, signal: AbortSigna
     const view = model.get('link');
     const ended = view.phase === 'ended';
     state.show(view);
-    detail.textContent = view.detail || 'Shift+Esc leaves the terminal';
+    detail.textContent = detail.title = view.detail || 'Shift+Esc leaves the terminal';
     reconnect.hidden = ended || !canReconnect(view);
     close.disabled = terminal.options.disableStdin = ended;
   };

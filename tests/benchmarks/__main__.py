@@ -1,0 +1,32 @@
+"""Runs us beside our peers against the emulator, and prints ratios."""
+
+import os
+import sys
+import tempfile
+
+from benchmarks import cells, keys, volume
+from benchmarks.rig import emulator
+from support.isolation import isolated_environment
+
+BENCHMARKS = {
+    "echo": cells.echo,
+    "link": cells.slow_link,
+    "cell": cells.large_cell,
+    "start": cells.start,
+    "seq": volume.seq,
+    "memory": volume.memory,
+    "files": volume.files,
+    "keys": keys.echo,
+}
+
+if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+    sys.exit(f"There is no benchmark {min(unknown)!r}. There are: {', '.join(BENCHMARKS)}.")
+with tempfile.TemporaryDirectory() as folder:
+    os.chdir(folder)
+    environment = isolated_environment(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    with emulator() as service:
+        os.environ.update(service)
+        for name in sys.argv[1:] or BENCHMARKS:
+            BENCHMARKS[name]()

@@ -1,0 +1,68 @@
+"""Much output, and large files."""
+
+import base64
+import os
+import re
+import time
+from pathlib import Path
+
+from agentcore_kernel import Shell
+from benchmarks.rig import BareLink, kernel, medians, report, timed
+
+FRAME, FRAMES_PER_SECOND = 31_999, 240
+
+
+def seq():
+    bare = BareLink()
+    with kernel() as ours, bare.socket:
+        times = medians(7, lambda: ours.out("seq 1000000"), lambda: bare.run("seq 1000000"))
+    report("seq 1000000, against the bare WebSocket", *times, most=1.3)
+
+
+def memory():
+    with kernel() as ours:
+        status = Path(f"/proc/{ours.manager.provisioner.pid}/status")
+
+        def peak():
+            return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) / 1024
+
+        def flood(size):
+            reply = ours.start(f"yes {'x' * 999} | head -c {size}")
+            ours.until(reply, lambda: reply.content and reply.idle, 3600)
+            assert reply.status == "ok"
+
+        ours.out("echo hi")
+        before, times = peak(), []
+        for size in ("200MB", "2GB"):
+            times.append(timed(lambda: flood(size)))
+            growth = peak() - before
+            work = f"Growth of peak memory over {size} of output"
+            print(f"{work:52} {growth:4.0f} MB  < 50     {'met' if growth < 50 else 'MISSED'}")
+    report("Time for 2GB, against ten times that for 200MB", times[1], times[0] * 10, most=1.2)
+
+
+def files():
+    data, bare = os.urandom(100_000_000), BareLink()
+    Path("data").write_bytes(data)
+
+    def bare_put():
+        encoded = base64.encodebytes(data) + b"\x04"
+        bare.start("base64 -d >data")
+        began = time.monotonic() + 0.1
+        for count, start in enumerate(range(0, len(encoded), FRAME)):
+            time.sleep(max(began + count / FRAMES_PER_SECOND - time.monotonic(), 0))
+            bare.socket.send(b"\0" + encoded[start : start + FRAME])
+        bare.drain()
+
+    def bare_get():
+        frames = []
+        bare.run("printf '<'; base64 -w0 data", frames.append)
+        Path("bare").write_bytes(base64.b64decode(b"".join(frames).rpartition(b"<")[2].partition(b"@")[0]))
+
+    with Shell() as shell, bare.socket:
+        shell.run("cd")
+        times = medians(1, lambda: shell.put("data", "data"), bare_put)
+        report("put of 100 MB, against base64 on the bare link", *times, most=1.4)
+        times = medians(3, lambda: shell.get("data", "ours"), bare_get)
+        report("get of 100 MB, against base64 on the bare link", *times, most=1.4)
+    assert Path("ours").read_bytes() == Path("bare").read_bytes() == data

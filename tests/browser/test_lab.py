@@ -1,0 +1,179 @@
+"""JupyterLab in Chromium, used as a person would."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from support import eventually
+
+PASTE = """(field, text) => {
+    const clipboardData = new DataTransfer();
+    clipboardData.setData('text/plain', text);
+    field.dispatchEvent(new ClipboardEvent('paste', {clipboardData, bubbles: true}));
+}"""
+
+
+def terminal_shells(service):
+    return [name for name in service.shells if name.startswith("terminal")]
+
+
+def size_of_terminal(window, service):
+    """Types into the terminal that has the focus."""
+    answer = service.home / "size"
+    answer.unlink(missing_ok=True)
+    window.page.keyboard.type("stty size >~/size\n")
+    return tuple(map(int, eventually(lambda: answer.exists() and answer.read_text()).split()))
+
+
+def test_a_notebook_shows_its_link_and_never_trusts_the_vm(service, open_lab):
+    window = open_lab()
+    page = window.page
+    window.new_notebook()
+    status = window.run("%agentcore connect\necho hello $((6 * 7))")
+    expect(status).to_contain_text("hello 42")
+    expect(window.state).to_have_text("AgentCore: Connected")
+
+    running = window.run("echo a; until [[ -e ~/go ]]; do sleep 0.02; done; echo b")
+    expect(running).to_have_text("a")
+    service.go_offline()
+    for place in (window.state, status):
+        expect(place).to_contain_text("Reconnecting (attempt")
+    (service.home / "go").touch()
+    service.go_online()
+    expect(window.state).to_have_text("AgentCore: Connected")
+    expect(running).to_have_text(re.compile(r"^a\s*(Connected\.)?\s*b\s*$"))
+    status.get_by_role("button", name="Detach").click()
+    expect(window.state).to_have_text("AgentCore: Detached")
+    window.state.click()
+    page.get_by_role("menuitem", name="Reconnect to AgentCore").click()
+    expect(status).to_contain_text("Connected")
+
+    width = int(eventually(lambda: window.run_text("stty size")).split()[1])
+    page.set_viewport_size({"width": 1600, "height": 900})
+    eventually(lambda: int(window.run_text("stty size").split()[1]) > width + 30)
+
+    box = window.run("read -sp 'Key: ' key; echo got ${#key}").locator("input[type=password]")
+    box.fill("hunter2")
+    box.press("Enter")
+    expect(page.locator(".jp-Notebook")).to_contain_text("got 7")
+    box = window.run("read -p 'Never answered: '").locator("input")
+    expect(box).to_be_visible()
+    window.command("notebook:interrupt-kernel")
+    expect(box).to_be_hidden()
+
+    shown = window.run("""
+        echo '<img src=x onerror="top.owned=1"><script>top.owned=1</script><b>html</b>' | display
+        echo '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9" onload="top.owned=1">
+            <script>top.owned=1</script></svg>' | display
+        echo '<img src=x onerror="top.owned=1"> *markdown*' | display -t markdown; echo shown""")
+    expect(shown).to_contain_text("shown")
+    expect(shown.locator("b, em")).to_have_text(["html", "markdown"])
+    expect(shown.get_by_alt_text("SVG image")).to_have_js_property("naturalWidth", 9)
+    assert page.evaluate("window.owned") is None
+    assert window.errors == []
+    assert all(address.startswith(("http://127.0.0.1:", "blob:", "data:")) for address in window.addresses)
+
+
+def test_the_terminal_in_a_cell(service, open_lab):
+    window = open_lab()
+    page = window.page
+    window.new_notebook()
+    window.run_text("cd /usr; export SHARED=é; plain=kept; echo set")
+    output = window.run("%agentcore terminal")
+    screen, rows = output.locator(".agentcore-screen"), output.locator(".xterm-rows")
+    expect(rows).to_contain_text(":/usr")
+    screen.click()
+    page.keyboard.type("echo [$SHARED$plain] $((6 * 7))\n")
+    expect(rows).to_contain_text("[é] 42")
+
+    height, width = size_of_terminal(window, service)
+    corner = screen.bounding_box()
+    page.mouse.move(x := corner["x"] + corner["width"] - 4, y := corner["y"] + corner["height"] - 4)
+    page.mouse.down()
+    page.mouse.move(x, y + 100)
+    page.mouse.up()
+    page.set_viewport_size({"width": 1500, "height": 900})
+    screen.click()
+    eventually(lambda: (size := size_of_terminal(window, service))[0] > height and size[1] > width)
+
+    service.cut()
+    eventually(lambda: service.shells[terminal_shells(service)[0]].viewer)
+    expect(output.get_by_role("status")).to_have_text("Connected")
+    page.keyboard.type("echo after $((6 * 8))\n")
+    expect(rows).to_contain_text("after 48")
+    assert rows.inner_text().count("[é] 42") == 1
+
+    page.keyboard.type("stty -echo; cat >~/pasted; stty echo\n")
+    eventually((service.home / "pasted").exists)
+    screen.locator("textarea").evaluate(PASTE, ("é" * 49 + "x\n") * 10_000)
+    page.keyboard.press("Control+d")
+    eventually(lambda: (service.home / "pasted").stat().st_size == 1_000_000)
+    page.keyboard.type("yes flood\n")
+    expect(rows).to_contain_text("floodfloodflood")
+    page.keyboard.press("Control+c")
+    page.keyboard.type("echo calm $((6 * 9))\n")
+    expect(rows).to_contain_text("calm 54")
+
+    page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+    saved = Path("Untitled.ipynb")
+    assert "%agentcore terminal" in saved.read_text()
+    assert saved.stat().st_size < 20_000
+    window.reload()
+    expect(rows).to_contain_text("calm 54")
+    output.get_by_role("button", name="Close").click()
+    eventually(lambda: not terminal_shells(service))
+
+    output = window.run('%%agentcore terminal\nread -p "$plain? " answer')
+    expect(output.locator(".xterm-rows")).to_contain_text("kept?")
+    output.locator(".agentcore-screen").click()
+    page.keyboard.type("typed\n")
+    expect(output.get_by_role("status")).to_have_text("Ended")
+    assert window.run_text("echo $answer") == "typed"
+
+
+def test_the_terminal_panel_needs_no_kernel_and_the_dialogs_pick_and_stop(service, open_lab):
+    target = os.environ.pop("AGENTCORE_TARGET")
+    window = open_lab()
+    page = window.page
+    window.launch("Open a terminal in an AgentCore")
+    expect(page.locator(".agentcore-form")).to_contain_text("local_harness")
+    page.get_by_label("Target").fill(target)
+    page.get_by_role("button", name="Connect").click()
+
+    def focus_terminal():
+        expect(page.locator(".agentcore-panel").get_by_role("status")).to_contain_text("Connected")
+        page.locator(".agentcore-panel .xterm").click()
+
+    focus_terminal()
+    page.keyboard.type("kept=é\n")
+    height, width = size_of_terminal(window, service)
+    page.set_viewport_size({"width": 1000, "height": 600})
+    eventually(lambda: (size := size_of_terminal(window, service))[0] < height and size[1] < width)
+    window.reload()
+    focus_terminal()
+    page.keyboard.type("echo ${#kept} >~/length\n")
+    eventually(lambda: (path := service.home / "length").exists() and path.read_text() == "1\n")
+    window.command("application:close")
+    eventually(lambda: not terminal_shells(service))
+
+    window.command("agentcore:sessions")
+    page.get_by_role("button", name="Stop").click()
+    page.get_by_role("button", name="Stop, and lose its files").click()
+    expect(page.locator(".agentcore-sessions")).to_contain_text("Stopped")
+    assert not service.emulator.vms
+    page.keyboard.press("Escape")
+
+    metadata = {"kernelspec": {"name": "agentcore-bash", "display_name": ""}, "agentcore": {"target": target}}
+    notebook = {"cells": [], "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
+    Path("cloned.ipynb").write_text(json.dumps(notebook))
+    window.command("docmanager:open", path="cloned.ipynb")
+    expect(page.locator(".jp-Dialog")).to_contain_text(f"cloned.ipynb asks to run its cells on {target}")
+    assert not service.emulator.vms
+    page.get_by_role("button", name="Connect", exact=True).click()
+    expect(window.state).to_have_text("AgentCore: Connected")
+    window.command("agentcore:open-terminal")
+    focus_terminal()
+    assert len(service.emulator.vms) == 1

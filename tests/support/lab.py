@@ -1,0 +1,113 @@
+"""A real JupyterLab, and a page in Chromium that shows it."""
+
+import json
+import os
+import shutil
+import subprocess
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+from support import eventually
+
+TOKEN = "lab-token"
+BASE_URL = "/user/someone/"
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+class Lab:
+    def __init__(self, *options, stderr=None):
+        command = ["jupyter-lab", "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"]
+        command += [f"--IdentityProvider.token={TOKEN}", f"--ServerApp.base_url={BASE_URL}"]
+        command += ["--LabApp.expose_app_in_browser=True", "--LabApp.news_url=None"]
+        command += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+        command += ["--ServerApp.tornado_settings={'page_config_data': {'buildCheck': False}}"]
+        command += ["--LabApp.extension_manager=readonly", *options]
+        settings = Path(os.environ["JUPYTER_CONFIG_DIR"], "lab/user-settings/@jupyterlab/apputils-extension")
+        settings.mkdir(parents=True, exist_ok=True)
+        (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
+        self._server = subprocess.Popen(command, stderr=stderr)
+        record = Path(os.environ["JUPYTER_DATA_DIR"], f"runtime/jpserver-{self._server.pid}.json")
+        self.url = json.loads(eventually(lambda: record.exists() and record.read_text(), 60))["url"]
+        eventually(self._listens)
+
+    def call(self, method, path, body=None, token=TOKEN, **headers):
+        """Returns the status and the body."""
+        headers |= {"Authorization": f"token {token}"} if token else {}
+        data = None if body is None else json.dumps(body).encode()
+        try:
+            with urllib.request.urlopen(
+                urllib.request.Request(self.url + path, data, headers, method=method)
+            ) as r:
+                return r.status, r.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+
+    def close(self):
+        self._server.terminate()
+        self._server.wait(30)
+
+    def _listens(self):
+        try:
+            return self.call("GET", "api")
+        except OSError:
+            return None
+
+
+def launch_chromium(playwright):
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+
+
+class Window:
+    def __init__(self, browser, lab, **options):
+        self.page = page = browser.new_page(viewport={"width": 1200, "height": 900}, **options)
+        page.set_default_timeout(60_000)
+        self._lab, self.errors, self.addresses = lab, [], []
+        page.on("pageerror", lambda error: self.errors.append(error))
+        page.on("request", lambda request: self.addresses.append(request.url))
+        page.goto(f"{lab.url}lab?token={TOKEN}")
+        page.locator(".jp-Launcher").wait_for()
+        self.state = page.locator(".agentcore-statusbar")
+
+    def launch(self, name):
+        self.page.locator(f'.jp-LauncherCard[title^="{name}"]').first.click()
+
+    def command(self, name, **arguments):
+        self.page.evaluate(
+            "([name, args]) => void jupyterapp.commands.execute(name, args)", [name, arguments]
+        )
+
+    def new_notebook(self, kernel="AgentCore Bash"):
+        self.launch(kernel)
+        self.await_kernel()
+
+    def await_kernel(self):
+        self.page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+        )
+
+    def run(self, code):
+        """Runs code in the last cell, and returns that cell's output area."""
+        cells = self.page.locator(".jp-NotebookPanel:visible .jp-CodeCell")
+        cell = cells.nth(cells.count() - 1)
+        cell.locator(".cm-content").fill(code)
+        self.page.keyboard.press("Shift+Enter")
+        return cell.locator(".jp-OutputArea")
+
+    def run_text(self, code):
+        text = self.run(code).locator("pre")
+        text.wait_for()
+        return text.inner_text().strip()
+
+    def reload(self):
+        """Waits until the server holds the layout, as it has by the time a person reloads."""
+        current = self.page.evaluate("jupyterapp.shell.currentWidget.context?.path ?? 'agentcore-terminal:'")
+        eventually(lambda: current in self._lab.call("GET", "lab/api/workspaces/default")[1])
+        self.page.reload()

@@ -1,0 +1,37 @@
+"""The example notebooks, and runbooks under papermill."""
+
+import os
+
+import nbformat
+import papermill
+import pytest
+
+from support import ROOT
+
+# What each notebook says near its end.
+SAYS = {
+    "tour": "Hello, nobody",
+    "debugging": "The worker starts.",
+    "runbook": "3 logs are left.",
+    "python": "5\n9\n10\n",
+    "fifty-shells": "50 sessions gave the sum 40425.",
+}
+
+
+def execute(path, **parameters):
+    os.environ["AGENTCORE_TARGET"] = "local"
+    notebook = papermill.execute_notebook(path, "out.ipynb", parameters, progress_bar=False)
+    return "".join(output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", ()))
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_each_example_runs_and_saves_small(path):
+    assert SAYS[path.stem] in execute(path)
+    assert os.path.getsize("out.ipynb") < 60_000
+
+
+def test_a_parameter_arrives_as_text_and_a_failure_stops_the_run():
+    with pytest.raises(papermill.PapermillExecutionError, match="exit code 2"):
+        execute(ROOT / "notebooks/runbook.ipynb", KEEP="1'; echo $(false)")
+    last = nbformat.read("out.ipynb", 4).cells[-1]
+    assert (last.source, last.execution_count) == ("%agentcore stop", None)
