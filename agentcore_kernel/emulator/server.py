@@ -24,7 +24,7 @@ from agentcore_kernel.wire.address import Arn
 class _Server(HTTPServer):
     """AWS's SDK sends the Host header twice, which Tornado would refuse."""
 
-    def start_request(self, *arguments: Any) -> HTTPMessageDelegate:  # type: ignore[override]
+    def start_request(self, *arguments: Any) -> HTTPMessageDelegate:
         delegate: Any = super().start_request(*arguments)
         receive = delegate.headers_received
 

@@ -21,8 +21,8 @@ def test_the_line_form_is_pure_bash_and_prints_once(python):
 
 def test_the_cell_form_and_its_options(python):
     python.out("text, items = '$(false) \\' \\n é', ['a b', 2]")
-    code = '%%agentshell --var text --var items --out r --quiet --no-raise-error\necho "$text${items[0]}"; exit 3'
-    assert python.out(code) == ""
+    options = "--var text --var items --out r --quiet --no-raise-error"
+    assert python.out(f"%%agentshell {options}\n" + 'echo "$text${items[0]}"; exit 3') == ""
     assert python.out("print(r.output == text + 'a b\\n', r.exit_code)") == "True 3\n"
     failed = python.run("%%agentshell\necho out\nexit 4")
     assert (failed.stdout, failed.error) == ("out\n", "CommandError: exit code 4")

@@ -54,7 +54,7 @@ def test_saved_output_is_bounded(monkeypatch):
 
 def test_pacing_stays_under_the_servers_rate_limit(monkeypatch):
     class Clocked(frontend.Frontend):
-        now, sent = 0.0, []  # noqa: RUF012
+        now, sent = 0.0, []
 
         def _write(self, name, text):
             self.sent.append((self.now, len(text) * 2))

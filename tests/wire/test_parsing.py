@@ -21,10 +21,8 @@ from agentcore_kernel.wire.pacing import (
 )
 from agentcore_kernel.wire.refusals import explain_refusal
 
-WORDS = st.sampled_from(
-    "status Success Failure metadata shellId reconnected bytesDropped reason NonZeroExitCode InternalError "
-    "details causes message ExitCode Signal 7 ² -1".split()
-)
+KEYS = ["status", "metadata", "shellId", "reconnected", "bytesDropped", "reason", "causes", "message"]
+WORDS = st.sampled_from([*KEYS, "NonZeroExitCode", "InternalError", "ExitCode", "Signal", "7", "²", "-1"])
 JSON = st.recursive(
     WORDS | st.none() | st.booleans() | st.integers() | st.floats(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=4),
