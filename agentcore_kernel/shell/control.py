@@ -23,7 +23,7 @@ class Control:
         self._link = Link(dial, timing, self._receive) if dial else None
         self._changes, self._turn = Changes(), asyncio.Lock()
         self._heard = bytearray()
-        self._loaded = 0
+        self._loaded = self._closings = 0
         self._rest_until = 0.0
         if self._link:
             self._link.state.watch(self._changes.notify)
@@ -35,31 +35,39 @@ class Control:
 
         The request is dropped if `unless` holds when it is about to be sent.
         """
-        link = self._link
+        link, closings = self._link, self._closings
+
+        def dropped() -> object:
+            # A request that outlived its owner would open a shell, or even a VM, that nobody ends.
+            return closings != self._closings or unless()
+
         async with self._turn:
             if not link or time.monotonic() < self._rest_until:
                 return None
             for _ in range(2):
-                link.start()
-                while link.state.value.active and not unless():
+                if not dropped():
+                    link.start()
+                while link.state.value.active and not dropped():
                     if not link.connected:
                         await self._changes.until(lambda: link.connected or not link.state.value.active, 0.1)
                     elif (reply := await self._exchange(link, call(request, *arguments))) is not None:
                         return reply
                 if link.state.value.phase is not Phase.ENDED:
                     break
-            if not unless():
+            if not dropped():
                 self._rest_until = time.monotonic() + REST_SECONDS
             return None
 
     async def end(self) -> None:
+        self._closings += 1
         if self._link:
             # An upgrade under way may already have made the shell.
             connecting = self._link.state.value.phase is Phase.CONNECTING
-            await self._changes.until(lambda: not connecting or self._is_settled(), 2)
+            await self._changes.until(lambda: not connecting or self._is_settled(), 5)
             await self._link.end()
 
     async def detach(self) -> None:
+        self._closings += 1
         if self._link:
             await self._link.detach()
 

@@ -91,7 +91,8 @@ def test_the_last_status_has_the_exit_code(service):
 def test_detached_shells_count_on_a_runtime_but_not_on_a_harness(service):
     service.behaviour.max_shells = 1
     for arn in (LOCAL_ARN, HARNESS_ARN):
-        dial(service, "a", arn).close()
+        with dial(service, "a", arn) as socket:
+            socket.recv()
     eventually(lambda: not service.emulator.sockets)
     with pytest.raises(InvalidStatus, match="424"):
         dial(service, "b")

@@ -96,19 +96,15 @@ def test_past_the_limit_a_cell_shows_its_head_and_tail_and_names_a_private_file(
 
 def test_display_shows_each_type_in_order_on_the_bare_image(service, kernel):
     service.behaviour.bare_image = True
-    reply = kernel.run(r"""cd; echo before
+    kernel.out("cd")
+    reply = kernel.run(r"""echo before
         printf '\x89PNG\r\n\x1a\n' | display; printf '\xff\xd8\xff\xe0' | display
         echo '<svg xmlns="http://www.w3.org/2000/svg"/>' | display
         echo '<b onclick="x()">bold</b><script>x()</script>' >page.html; echo '# Title' >notes.md
         display page.html notes.md; echo '{"a": 1}' | display -t json; echo after""")
-    assert [message["msg_type"] for message in reply.messages if "text" in message["content"]] == [
-        "stream"
-    ] * 2
-    assert (reply.messages[1]["content"]["text"], reply.messages[-1]["content"]["text"]) == (
-        "before\n",
-        "after\n",
-    )
-    png, jpeg, svg, html, markdown, data = reply.displays[-6:]
+    shown = [content.get("text", "display") for content in reply.of("stream", "display_data")]
+    assert shown == ["before\n", *["display"] * 6, "after\n"]
+    png, jpeg, svg, html, markdown, data = reply.displays
     assert (png["image/png"], jpeg["image/jpeg"]) == ("iVBORw0KGgo=", "/9j/4A==")
     assert svg["text/html"].startswith('<img alt="SVG image" src="data:image/svg+xml;base64,')
     assert html["text/html"] == "<b>bold</b>\n"
