@@ -2,9 +2,10 @@
 
 import re
 
+# A control character and, after ESC, the rest of its sequence. Opening with a class makes it fast.
 _SEQUENCE = re.compile(
-    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P^_X][^\a\x1b\n]{0,4000}(?:\a|\x1b\\)|[ -/]*[0-~])"
-    r"|[\x00-\x07\x0b\x0c\x0e-\x1f\x7f]"
+    r"[\x00-\x07\x0b\x0c\x0e-\x1f\x7f]"
+    r"(?:(?<=\x1b)(?:\[[0-?]*[ -/]*[@-~]|[\]P^_X][^\a\x1b\n]{0,4000}(?:\a|\x1b\\)|[ -/]*[0-~]))?"
 )
 _UNFINISHED = re.compile(r"\x1b(?:\[[0-?]{0,100}[ -/]?|[\]P^_X][^\a\x1b\n]{0,4000}\x1b?|[ -/]?)\Z")
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")

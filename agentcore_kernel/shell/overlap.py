@@ -1,5 +1,7 @@
 """Guessing which part of a replay is old when no mark says so. No I/O."""
 
+from collections import deque
+
 # More than the service's replay buffer.
 REPLAY_WINDOW = 320 * 1024
 # A replay that repeats old output and has lost its beginning is a full buffer, so never small.
@@ -10,16 +12,19 @@ class Recent:
     """The end of what has been seen."""
 
     def __init__(self) -> None:
-        self._data = bytearray()
+        self._chunks: deque[bytes] = deque()
+        self._size = 0
 
     def add(self, data: bytes) -> None:
-        self._data += data
-        del self._data[: max(len(self._data) - REPLAY_WINDOW, 0)]
+        self._chunks.append(data)
+        self._size += len(data)
+        while self._size - len(self._chunks[0]) >= REPLAY_WINDOW:
+            self._size -= len(self._chunks.popleft())
 
     def repeated_by(self, replay: bytes) -> int:
         """How many of the replay's first bytes to skip. In doubt it skips too many, never too few."""
-        overlap = longest_overlap(bytes(self._data), replay)
-        return overlap if overlap == len(self._data) or len(replay) >= _SMALLEST_FULL_BUFFER else 0
+        overlap = longest_overlap(b"".join(self._chunks), replay)
+        return overlap if overlap == self._size or len(replay) >= _SMALLEST_FULL_BUFFER else 0
 
 
 def longest_overlap(seen: bytes, replay: bytes) -> int:

@@ -4,6 +4,7 @@ import base64
 import os
 import re
 import time
+from functools import partial
 from pathlib import Path
 
 from agentcore_kernel import Shell
@@ -14,9 +15,11 @@ FRAME, FRAMES_PER_SECOND = 31_999, 240
 
 def seq():
     bare = BareLink()
-    with kernel() as ours, bare.socket:
-        times = medians(7, lambda: ours.out("seq 1000000"), lambda: bare.run("seq 1000000"))
-    report("seq 1000000, against the bare WebSocket", *times, most=1.3)
+    with kernel() as ours, kernel(env=os.environ | {"AGENTCORE_JOURNAL": "off"}) as lean, bare.socket:
+        works = (partial(work, "seq 1000000") for work in (ours.out, lean.out, bare.run))
+        usual, without_journal, theirs = medians(9, *works)
+    report("seq 1000000, against the bare WebSocket", usual, theirs, most=1.3)
+    report("  with the journal off", without_journal, theirs, most=1.3)
 
 
 def memory():
@@ -59,10 +62,13 @@ def files():
         bare.run("printf '<'; base64 -w0 data", frames.append)
         Path("bare").write_bytes(base64.b64decode(b"".join(frames).rpartition(b"<")[2].partition(b"@")[0]))
 
-    with Shell() as shell, bare.socket:
+    with Shell() as shell, Shell(journal=False) as lean, bare.socket:
         shell.run("cd")
         times = medians(1, lambda: shell.put("data", "data"), bare_put)
         report("put of 100 MB, against base64 on the bare link", *times, most=1.4)
-        times = medians(3, lambda: shell.get("data", "ours"), bare_get)
-        report("get of 100 MB, against base64 on the bare link", *times, most=1.4)
+        path = shell.run("printf %s ~/data").output
+        works = (partial(each.get, path, "ours") for each in (shell, lean))
+        usual, without_journal, theirs = medians(3, *works, bare_get)
+        report("get of 100 MB, against base64 on the bare link", usual, theirs, most=1.4)
+        report("  with the journal off", without_journal, theirs, most=1.4)
     assert Path("ours").read_bytes() == Path("bare").read_bytes() == data
