@@ -43,9 +43,8 @@ class LiveText:
             self._frontend.show({"text/plain": text}, self._id, update)
             self._text, self._shown_at = text, time.monotonic()
 
-    def settle(self, text: str) -> None:
-        if self._id:
-            self.set(text, 0)
+    def clear(self) -> None:
+        self.set("", 0)
 
 
 class Stream:
@@ -68,7 +67,7 @@ class Stream:
         self.write(b"", final=True)
         note, tail = self.overflow.finish()
         if self._glimpse:
-            self._glimpse.settle("")
+            self._glimpse.clear()
         if note:
             notify(self._frontend, note)
             self.cleaner = Cleaner()
@@ -106,7 +105,7 @@ class Presenter:
                 job.interrupt()
             self._background.finish()
             self._output.finish()
-            self._waiting.settle(f"{label(self._state.value)}.")
+            self._waiting.clear()
 
     def _show(self, event: Event) -> None:
         match event:
@@ -149,7 +148,7 @@ class Presenter:
         state, now = self._state.value, time.monotonic()
         if state.phase not in (Phase.CONNECTING, Phase.RECONNECTING):
             self._online_at = now
-            self._waiting.settle(f"{label(state)}.")
+            self._waiting.clear()
         elif now - self._online_at > PATIENCE_SECONDS:
             detail = state.detail or "A new VM can take a while to start."
             self._waiting.set(

@@ -144,7 +144,7 @@ class Feed:
             head, _, encoded = (reply or "").partition("\n")
             start = _number(head)
             try:
-                data = base64.b64decode(encoded)
+                data = base64.b64decode(encoded, validate=True)
             except ValueError:
                 return False
             if start is None or not data or not offset <= start < end:

@@ -15,7 +15,7 @@ _LINE = 2000
 _HEADER = 43
 _NEEDS_ESCAPE = re.compile(rb"[^ -\[\]-~]")
 _EXEC_BASH = re.compile(r"\bexec\b.*(bash|\$\{?(SHELL|BASH|0))")
-_MAY_HIT_UNSET = re.compile(r"\$\{[^}\s]+:?\?|\bset\s+(\S+\s+)*?(-[a-zA-Z]*u|nounset)")
+_STRICT = re.compile(r"\$\{[^}\s]+:?\?|\bset\s+(\S+\s+)*?(-[a-zA-Z]*[eu]|errexit|nounset)")
 _CHANGES_PARSING = re.compile(r"\b(alias|shopt)\b")
 _ONLY_COMMENTS = re.compile(r"(?:\s|#[^\n]*+)*+")
 
@@ -58,7 +58,7 @@ class Launch:
 
 
 def _grouping(text: str) -> str:
-    """Whether the cell is parsed as one command: always (g), under `set -u` (u), or never (-)."""
+    """Whether the cell is parsed as one command: always (g), under `set -e` or `-u` (u), or never (-)."""
     if _ONLY_COMMENTS.fullmatch(text) or _CHANGES_PARSING.search(text):
         return "-"
-    return "g" if _MAY_HIT_UNSET.search(text) else "u"
+    return "g" if _STRICT.search(text) else "u"

@@ -44,7 +44,7 @@ def test_a_notebook_shows_its_link_and_never_trusts_the_vm(service, open_lab):
     (service.home / "go").touch()
     service.go_online()
     expect(window.state).to_have_text("AgentCore: Connected")
-    expect(running).to_have_text(re.compile(r"^a\s*(Connected\.)?\s*b\s*$"))
+    expect(running).to_have_text(re.compile(r"^a\s+b\s*$"))
     status.get_by_role("button", name="Detach").click()
     expect(window.state).to_have_text("AgentCore: Detached")
     window.state.click()

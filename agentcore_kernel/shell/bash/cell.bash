@@ -6,8 +6,8 @@ __ack_return() {
 
 __ack_begin() {
     if [[ $__ack_mode == t?? ]]; then command exec 49<&47; else command exec 49<&46; fi
-    # After ${unset:?} an interactive bash goes on with the next command, so make them one.
-    if [[ $__ack_mode == ??g || ($__ack_mode == ??u && $__ack_flags == *u*) ]]; then
+    # After an expansion error an interactive bash goes on with the next command, so make them one.
+    if [[ $__ack_mode == ??g || ($__ack_mode == ??u && $__ack_flags == *[eu]*) ]]; then
         __ack_code='{ '$__ack_code$'\n\n}'
     fi
     # Tracing starts inside the cell, or it would show the command that runs the cell.
@@ -36,6 +36,8 @@ __ack_end() {
         __ack_reclaim_builtin
         __ack_keep_flags
         [[ $# == 1 || $__ack_seen != 0 ]] || __ack_seen=130
+        # Some terminal modes would garble launches and marks.
+        [[ $__ack_code != *stty* ]] || __ack_tool stty sane <&47
         __ack_status=${__ack_forced:-$__ack_seen} __ack_code='' __ack_data=''
         __ack_result=$__ack_status __ack_phase=between
         # Once listed, a finished job is not announced in the cell's output.

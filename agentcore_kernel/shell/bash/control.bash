@@ -30,7 +30,7 @@ __ack_locate() {
     for process in /proc/[0-9]*; do
         if __ack_inspect "${process##*/}" && [[ $name == "ack$1" ]] && __ack_inspect "$group"; then
             echo "$group:$born"
-            for folder in {"${TMPDIR:-/tmp}",/tmp}"/agentcore-kernel.$parent.$1"; do
+            for folder in {"${TMPDIR:-/tmp}",/tmp}/agentcore-kernel-*".$parent.$1"; do
                 [[ ! -d $folder ]] || echo "$folder"
             done
             return
@@ -144,6 +144,8 @@ __ack_find_reader() {
         if __ack_inspect "${process##*/}" && [[ $group == "$running" ]]; then
             for thread in "$process"/task/*; do
                 if __ack_waits "$thread"; then
+                    # If the cell has ended meanwhile, this is only the gate.
+                    [[ -e /proc/$shell/fd/48 ]] || return
                     echo "${process##*/} $how"
                     stty -a <"/proc/$shell/fd/47"
                     return

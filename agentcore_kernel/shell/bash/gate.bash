@@ -44,7 +44,7 @@ __ack_repair_terminal() {
     (($1 <= 128)) || builtin return
     { command exec 47<>/dev/tty; } 2>/dev/null
     [[ -t 47 && $((++__ack_failed_reads)) -lt 50 ]] || __ack_leave
-    PATH=$__ack_path builtin command stty sane <&47
+    __ack_tool stty sane <&47
 }
 
 # Reads until a launch arrives. Without -r, one `read` spans lines that end in a backslash.

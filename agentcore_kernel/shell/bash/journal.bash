@@ -11,7 +11,7 @@ __ack_can_journal() {
 # A shell that was killed outright leaves its journal behind.
 __ack_sweep_journals() {
     builtin local __ack_folder __ack_owner
-    for __ack_folder in "$1"/agentcore-kernel.*.*; do
+    for __ack_folder in "$1".*.*; do
         __ack_owner=${__ack_folder%.*}
         if [[ -O $__ack_folder && ! -e /proc/${__ack_owner##*.} ]]; then
             __ack_tool rm -rf -- "$__ack_folder"
@@ -45,12 +45,15 @@ __ack_pass_on_hang_up() {
 
 # Replaces this shell with a copy of it under `script`, or returns if that can't be done.
 __ack_enter_journal() {
-    builtin local "__ack_temp=${TMPDIR:-/tmp}"
+    builtin local "__ack_temp=${TMPDIR:-/tmp}" __ack_namespace
     [[ $__ack_temp == /+([[:alnum:]_./-]) ]] || __ack_temp=/tmp
     __ack_can_journal || builtin return
+    # Containers may share the folder, and a process number means something only in its own.
+    __ack_namespace=$(__ack_tool ls -iL /proc/self/ns/pid)
+    __ack_temp+=/agentcore-kernel-${__ack_namespace//[^0-9]/}
     __ack_sweep_journals "$__ack_temp"
-    __ack_tool mkdir -m 700 "$__ack_temp/agentcore-kernel.$$.$__ack_token" || builtin return
-    __ack_journal=$__ack_temp/agentcore-kernel.$$.$__ack_token
+    __ack_tool mkdir -m 700 "$__ack_temp.$$.$__ack_token" || builtin return
+    __ack_journal=$__ack_temp.$$.$__ack_token
     # These are orphaned: with a second child, `script` loses the exit code, or spins for ever.
     command exec 43> >(
         __ack_write_journal >/dev/null 45<&- <&0 &
