@@ -107,6 +107,8 @@ class _Base:
         return self._client
 
     def _start(self, command: str, timeout: float | None) -> Job[Ended]:
+        if not isinstance(command, str):
+            raise UsageError("A command is one string of bash. `shlex.join` makes one from a list.")
         return self._use().run(
             command, timeout=Settings.load(timeout=timeout).timeout if timeout is not None else None
         )

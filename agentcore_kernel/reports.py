@@ -33,6 +33,9 @@ def list_sessions() -> str:
 
 
 def find_session(session_id: str, target: str | None, profile: str | None) -> Place:
+    is_whole_id = len(session_id) >= 33
+    if is_whole_id and not any(each.session_id.startswith(session_id) for each in sessions.recorded()):
+        target = target or Settings.load().target
     if target:
         return Place.find(Settings.load(target=target, session_id=session_id, profile=profile))
     return Place.of(sessions.find(session_id), profile)

@@ -66,13 +66,17 @@ class Settings:
     output_limit: int = _setting(
         1_000_000, "a whole number of bytes to show per cell; 0 for all", _byte_count
     )
-    timeout: float | None = _setting(None, "a number of seconds after which a cell is stopped", seconds)
-    detach_after: float | None = _setting(None, "a number of idle seconds after which to detach", seconds)
+    timeout: float | None = _setting(
+        None, "a positive number of seconds after which a cell is stopped", seconds
+    )
+    detach_after: float | None = _setting(
+        None, "a positive number of idle seconds after which to detach", seconds
+    )
     journal: bool = _setting(True, "on or off: whether to keep a journal on the VM", _switch)
     retry_delays: tuple[float, ...] = _setting(
         (1, 2, 4, 8, 15, 30), "the seconds between tries to reconnect, such as 1,2,4; they repeat", _delays
     )
-    retry_for: float = _setting(900, "a number of seconds after which to stop reconnecting", seconds)
+    retry_for: float = _setting(900, "a positive number of seconds after which to stop reconnecting", seconds)
 
     @classmethod
     def load(cls, **given: Any) -> "Settings":

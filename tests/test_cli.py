@@ -24,7 +24,8 @@ def test_sessions_are_listed_and_stopped(service, run):
     assert f"{shell.session_id}  " in run("sessions")
     assert "is stopped" in run("stop", shell.session_id[:8])
     assert (service.emulator.vms, run("sessions")) == ({}, "No sessions are recorded.\n")
-    assert "No recorded session" in run("stop", shell.session_id, exit_code=1)
+    assert "had already ended" in run("stop", shell.session_id)
+    assert "No recorded session" in run("stop", shell.session_id[:8], exit_code=1)
 
 
 def test_targets_are_listed(service, run):

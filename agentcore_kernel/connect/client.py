@@ -43,6 +43,8 @@ class Client:
         if settings.presigned_url:
             # The URL has expired long before the hour, so a renewal could only lose the link.
             self.timing = replace(self.timing, renew_when_idle=float("inf"))
+        # Whether the user left the shell running on purpose, and has not used it since.
+        self.was_left = False
         self.on_recorded: Callable[[], None] = lambda: None
         self._terminals: WeakSet[Terminal] = WeakSet()
         self._finding = asyncio.Lock()
@@ -121,6 +123,7 @@ class Client:
         await link.end()
 
     async def detach(self) -> None:
+        self.was_left = True
         if self.shell:
             await self.shell.detach()
 
@@ -140,6 +143,7 @@ class Client:
         return connection
 
     async def _shell(self) -> RemoteShell:
+        self.was_left = False
         async with self._finding:
             if not self.shell:
                 self.place = self.place or await asyncio.to_thread(Place.find, self.settings)

@@ -16,7 +16,7 @@ IDLE_SECONDS = 60
 
 
 async def serve_until_idle() -> None:
-    emulator = Emulator(Behaviour(targets=[LOCAL_ARN]), Keys())
+    emulator = Emulator(Behaviour(targets=[LOCAL_ARN], start_at_home=True), Keys())
     found_at = {"endpoint": emulator.endpoint, "pid": os.getpid(), "token": emulator.keys.token}
     write_private(connection_file(), json.dumps(found_at))
     serving = asyncio.create_task(emulator.serve())

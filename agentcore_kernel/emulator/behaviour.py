@@ -63,6 +63,7 @@ class Behaviour:
     refuse: list[str] = _switch([], "refuse the next upgrades like this", *REFUSALS)
     banner: str = _switch("", "a platform diagnostic to send on each connection")
     bare_image: bool = _switch(False, "offer only the tools that AWS promises")
+    start_at_home: bool = _switch(False, "start shells in their home folder, and not in /")
     bash: str = _switch("bash", "the bash to run")
     targets: list[str] = _switch([LOCAL_ARN, HARNESS_ARN], "ARNs that exist")
     unlistable: list[str] = _switch([], "kinds that may not be listed", "runtime", "harness")

@@ -40,7 +40,7 @@ class PtyShell:
                 stdin=slave,
                 stdout=slave,
                 stderr=slave,
-                cwd="/",
+                cwd=env["HOME"] if behaviour.start_at_home else "/",
                 env=env,
                 start_new_session=True,
                 preexec_fn=_take_terminal,

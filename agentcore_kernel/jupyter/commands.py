@@ -43,11 +43,12 @@ _NEW = "start a new session, even if this notebook has one on the target"
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, help_line: str = "%agentcore help") -> None:
         super().__init__(name, add_help=False, allow_abbrev=False)
+        self._help = help_line
 
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{self.prog}: {message}. See `%agentcore help`.")
+        raise UsageError(f"{self.prog}: {message}. See `{self._help}`.")
 
 
 def split_words(line: str) -> list[str]:

@@ -4,6 +4,7 @@ import asyncio
 import re
 import signal
 from collections.abc import Coroutine
+from itertools import islice
 from typing import Any, TypeVar
 
 import comm
@@ -11,7 +12,7 @@ from ipykernel.kernelbase import Kernel
 
 from agentcore_kernel import __version__
 from agentcore_kernel.connect import loop
-from agentcore_kernel.errors import AgentCoreError, CommandError
+from agentcore_kernel.errors import AgentCoreError, CommandError, UsageError
 from agentcore_kernel.jupyter import commands, lab_link
 from agentcore_kernel.jupyter.commands import Commands
 from agentcore_kernel.jupyter.frontend import KernelFrontend
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 # Comments and blank lines may stand among the commands that open a cell.
 _COMMAND = re.compile(r"((?:[ \t]*(?:#[^\n]*)?\r?\n)*+)[ \t]*(%%?)agentcore(?!\S)([^\n]*)")
+_MAGIC = re.compile(r"(?m)^[ \t]*%(%[a-z]+|agent[a-z]*)")
 ASSIST_SECONDS = 3
 
 
@@ -135,9 +137,12 @@ class AgentCoreKernel(Kernel):
         return {"status": "ok", "restart": restart}
 
     def _run(self, frontend: KernelFrontend, code: str) -> Ended | None:
-        start = 0
-        while command := _COMMAND.match(code, start):
+        start, opening = 0, []
+        while (command := _COMMAND.match(code, start)) and not (opening and opening[-1][2] == "%%"):
             start = command.end()
+            opening.append(command)
+        _refuse_stray_magic(code[start:])
+        for command in opening:
             if command[2] == "%%":
                 return Commands(self.notebook, frontend).run_cell(command[3], code[start:])
             Commands(self.notebook, frontend).run_line(command[3])
@@ -149,6 +154,16 @@ class AgentCoreKernel(Kernel):
         return self.notebook.follow(
             frontend, lambda client: client.run(script, terminal_input=terminal_input)
         )
+
+
+def _refuse_stray_magic(script: str) -> None:
+    """Bash would take it for a job's name, and go on."""
+    for stray in islice(_MAGIC.finditer(script), 20) if "%" in script else ():
+        if words.is_complete(script[: stray.start()].replace("\r\n", "\n")):
+            raise UsageError(
+                f"{stray[0].strip()} can't run there, so nothing ran. This kernel's only magic is "
+                "%agentcore, and its lines must come before the cell's bash."
+            )
 
 
 async def _soon(work: Coroutine[Any, Any, T], otherwise: T) -> T:

@@ -165,7 +165,7 @@ def install(ipython: Any) -> None:
 
 
 def _parser() -> Parser:
-    parser = Parser("%agentshell")
+    parser = Parser("%agentshell", "%agentshell?")
     parser.add_argument("--var", action="append", default=[])
     parser.add_argument("--out")
     parser.add_argument("--timeout", type=seconds)

@@ -21,8 +21,9 @@ from agentcore_kernel.shell.prompts import Prompter
 from agentcore_kernel.shell.stopping import stop_running
 from agentcore_kernel.shell.transcript import Gap
 
-# How long an interrupt waits for a link that is down before it returns control.
+# How long an interrupt waits before it returns control, for a link that is down or catching up.
 OFFLINE_GRACE = 1
+CATCH_UP_GRACE = 4
 # How long a silent shell takes to count as busy with an earlier cell.
 BUSY_AFTER = 1.5
 MAX_DISPLAY = 14_000_000
@@ -55,6 +56,13 @@ class Cell:
     def running(self) -> bool:
         return bool(self._attempt and self._attempt.started and not self._attempt.end)
 
+    def start_clock(self) -> None:
+        """Starts the timeout, which otherwise waits for the cell's turn."""
+        seconds, self._timeout = self._timeout, None
+        if seconds is not None:
+            late = CellTimeoutError(f"The command was stopped after its limit of {seconds:g} s.")
+            self._timers.append(asyncio.get_running_loop().call_later(seconds, self.interrupt, late))
+
     async def wait(self) -> Ended:
         """Cancelling the wait interrupts the cell."""
         try:
@@ -76,15 +84,18 @@ class Cell:
 
     def answer(self, prompt: Prompt | None, text: str | None) -> None:
         """Sends a line, or end of file for None. Without a prompt, it goes to whatever runs."""
-        try:
-            if not (self.running and self._prompter and self._prompter.answer(prompt, text)):
-                self._emit(Notice("The answer was not sent: nothing waits for it, or the link is down."))
-        except AgentCoreError as error:
-            self._emit(Notice(str(error)))
+        self._timers.append(asyncio.create_task(self._answer(prompt, text)))
 
     def type(self, data: bytes) -> None:
         if self._gate and self.running:
             self._gate.type(data)
+
+    async def _answer(self, prompt: Prompt | None, text: str | None) -> None:
+        try:
+            if not (self.running and self._prompter and await self._prompter.answer(prompt, text)):
+                self._emit(Notice("The answer was not sent: nothing waits for it, or the link is down."))
+        except AgentCoreError as error:
+            self._emit(Notice(str(error)))
 
     async def _run(self) -> None:
         try:
@@ -105,9 +116,7 @@ class Cell:
                 timer.cancel()
 
     async def _run_once(self, gate: Gate, is_users: bool) -> Ended:
-        if self._timeout is not None:
-            late = CellTimeoutError(f"The command was stopped after its limit of {self._timeout:g} s.")
-            self._timers.append(asyncio.get_running_loop().call_later(self._timeout, self.interrupt, late))
+        self.start_clock()
         while not self._attempt or self._attempt.void:
             self._attempt = None
             await self._await_ticket(gate, is_users)
@@ -141,12 +150,12 @@ class Cell:
             self._emit(
                 Notice("An earlier cell is still running here. Its output follows; interrupt to stop it.")
             )
+            gate.announces_end = True
             await gate.until(lambda: gate.idle or self._stop)
             if isinstance(self._stop, CellTimeoutError):
                 raise self._reason("It did not run, and the earlier cell goes on.")
             await stop_running(gate, lambda: gate.idle)
             self._following = False
-            self._emit(Notice(f"The earlier cell ended with exit code {gate.idle and gate.idle.exit_code}."))
         if self._stop:
             raise self._reason("It did not run.")
         await gate.ready()
@@ -162,9 +171,15 @@ class Cell:
         await stop_running(gate, lambda: attempt.end)
 
     async def _return_control_offline(self, gate: Gate) -> None:
-        while gate.link.connected or await gate.changes.until(lambda: gate.link.connected, OFFLINE_GRACE):
-            await gate.changes.until(lambda: not gate.link.connected)
-        self._fail(self._reason("The link is down, so the command will be stopped on reconnect."))
+        while gate.online or await gate.changes.until(
+            lambda: gate.online, CATCH_UP_GRACE if gate.link.connected else OFFLINE_GRACE
+        ):
+            await gate.changes.until(lambda: not gate.online)
+        gate.asides.show_in(None)
+        if gate.link.connected:
+            self._fail(self._reason("The end of its output will show with the next cell."))
+        else:
+            self._fail(self._reason("The link is down, so the command will be stopped on reconnect."))
 
     def _on_prompt(self, event: Event) -> None:
         if self.running and self._launch.mode.startswith("t"):
@@ -180,6 +195,10 @@ class Cell:
                 self._emit(text.encode())
             case bytes() if self._gate and self._launch.mode == "rf-":
                 self._gate.asides.background(item)
+            case bytes() if self._gate and self._prompter and self.outcome.done():
+                self._gate.asides.background(self._prompter.filter(item))
+            case Gap() if self._gate and self._prompter and self.outcome.done():
+                self._gate.asides.notice(str(item))
             case bytes():
                 self._emit(self._prompter.filter(item) if self._prompter else item)
             case Gap():
@@ -214,7 +233,9 @@ class Cell:
             lost = f"{error} Its variables, directory and jobs are lost. The next cell gets a new shell."
             return self._reason(lost) if self._stop else ShellLostError(lost)
         if isinstance(error, LinkError) and self._attempt and not self._attempt.end:
-            if self._gate and self._stop:
+            if self._gate and self._prompter:
+                self._gate.owes_interrupt, self._gate.announces_end = bool(self._stop), True
+            elif self._gate:
                 self._gate.owes_interrupt = True
             return LinkError(f"{error} The cell may still be running; it will not be sent again.")
         return error

@@ -38,6 +38,7 @@ class Feed:
         self._backlog = Spool()
         self._changes = Changes()
         self._catching_up: asyncio.Task[None] | None = None
+        link.state.watch(self._changes.notify)
 
     @property
     def live(self) -> bool:
@@ -95,6 +96,11 @@ class Feed:
                 return place, Gap(missing)
             return place, None
         replay = self._backlog.read(0, REPLAY_WINDOW)
+        # The mark follows the replay, however late or slow that is.
+        while mark not in replay and len(replay) < REPLAY_WINDOW:
+            if not await self._changes.until(lambda: self._backlog.size > len(replay), MARK_SECONDS):
+                break
+            replay = self._backlog.read(0, REPLAY_WINDOW)
         if (place := self.transcript.find_place(replay)) is not None:
             return place, None
         place = self.transcript.guess_place(replay)
@@ -115,6 +121,8 @@ class Feed:
     async def _await_replay(self) -> bytes:
         pause = REPLAY_PAUSE if self.transcript.journal_offset is None else REPLAY_PAUSE_WITH_JOURNAL
         replay = b""
+        # On a slow link, the first heartbeat's echo queues behind the replay.
+        await self._changes.until(lambda: self._link.state.value.round_trip is not None)
         with suppress(TimeoutError):
             async with asyncio.timeout(REPLAY_SECONDS):
                 while await self._changes.until(lambda: self._backlog.size > len(replay), pause):

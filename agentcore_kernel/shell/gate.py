@@ -61,6 +61,8 @@ class Gate:
         self.dirty = False
         # Whether an interrupt was made that the link failed to deliver.
         self.owes_interrupt = False
+        # Whether the running cell's own client has left, so that its end goes among the asides.
+        self.announces_end = False
         self._attempt: Attempt | None = None
         self._lost = ""
         self._unsure = False
@@ -196,6 +198,10 @@ class Gate:
             self.dirty |= attempt.void
             if not attempt.void:
                 self._presume_started(attempt)
+        if self.announces_end:
+            self.announces_end = False
+            fate = "did not run" if attempt and attempt.void else f"ended with exit code {idle.exit_code}"
+            self.asides.notice(f"The earlier cell {fate}.")
 
     def _on_gap(self, gap: Gap, rest: list[Item]) -> None:
         self.doubt()

@@ -16,7 +16,10 @@ _HEADER = 43
 _NEEDS_ESCAPE = re.compile(rb"[^ -\[\]-~]")
 _EXEC_BASH = re.compile(r"\bexec\b.*(bash|\$\{?(SHELL|BASH|0))")
 _STRICT = re.compile(r"\$\{[^}\s]+:?\?|\bset\s+(\S+\s+)*?(-[a-zA-Z]*[eu]|errexit|nounset)")
-_CHANGES_PARSING = re.compile(r"\b(alias|shopt)\b")
+_CHANGES_PARSING = re.compile(r"\b(alias\s+\S+=|shopt\s[^\n]*(extglob|expand_aliases))")
+_SOURCES = re.compile(r"(?m)(^|[;&])[ \t]*(source|\.)[ \t]")
+# Bash recurses once for each command of a group.
+_MOST_GROUPED_LINES = 2000
 _ONLY_COMMENTS = re.compile(r"(?:\s|#[^\n]*+)*+")
 
 
@@ -59,6 +62,11 @@ class Launch:
 
 def _grouping(text: str) -> str:
     """Whether the cell is parsed as one command: always (g), under `set -e` or `-u` (u), or never (-)."""
-    if _ONLY_COMMENTS.fullmatch(text) or _CHANGES_PARSING.search(text):
+    if (
+        text.count("\n") > _MOST_GROUPED_LINES
+        or _ONLY_COMMENTS.fullmatch(text)
+        or _CHANGES_PARSING.search(text)
+    ):
         return "-"
-    return "g" if _STRICT.search(text) else "u"
+    # A sourced file may define aliases for the lines after it.
+    return "u" if _SOURCES.search(text) and not _STRICT.search(text) else "g"

@@ -11,6 +11,7 @@ from agentcore_kernel.shell.gate import Gate
 PAUSE_AFTER_PROMPT = 0.2
 PAUSE_OTHERWISE = 1.2
 LONGEST_PAUSE = 2
+ECHO_SECONDS = 5
 MAX_LINE = 4095
 END_OF_FILE = b"\x04"
 
@@ -24,6 +25,8 @@ class Prompter:
         self._reader: list[str] = []
         self._echo = self._held = b""
         self._interrupt_echo = b""
+        # Until when an echo may come after other output.
+        self._hide_until = 0.0
 
     def filter(self, data: bytes) -> bytes:
         """Takes the command's output, and returns it without the echo of what we typed."""
@@ -36,14 +39,7 @@ class Prompter:
         elif self._interrupt_echo:
             data, self._interrupt_echo = data.removeprefix(b"\r\n"), b""
         if self._echo:
-            data, self._held = self._held + data, b""
-            # Other output may come first, so each line is tried until the echo is found.
-            if (start := data.find(self._echo)) >= 0 and (start == 0 or data[start - 1] == 10):
-                data, self._echo = data[:start] + data[start + len(self._echo) :], b""
-            elif self._echo.startswith(data):
-                data, self._held = b"", data
-            else:
-                self._echo = b""
+            data = self._without_answer(self.flush() + data)
         _, newline, rest = data[-500:].rpartition(b"\n")
         self._line = rest if newline else (self._line + rest)[-500:]
         return data
@@ -66,12 +62,16 @@ class Prompter:
                 pause = PAUSE_AFTER_PROMPT if self._line else PAUSE_OTHERWISE
             if now - max(activity, looked) >= pause and self._gate.online:
                 looked, pause = now, min(pause * 1.5, LONGEST_PAUSE)
-                reply = await asyncio.shield(self._gate.control.ask("find_reader", self._gate.feed.identity))
+                reply = await self._find_reader()
                 if reply is not None and activity == self._last_activity:
                     self._note(reply.split())
 
-    def answer(self, prompt: Prompt | None, text: str | None) -> bool:
+    async def answer(self, prompt: Prompt | None, text: str | None) -> bool:
         """Sends a line, or end of file for None. Fails if `prompt` is given and no longer open."""
+        is_hidden = bool(prompt) and "-echo" in self._reader
+        # If the wait has just timed out, the terminal would echo a password.
+        if is_hidden and self._gate.online and "-echo" not in (await self._find_reader() or "").split():
+            self._prompt = None
         if (prompt and prompt is not self._prompt) or not self._gate.online:
             self._prompt = None if prompt is self._prompt else self._prompt
             return False
@@ -82,9 +82,31 @@ class Prompter:
         # A program that wants one key would take the newline as its next.
         one_key = prompt and len(text or "") == 1 and {"read", "-icanon"} <= set(self._reader)
         self._gate.type(END_OF_FILE if text is None else data + (b"" if one_key else b"\n"))
-        self._echo, self._line, self._prompt = data, b"", None
-        self._last_activity = time.monotonic()
+        if data and not is_hidden:
+            self._echo = data + (b"" if one_key else b"\r\n")
+        self._line, self._prompt, self._last_activity = b"", None, time.monotonic()
+        self._hide_until = 0 if prompt else self._last_activity + ECHO_SECONDS
         return True
+
+    async def _find_reader(self) -> str | None:
+        gate = self._gate
+        return await asyncio.shield(
+            gate.control.ask("find_reader", gate.feed.identity, unless=lambda: gate.idle)
+        )
+
+    def _without_answer(self, data: bytes) -> bytes:
+        echo, answer = self._echo, self._echo.removesuffix(b"\r\n")
+        is_open = time.monotonic() < self._hide_until
+        if data.startswith(echo) or (is_open and echo in data):
+            self._echo = b""
+            return data.replace(
+                echo, (b"" if data.startswith(echo) else b"[hidden]") + echo[len(answer) :], 1
+            )
+        if echo.startswith(data):
+            self._held = data
+            return b""
+        self._echo = echo if is_open else b""
+        return data
 
     def _note(self, reader: list[str]) -> None:
         if reader[:1] != self._reader[:1]:

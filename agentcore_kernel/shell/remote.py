@@ -75,7 +75,11 @@ class RemoteShell:
         return bool(self.gate and self.gate.idle and self.gate.online) and not self._lock.locked()
 
     def start(self, launch: Launch, sink: Sink, timeout: float | None = None) -> Cell:
-        return Cell(self._turn, launch, sink, timeout)
+        cell = Cell(self._turn, launch, sink, timeout)
+        # Its turn may be as far off as the link's return.
+        if self.gate and self.gate.last_idle and self.gate.link.state.value.active and not self.gate.online:
+            cell.start_clock()
+        return cell
 
     async def request(self, code: str, timeout: float | None = None) -> Reply:
         """Runs code of ours that is safe to repeat. Jobs' output may be among what it says."""

@@ -10,21 +10,23 @@ CTRL_C = b"\x03"
 # Every step also ends the rest of the cell, which bash goes on with if a command survives Ctrl-C.
 ESCALATION = ((0.1, ""), (2.4, "TERM"), (1.0, "KILL"), (0.7, "KILL"))
 LAST_WAIT = 1.5
+# How much longer a control shell that is still opening gets.
+CONTROL_SECONDS = 4
 
 
 async def stop_running(gate: Gate, stopped: Callable[[], object]) -> None:
-    """Time counts only while we are online, so an interrupt made offline arrives on reconnect."""
+    """Time counts only while we are connected, so an interrupt made offline arrives on reconnect."""
     signals: list[asyncio.Task[str | None]] = []
     generation = 0
 
     async def stops_within(seconds: float) -> bool:
         nonlocal generation
-        while await gate.until(lambda: gate.online or stopped()) and not stopped():
+        while await gate.until(lambda: gate.link.connected or stopped()) and not stopped():
             if generation != gate.link.generation:
                 generation = gate.link.generation
                 gate.link.discard_unsent_input()
                 gate.type(CTRL_C)
-            if not await gate.until(lambda: stopped() or not gate.online, seconds):
+            if not await gate.until(lambda: stopped() or not gate.link.connected, seconds):
                 return False
         return True
 
@@ -35,13 +37,14 @@ async def stop_running(gate: Gate, stopped: Callable[[], object]) -> None:
             request = gate.control.ask("stop", gate.feed.identity, name, unless=stopped)
             signals.append(asyncio.create_task(request))
             gate.doubt()
-        # The control shell may still be opening.
-        while not signals[-1].done():
-            if await stops_within(0.1):
+        for _ in range(CONTROL_SECONDS * 10):
+            if not signals[-1].done() and await stops_within(0.1):
                 return
-        if not await stops_within(LAST_WAIT):
-            gate.give_up("The command could not be stopped, so its shell was ended.")
-            await gate.until(stopped)
+        # Its end may lie in output that we have yet to catch up with.
+        while not await stops_within(LAST_WAIT):
+            if gate.online:
+                gate.give_up("The command could not be stopped, so its shell was ended.")
+                await gate.until(stopped)
     finally:
         # A signal still on its way must not hit the next cell.
         if signals and stopped():

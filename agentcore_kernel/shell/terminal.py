@@ -103,7 +103,7 @@ class Terminal:
             case Opened() if self.link.generation > 1:
                 self._end_replay()
                 self._replay = bytearray()
-                self._timers = [loop.call_later(REPLAY_SECONDS, self._end_replay)]
+                self._timers = [loop.call_later(REPLAY_SECONDS, self._on_pause)]
             case Opened() if self.setup:
                 self._hidden = bytearray()
                 self.link.send(f"{self.setup}; history -d $HISTCMD || history -d -1; ".encode())
@@ -118,9 +118,16 @@ class Terminal:
                 elif len(self._timers) > 1:
                     self._timers.pop().cancel()
                 if self._replay is not None:
-                    self._timers.append(loop.call_later(REPLAY_PAUSE, self._end_replay))
+                    self._timers.append(loop.call_later(REPLAY_PAUSE, self._on_pause))
             case bytes():
                 self._take(event)
+
+    def _on_pause(self) -> None:
+        # On a slow link, the first heartbeat's echo queues behind the replay.
+        if self.link.connected and self.link.state.value.round_trip is None:
+            self._timers.append(asyncio.get_running_loop().call_later(REPLAY_PAUSE, self._on_pause))
+        else:
+            self._end_replay()
 
     def _end_replay(self) -> None:
         while self._timers:

@@ -67,7 +67,7 @@ class Address:
         if self.arn.kind == "harness":
             _check("session id", self.session_id, _ID, 33, 100, alphabet)
         else:
-            _check("session id", self.session_id, _VISIBLE_ASCII, 33, 256, "without spaces")
+            _check("session id", self.session_id, _VISIBLE_ASCII, 33, 256, "ASCII, and no spaces")
         _check("shell id", self.shell_id, _ID, 1, 128, alphabet)
         if self.qualifier is not None:
             _check("qualifier", self.qualifier, _ID, 1, 128, alphabet)

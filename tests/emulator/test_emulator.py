@@ -134,7 +134,7 @@ def test_the_aws_sdk_works_as_a_second_client(service, monkeypatch, auth):
 
 def test_local_is_one_private_process_that_outlives_its_clients():
     with Shell("local", shell_id="named") as first:
-        first.run("kept=yes")
+        first.run("kept=yes; [[ $PWD == ~ ]]", check=True)
     emulator = find_local()
     assert connection_file().stat().st_mode & 0o077 == 0
     with Shell("local", shell_id="named", session_id=first.session_id) as second:

@@ -35,6 +35,8 @@ def test_mistakes_in_a_command_are_short_errors(service, kernel):
         "%agentcore env A=1": "only the name",
         "%agentcore stop": "no session",
         "%agentcore detach": "no shell",
+        "echo a\n%agentcore stop\necho b": "before the cell's bash",
+        "%%time\necho a": "only magic",
         "%%agentcore status": "only cell form",
     }.items():
         reply = kernel.run(line)
@@ -43,6 +45,7 @@ def test_mistakes_in_a_command_are_short_errors(service, kernel):
     assert "%agentcore put LOCAL [REMOTE]" in kernel.out("%agentcore help")
     assert "local_harness" in kernel.out("%agentcore targets")
     assert not service.emulator.upgrades
+    assert kernel.out("cat <<E\n%agentcore stop\nE") == "%agentcore stop\n"
 
 
 def test_a_failure_is_an_error_and_each_reply_says_where_the_cell_ran(kernel):
@@ -132,13 +135,16 @@ def test_files_move_with_a_progress_bar(kernel):
     assert Path("back").read_text() == "text"
 
 
-@pytest.mark.parametrize("killed", [False, True])
-def test_a_restart_keeps_the_vm_with_a_fresh_shell_and_shutdown_leaves_none(service, start_kernel, killed):
+@pytest.mark.parametrize("before", ["nothing", "a kill", "an idle detach"])
+def test_a_restart_keeps_the_vm_with_a_fresh_shell_and_shutdown_leaves_none(service, start_kernel, before):
     target = os.environ.pop("AGENTCORE_TARGET")
     kernel = start_kernel()
+    target += " --detach-after 2" * (before == "an idle detach")
     kernel.out(f"%agentcore connect {target}\nkept=yes; echo file >~/f")
-    (old,) = service.shells
-    if killed:
+    old = service.emulator.upgrades[0]
+    if before == "an idle detach":
+        eventually(lambda: not service.emulator.sockets)
+    if killed := before == "a kill":
         kernel.manager.signal_kernel(signal.SIGKILL)
     kernel.restart(now=killed)
     assert kernel.out("echo [$kept]; cat ~/f") == "[]\nfile\n"

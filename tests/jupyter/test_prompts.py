@@ -62,6 +62,14 @@ def test_the_status_widget_sends_a_line_and_end_of_file_while_a_cell_runs(kernel
     kernel.tell_widget(kernel.widget("status"), {"action": "send", "text": "abc"})
     kernel.tell_widget(kernel.widget("status"), {"action": "send", "text": None})
     assert kernel.finish(reply).stdout.endswith("cba\n")
+    assert "abc" not in reply.shown
+
+    reply = kernel.start("echo on; until read -t 0; do sleep 0.02; done")
+    kernel.until(reply, lambda: reply.stdout)
+    kernel.tell_widget(kernel.widget("status"), {"action": "send", "text": None})
+    kernel.finish(reply)
+    reply = kernel.run("read -rsp 'After an unread end of file: '; echo 1234", ["12"])
+    assert (reply.prompts[0]["password"], reply.stdout[-5:]) == (True, "1234\n")
 
 
 def test_a_secret_reaches_the_shell_and_nothing_else(service, start_kernel, tmp_path):

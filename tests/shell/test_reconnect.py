@@ -78,6 +78,36 @@ def test_without_a_journal_a_loss_is_reported_and_nothing_is_repeated(service, r
     assert result.output.endswith("\n100000\n")
 
 
+def test_a_slow_replay_is_not_taken_for_new_output(service):
+    with Relay(service.endpoint) as relay:
+        os.environ[ENDPOINT] = relay.endpoint
+        with Shell(journal=False) as shell:
+            shell.run("seq 25000")
+            relay.bytes_per_second = 100_000
+            result = run_across_outage(service, shell, "echo during")
+    assert (result.output, result.notices) == ("before\nduring\n", ())
+
+
+def test_a_stop_returns_control_during_a_long_catch_up(service):
+    with Relay(service.endpoint) as relay:
+        os.environ[ENDPOINT] = relay.endpoint
+        with Shell() as shell:
+            shell.run("cd; kept=yes")
+            code = "echo on; until [[ -e go ]]; do sleep 0.02; done; seq 999999; : >ended; sleep 60"
+            stream = shell.stream(code)
+            next(stream)
+            service.go_offline()
+            (service.home / "go").touch()
+            eventually((service.home / "ended").exists)
+            relay.bytes_per_second = 400_000
+            service.go_online()
+            eventually(lambda: len(service.shells) == 2)
+            stream.close()
+            assert not shell._client.shell.gate.online
+            relay.bytes_per_second = None
+            assert shell.run("echo $kept").output == "yes\n"
+
+
 def test_the_journal_is_private_bounded_and_removed(service):
     with Shell(stop_on_close=False) as shell:
         journal = Path(shell.run("printf %s $__ack_journal").output)
@@ -157,17 +187,25 @@ def test_a_stop_made_offline_reaches_the_cell_on_reconnect(service, shell):
     with pytest.raises(TimeoutError, match="on reconnect"):
         for _ in shell.stream("echo on; sleep 60; kept=no", timeout=1):
             service.go_offline()
+    with pytest.raises(TimeoutError, match="did not run"):
+        shell.run("kept=no", timeout=0.2)
     service.go_online()
     assert shell.run("echo $kept", timeout=20).output == "yes\n"
 
 
-def test_retries_end_and_the_next_cell_tries_again(service):
+def test_retries_end_and_the_next_cell_reports_what_the_last_one_did(service, caplog):
     with Shell(retry_for=0.3) as shell:
         with pytest.raises(LinkError, match="will not be sent again"):
-            for _ in shell.stream("kept=yes; echo on; sleep 0.5"):
+            for _ in shell.stream(
+                "kept=yes; echo on; until [[ -e ~/go ]]; do sleep 0.02; done; echo late; exit 9"
+            ):
                 service.go_offline()
+        (service.home / "go").touch()
         service.go_online()
-        assert shell.run("echo $kept").output == "yes\n"
+        with caplog.at_level(logging.INFO, "agentcore_kernel"):
+            result = shell.run("echo $kept")
+    assert (result.output, result.notices[-1]) == ("yes\n", "The earlier cell ended with exit code 9.")
+    assert "Background output: b'late" in caplog.text
 
 
 def test_a_shell_that_was_taken_over_is_never_fought_for(service):

@@ -18,6 +18,7 @@ class Relay:
         self.tunnels = []
         # Cuts the link once this many more bytes have gone "up" or "down".
         self.cut_after = {}
+        self.bytes_per_second = None
         self.fate, self._tls, self._tunnel = fate, tls, tunnel
         self._upstream = ("127.0.0.1", int(endpoint.rpartition(":")[2]))
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -60,6 +61,8 @@ class Relay:
                     if room >= passed:
                         self.cut_after[way] = room - passed
                     passed = min(passed, room)
+                if self.bytes_per_second:
+                    time.sleep(passed / self.bytes_per_second)
                 (server if source is client else client).sendall(data[:passed])
                 if passed < len(data) or not data:
                     self.cuts += bool(data)

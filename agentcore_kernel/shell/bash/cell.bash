@@ -78,7 +78,7 @@ __ack_quieten() {
     # After an abort this runs first, and so keeps the prompt out of the cell's output.
     builtin unset PROMPT_COMMAND
     builtin printf -v PROMPT_COMMAND %s '{ \__ack_end; \builtin trap - DEBUG; } >/dev/null 2>&1'
-    [[ -t 47 ]] || command exec 47<>/dev/tty
+    [[ -t 47 ]] || __ack_reopen_terminal
     [[ -e /dev/fd/46 ]] || command exec 46</dev/null
 }
 

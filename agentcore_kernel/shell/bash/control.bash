@@ -147,7 +147,7 @@ __ack_find_reader() {
                     # If the cell has ended meanwhile, this is only the gate.
                     [[ -e /proc/$shell/fd/48 ]] || return
                     echo "${process##*/} $how"
-                    stty -a <"/proc/$shell/fd/47"
+                    [[ /proc/$shell/fd/47 -ef /dev/tty ]] || stty -a <"/proc/$shell/fd/47"
                     return
                 fi
             done

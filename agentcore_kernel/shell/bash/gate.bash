@@ -39,10 +39,15 @@ __ack_on_poke() {
     fi
 }
 
+# By bash's own copy if possible: opened as /dev/tty, it is of no use to the control shell.
+__ack_reopen_terminal() {
+    command exec 47<>/dev/fd/255 || command exec 47<>/dev/tty
+}
+
 # $1 is the status of the read that failed. Above 128, it was only a read-only TMOUT.
 __ack_repair_terminal() {
     (($1 <= 128)) || builtin return
-    { command exec 47<>/dev/tty; } 2>/dev/null
+    __ack_reopen_terminal
     [[ -t 47 && $((++__ack_failed_reads)) -lt 50 ]] || __ack_leave
     __ack_tool stty sane <&47
 }

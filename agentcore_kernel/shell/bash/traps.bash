@@ -34,7 +34,7 @@ __ack_before_error() {
 # Under `set -e`, fails so that the trap returns from the running function. Its caller then
 # fails in turn, up to the cell itself, where errexit goes off before bash acts on it.
 __ack_after_error() {
-    [[ $- == *e* && $__ack_phase == cell && $BASHPID == "$$" ]] || builtin return 0
+    [[ ($- == *e* || $__ack_unwinding) && $__ack_phase == cell && $BASHPID == "$$" ]] || builtin return 0
     __ack_unwinding=1
     ((${#BASH_SOURCE[@]} == 1)) || builtin return 1
     __ack_keep_flags
