@@ -137,7 +137,7 @@ class AgentCoreKernel(Kernel):
         return {"status": "ok", "restart": restart}
 
     def _run(self, frontend: KernelFrontend, code: str) -> Ended | None:
-        start, opening = 0, []
+        start, opening = 0, list[re.Match[str]]()
         while (command := _COMMAND.match(code, start)) and not (opening and opening[-1][2] == "%%"):
             start = command.end()
             opening.append(command)

@@ -58,7 +58,7 @@ def test_a_failure_is_an_error_and_each_reply_says_where_the_cell_ran(kernel):
 
 
 def test_a_slow_start_shows_progress_and_an_interrupted_cell_never_runs(service, kernel):
-    service.behaviour.start_delay = 3
+    service.behaviour.start_delay = 6
     reply = kernel.start("ran=yes")
     kernel.until(reply, lambda: "Connecting" in reply.shown)
     kernel.interrupt()

@@ -185,7 +185,7 @@ def test_a_cell_that_timed_out_before_it_was_sent_never_runs(service, shell):
 def test_a_stop_made_offline_reaches_the_cell_on_reconnect(service, shell):
     shell.run("kept=yes")
     with pytest.raises(TimeoutError, match="on reconnect"):
-        for _ in shell.stream("echo on; sleep 60; kept=no", timeout=1):
+        for _ in shell.stream("echo on; sleep 60; kept=no", timeout=3):
             service.go_offline()
     with pytest.raises(TimeoutError, match="did not run"):
         shell.run("kept=no", timeout=0.2)

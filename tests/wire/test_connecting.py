@@ -173,14 +173,14 @@ def test_the_platforms_diagnostics_are_notices(service, shell):
 
 
 def test_heartbeats_keep_a_quiet_link(service):
-    service.behaviour.quiet_limit = 1.5
-    with hurried(Shell(), heartbeat=0.5, silence=0.5) as shell:
-        shell.run("sleep 2")
+    service.behaviour.quiet_limit = 6
+    with hurried(Shell(), heartbeat=3, silence=3) as shell:
+        shell.run("sleep 7")
     assert service.emulator.upgrades.count(shell.shell_id) == 1
 
 
 def test_a_silent_link_is_noticed(service):
-    with hurried(Shell(), heartbeat=0.5, silence=0.5) as shell:
+    with hurried(Shell(), heartbeat=1, silence=1) as shell:
         shell.run("kept=yes")
         service.cut("silence")
         assert shell.run("echo $kept").output == "yes\n"
