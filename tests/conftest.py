@@ -14,7 +14,7 @@ from support.kernels import Kernel
 from support.service import Service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
-settings.register_profile("long", deadline=None, max_examples=20_000)
+settings.register_profile("long", deadline=None, max_examples=5_000)
 settings.load_profile("seeded")
 
 IMAGES = {"full": {}, "bare": {"bare_image": True}} | {

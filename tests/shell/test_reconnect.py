@@ -132,6 +132,16 @@ def test_a_launch_that_is_lost_or_torn_runs_once(service, replay, bare):
                 assert (result.output, relay.cuts) == (f"{runs}\n", runs)
 
 
+@pytest.mark.parametrize(("way", "count"), [("up", 900), ("up", 20_000), ("down", 500)])
+def test_a_cut_while_the_shell_starts_changes_nothing(service, way, count):
+    with Relay(service.endpoint) as relay:
+        os.environ[ENDPOINT] = relay.endpoint
+        relay.cut_after[way] = count
+        with Shell() as shell:
+            outputs = [shell.run("echo $((++runs))").output for _ in range(2)]
+    assert (outputs, relay.cuts) == (["1\n", "2\n"], 1)
+
+
 def test_nothing_is_typed_into_a_running_program(image, service, shell):
     shell.run("cd")
     for text in shell.stream("echo on; sleep 1; read -rt 0.01 -N1 </dev/tty; echo [$REPLY]"):
