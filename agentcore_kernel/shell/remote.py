@@ -66,7 +66,7 @@ class RemoteShell:
         self._lock = asyncio.Lock()
         self._opening: asyncio.Task[None] | None = None
         self._idling: asyncio.Task[None] | None = None
-        self._leaving: asyncio.Future[tuple[None, None]] | None = None
+        self._leaving: asyncio.Task[None] | None = None
         self._loss_reported = False
 
     @property
@@ -142,25 +142,30 @@ class RemoteShell:
                 await self.request("__ack_open=1", FAREWELL_SECONDS)
         if self.gate:
             await self._leave(self.gate)
+        self._stop_idling()
 
     async def end(self) -> None:
         gate = self.gate
         if not gate:
             return
-        phase = gate.link.state.value.phase
         # Reconnecting only to end a shell could start a new VM.
-        if phase in (Phase.TAKEN_OVER, Phase.DETACHED):
-            return await self._control.detach()
+        if gate.link.state.value.phase in (Phase.TAKEN_OVER, Phase.DETACHED):
+            await self._control.detach()
+        else:
+            await self._say_farewell(gate)
+            self._loss_reported = True
+            await asyncio.gather(gate.link.end(), self._control.end())
+        gate.release()
+        self._stop_idling()
+
+    async def _say_farewell(self, gate: Gate) -> None:
         with suppress(AgentCoreError, TimeoutError):
             async with asyncio.timeout(FAREWELL_SECONDS):
-                if phase is Phase.RECONNECTING:
+                if gate.link.state.value.phase is Phase.RECONNECTING:
                     gate.link.start()
                     await gate.until(lambda: gate.link.connected)
                 if self.available:
                     await self.request(call("farewell"))
-        self._loss_reported = True
-        await asyncio.gather(gate.link.end(), self._control.end())
-        gate.release()
 
     async def _whole_reply(self, launch: Launch, timeout: float | None) -> Reply:
         while True:
@@ -178,8 +183,7 @@ class RemoteShell:
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[Gate]:
         async with self._lock:
-            if self._idling:
-                self._idling.cancel()
+            self._stop_idling()
             try:
                 yield await self._open(take_back=False)
             except ShellLostError:
@@ -190,7 +194,11 @@ class RemoteShell:
                 self._begin_idling()
 
     async def _leave(self, gate: Gate) -> None:
-        self._leaving = asyncio.gather(gate.link.detach(), self._control.end())
+        async def leave() -> None:
+            await asyncio.gather(gate.link.detach(), self._control.end())
+            gate.release()
+
+        self._leaving = asyncio.create_task(leave())
         await asyncio.shield(self._leaving)
 
     async def _open(self, take_back: bool) -> Gate:
@@ -246,9 +254,12 @@ class RemoteShell:
         if state.phase is Phase.TAKEN_OVER:
             self._idling = asyncio.create_task(self._control.detach())
 
-    def _begin_idling(self) -> None:
+    def _stop_idling(self) -> None:
         if self._idling:
             self._idling.cancel()
+
+    def _begin_idling(self) -> None:
+        self._stop_idling()
         if self.gate and (self.options.named or self.options.detach_after):
             self._idling = asyncio.create_task(self._idle(self.gate))
 

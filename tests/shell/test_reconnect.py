@@ -1,5 +1,6 @@
 """A dropped link never repeats a cell, repeats output, or loses it silently."""
 
+import asyncio
 import logging
 import os
 import random
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from agentcore_kernel import LinkError, Shell, ShellLostError
+from agentcore_kernel.connect import loop
 from support import eventually
 from support.proxy import Relay
 
@@ -250,6 +252,20 @@ def test_an_idle_shell_is_detached_so_that_its_vm_can_expire(service):
         result = shell.run("echo $kept")
     assert result.output == "yes\n"
     assert "detached" in result.notices[0]
+
+
+@pytest.mark.parametrize("leave", ["detach", "close"])
+def test_a_shell_that_is_left_keeps_no_task_waiting(service, leave):
+    async def other_tasks():
+        return asyncio.all_tasks() - {asyncio.current_task()}
+
+    before = loop.submit(other_tasks()).result()
+    with Shell(detach_after=3600) as shell:
+        shell.run("true")
+        service.cut()
+        shell.run("true")
+        getattr(shell, leave)()
+        eventually(lambda: loop.submit(other_tasks()).result() <= before)
 
 
 @in_both_replay_modes
