@@ -45,7 +45,7 @@ def _load(names: tuple[str, ...], then: str) -> bytes:
             CLEAR_LINE,
             b" \\unset HISTFILE; \\set +o history +o emacs +o vi +H; \\history -c; __ack_b=\n",
             *(b"__ack_b+=%b\n" % encoded[start : start + _LINE] for start in range(0, len(encoded), _LINE)),
-            b'((${#__ack_b} != %d)) || \\eval "$(\\base64 -d <<<"$__ack_b")"\n' % len(encoded),
+            b'((${#__ack_b} != %d)) || \\eval "$(\\printf %%s "$__ack_b" | \\base64 -d)"\n' % len(encoded),
         ]
     )
 

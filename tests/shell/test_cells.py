@@ -144,6 +144,15 @@ def test_cells_run_as_written_and_keep_the_shell(image, shell, subtests, steps):
     check(shell, "echo $kept", "yes\n")
 
 
+def test_cells_run_when_no_file_can_be_written(image, shell):
+    """As on a full disk, which only a cell can free."""
+    shell.run("kept=yes; trap '' XFSZ; ulimit -f 0")
+    check(shell, 'echo "$kept"; (exit 3)', "yes\n", 3)
+    check(shell, f"# {'é' * 200_000}\necho $?\nexit 4\necho no", "3\n", 4)
+    check(shell, "big=$(printf %0100000d 1); builtin exit 5", ANY, 5)
+    check(shell, 'echo "$kept ${#big}"', "yes 100000\n")
+
+
 def test_nothing_a_cell_does_breaks_the_next(image, subtests):
     for abuse in ABUSES:
         with subtests.test(abuse), Shell(session_id="s" * 33) as shell:

@@ -27,7 +27,7 @@ __ack_complete_words() {
         builtin declare -F _completion_loader >/dev/null || builtin source "$library" >/dev/null
         _completion_loader "$1" >/dev/null
     fi
-    spec=$(builtin complete -p -- "$1") || builtin return
+    spec=$(\builtin complete -p -- "$1") || builtin return
     options=()
     builtin eval "spec=($spec)"
     COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) COMP_LINE="$*" COMP_TYPE=9 COMP_KEY=9 COMPREPLY=()
@@ -73,7 +73,7 @@ __ack_complete() (
 )
 
 __ack_explain() (
-    case $(builtin type -t -- "$1") in
+    case $(\builtin type -t -- "$1") in
     builtin | keyword) builtin help -- "$1" ;;
     file)
         builtin type -- "$1"
@@ -93,8 +93,8 @@ __ack_explain() (
 # Holds the directory and exported variables on descriptor 44, for a terminal to source.
 __ack_share_environment() {
     command exec 44<<<"$(
-        builtin unset PAGER GIT_PAGER MANPAGER SYSTEMD_PAGER AWS_PAGER SHLVL PROMPT_COMMAND PS1
-        builtin printf 'cd -- %q\n' "$PWD"
-        builtin export -p
+        \builtin unset PAGER GIT_PAGER MANPAGER SYSTEMD_PAGER AWS_PAGER SHLVL PROMPT_COMMAND PS1
+        \builtin printf 'cd -- %q\n' "$PWD"
+        \builtin export -p
     )"
 }

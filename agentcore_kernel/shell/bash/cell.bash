@@ -4,6 +4,14 @@ __ack_return() {
     builtin return "$1"
 }
 
+# Puts a script on descriptor 45. A here-string may need a file, which a full disk refuses.
+__ack_hold() {
+    { command exec 45<<<"$1"; } 2>/dev/null && builtin return
+    # Second choice, since it changes $!. The writer is orphaned: see __ack_enter_journal.
+    command exec 45< <(\builtin printf '%s\n' "$1" &)
+    builtin wait $! 2>/dev/null || builtin :
+}
+
 __ack_begin() {
     if [[ $__ack_mode == t?? ]]; then command exec 49<&47; else command exec 49<&46; fi
     # After an expansion error an interactive bash goes on with the next command, so make them one.
@@ -14,6 +22,7 @@ __ack_begin() {
     if [[ $__ack_flags == *x* || $__ack_mode == ?x? || ${__ack_traps[DEBUG]-} ]]; then
         __ack_code='{ \__ack_trace && \builtin :; } >/dev/null 2>&1; '$__ack_code
     fi
+    __ack_hold "$__ack_code"
     builtin printf -v PS0 %s "$__ack_ps0" 2>/dev/null
     builtin printf -v PS1 %s "$__ack_ps1" 2>/dev/null
     __ack_arm_traps
@@ -35,6 +44,7 @@ __ack_end() {
     if [[ $__ack_phase == cell ]]; then
         __ack_reclaim_builtin
         __ack_keep_flags
+        command exec 45<&-
         [[ $# == 1 || $__ack_seen != 0 ]] || __ack_seen=130
         # Some terminal modes would garble launches and marks.
         [[ $__ack_code != *stty* ]] || __ack_tool stty sane <&47

@@ -13,7 +13,7 @@ __ack_display_one() (
         __ack_refuse_display "$2 is over 10 MB. Fetch it with %agentcore get."
     fi
     [[ $data ]] || __ack_refuse_display "$2 is empty."
-    { start=$(builtin printf %s "${data:0:800}" | __ack_tool base64 -d); } 2>/dev/null
+    { start=$(\builtin printf %s "${data:0:800}" | __ack_tool base64 -d); } 2>/dev/null
     start=${start#$'\xef\xbb\xbf'}
     [[ $kind || $data != iVBOR* ]] || kind=png
     [[ $kind || $data != /9j/* ]] || kind=jpeg

@@ -8,6 +8,7 @@
 # A client that sees a newer ticket than it used knows for good whether its launch ran.
 #
 # Descriptors: 46 is /dev/null, 47 the terminal, 48 the text of the running cell, and 49 its input.
+# 45 holds text that is about to be sourced.
 # Users may shadow any name, so commands go through `builtin` or a remembered path.
 
 __ack_mark() {
@@ -72,7 +73,8 @@ __ack_read_launch() {
             builtin printf -v __ack_code %b "${__ack_line:43:__ack_size}"
             __ack_data=${__ack_line:43+__ack_size}
             if ((__ack_size == 0)); then
-                __ack_code=$(__ack_tool base64 -d <<<"$__ack_data" 2>&47) || __ack_code='\builtin false'
+                __ack_code=$(\builtin printf %s "$__ack_data" | __ack_tool base64 -d 2>&47) ||
+                    __ack_code='\builtin false'
             fi
             builtin return
         elif [[ $__ack_open && $__ack_line == [^#]* ]]; then
@@ -111,8 +113,7 @@ __ack_serve() {
     builtin local __ack_line
     # No quotes here: if Ctrl-C tears the line, its rest must not swallow the lines after it.
     __ack_line='{ \__ack_wait; } >/dev/null 2>&1; \__ack_begin && \builtin :; '
-    # shellcheck disable=SC2016
-    __ack_line+='\builtin source /dev/fd/48 48<<<$__ack_code <&49 46<&- 49<&-; '
+    __ack_line+='\builtin source /dev/fd/48 48<&45 <&49 45<&- 46<&- 49<&-; '
     __ack_line+='{ \__ack_end finished; \builtin trap - DEBUG RETURN; } >/dev/null 2>&1'
     __ack_phase=between
     __ack_quieten

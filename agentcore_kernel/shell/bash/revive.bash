@@ -5,7 +5,7 @@
 __ack_print_definitions() {
     builtin local __ack_name __ack_names
     builtin echo 'builtin shopt -s extglob; builtin shopt -u expand_aliases'
-    builtin mapfile -t __ack_names <<<"$(builtin compgen -v -- "$1")"
+    builtin mapfile -t __ack_names < <(\builtin compgen -v -- "$1")
     for __ack_name in "${__ack_names[@]}"; do
         case $__ack_name in
         BASH_XTRACEFD | BASH_ENV) ;;
@@ -21,7 +21,7 @@ __ack_print_definitions() {
         esac
         builtin declare -p "$__ack_name"
     done
-    builtin mapfile -t __ack_names <<<"$(builtin compgen -A function -- "$1")"
+    builtin mapfile -t __ack_names < <(\builtin compgen -A function -- "$1")
     builtin declare -f "${__ack_names[@]}" exit logout trap wait display
 }
 
@@ -42,7 +42,7 @@ __ack_print_state() {
     done
     builtin echo "builtin set -- ${*@Q}"
     # One compound command, so that it is parsed before aliases come back on.
-    builtin printf '{ %s\n%s\n}\n' "$(builtin shopt -p)" "$(builtin set +o)" |
+    builtin printf '{ %s\n%s\n}\n' "$(\builtin shopt -p)" "$(\builtin set +o)" |
         while builtin read -r; do
             case $REPLY in
             *' monitor' | *' compat'* | *' login_shell' | *' restricted_shell') ;;
@@ -53,7 +53,7 @@ __ack_print_state() {
 
 # Executes a command that leads to a new bash, which runs the script $1 before its first prompt.
 __ack_hand_over() {
-    command exec 45<<<"$1"$'\n''\__ack_start'
+    __ack_hold "$1"$'\n''\__ack_start'
     command exec "$__ack_env" PROMPT_COMMAND='\builtin source /dev/fd/45 2>/dev/null' "${@:2}"
 }
 
@@ -91,7 +91,7 @@ __ack_watch_exec() {
         __ack_flags='' __ack_posix='' __ack_status=0 __ack_result=0 __ack_traps=()
         __ack_exec_bash "$(
             __ack_print_definitions __ack_
-            builtin echo 'shopt -u extglob; shopt -s expand_aliases'
+            \builtin echo 'shopt -u extglob; shopt -s expand_aliases'
             __ack_print_startup "$__ack_startup"
         )"
     fi

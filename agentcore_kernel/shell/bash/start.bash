@@ -17,7 +17,7 @@ __ack_boot() {
     __ack_token=$1 __ack_path=$PATH __ack_journal='' __ack_phase=between __ack_forced=''
     __ack_ticket=0 __ack_ran=0 __ack_result=0 __ack_status=0 __ack_error_depth=0
     __ack_guest='' __ack_open='' __ack_code='' __ack_data='' __ack_mode=''
-    __ack_env=$(builtin type -P env)
+    __ack_env=$(\builtin type -P env)
     builtin declare -gA __ack_traps
     __ack_traps=()
     __ack_keep_flags
@@ -34,7 +34,7 @@ __ack_start() {
     # The start time tells this process from a later one with the same number.
     IFS=' ' builtin read -ra __ack_stat <"/proc/$$/stat"
     __ack_identity=$$:${__ack_stat[21]-}
-    builtin mapfile -t __ack_names <<<"$(builtin compgen -A function __ack_)"
+    builtin mapfile -t __ack_names < <(\builtin compgen -A function __ack_)
     builtin readonly -f "${__ack_names[@]}"
     __ack_arm_traps
     __ack_serve

@@ -56,7 +56,7 @@ __ack_name_signal() {
     0 | EXIT) __ack_signal=EXIT ;;
     ERR | DEBUG | RETURN) ;;
     *[^0-9]*) __ack_signal=SIG$__ack_signal ;;
-    *) __ack_signal=SIG$(builtin kill -l "$1" 2>/dev/null || builtin printf %s "$1") ;;
+    *) __ack_signal=SIG$(\builtin kill -l "$1" 2>/dev/null || builtin printf %s "$1") ;;
     esac
 }
 
