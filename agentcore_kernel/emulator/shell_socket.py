@@ -36,9 +36,11 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
         self.service.upgrades.append(self.shell_id)
         if self.behaviour.refuse:
             raise Refusal(self.behaviour.refuse.pop(0))
-        starting = (arn.text, session_id) not in self.service.vms
-        await asyncio.sleep(self.behaviour.latency + starting * self.behaviour.start_delay)
+        # The VM exists from now, so that a stop which follows this request finds it.
         self.vm = self.service.vm(arn, session_id)
+        await asyncio.sleep(self.behaviour.latency + max(self.vm.ready_at - time.monotonic(), 0))
+        if self.service.vms.get((arn.text, session_id)) is not self.vm:
+            raise Refusal("conflict", "The session is stopping")
         self.vm.check_room(self.shell_id)
         self.set_header(SESSION_HEADER, session_id)
         self.set_header(SHELL_HEADER, self.shell_id)

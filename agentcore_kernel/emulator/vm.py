@@ -19,7 +19,7 @@ PROMPT = r"\[\e]0;\u@\h: \w\a\]\[\e[01;32m\]\u@local\[\e[00m\]:\[\e[01;34m\]\w\[
 class Vm:
     def __init__(self, kind: str, behaviour: Behaviour) -> None:
         self.shells: dict[str, PtyShell] = {}
-        self.started = self.last_used = time.monotonic()
+        self.ready_at = self.last_used = time.monotonic() + behaviour.start_delay
         self._kind, self._behaviour = kind, behaviour
         self._root = Path(tempfile.mkdtemp(prefix="agentcore-vm-"))
         self.home, tools = self._root / "home", self._root / "bin"
@@ -65,7 +65,7 @@ class Vm:
             self.last_used = now
         return (
             now - self.last_used > self._behaviour.vm_idle_limit
-            or now - self.started > self._behaviour.vm_limit
+            or now - self.ready_at > self._behaviour.vm_limit
         )
 
     def stop(self) -> None:
