@@ -11,7 +11,7 @@ from weakref import WeakSet
 from agentcore_kernel.connect import loop
 from agentcore_kernel.connect.job import Job
 from agentcore_kernel.connect.place import Place, new_shell_id
-from agentcore_kernel.errors import AgentCoreError, UsageError
+from agentcore_kernel.errors import AgentCoreError, LinkError, UsageError
 from agentcore_kernel.settings import Settings
 from agentcore_kernel.shell import download, upload
 from agentcore_kernel.shell.events import Ended, Sink
@@ -45,16 +45,14 @@ class Client:
             self.timing = replace(self.timing, renew_when_idle=float("inf"))
         # Whether the user left the shell running on purpose, and has not used it since.
         self.was_left = False
+        # Whether a VM may have been started.
+        self.has_dialled = False
         self.on_recorded: Callable[[], None] = lambda: None
         self._terminals: WeakSet[Terminal] = WeakSet()
         self._finding = asyncio.Lock()
         self._recorded = float("-inf")
         self._recording: asyncio.Task[None] | None = None
-
-    @property
-    def has_dialled(self) -> bool:
-        """Whether a VM may have been started."""
-        return (self.shell is not None and self.shell.gate is not None) or self._recording is not None
+        self._closed = False
 
     def job(self, work: Callable[[RemoteShell, Sink], Awaitable[T]]) -> Job[T]:
         async def with_shell(job: Job[T]) -> T:
@@ -129,6 +127,9 @@ class Client:
 
     async def close(self) -> None:
         """Ends the terminals, and the shell unless the user named it."""
+        if self.shell and not self.shell.options.named:
+            await self.shell.say_farewell()
+        self._closed = True
         closing = [terminal.link.end() for terminal in self._terminals]
         if self.shell:
             closing.append(self.shell.detach() if self.shell.options.named else self.shell.end())
@@ -138,6 +139,10 @@ class Client:
 
     async def dial(self, address: Address) -> Connection:
         assert self.place
+        if self._closed:
+            # Work that outlives the close, such as a queued cell, would start a VM that nobody stops.
+            raise LinkError("The shell was closed.")
+        self.has_dialled = True
         connection = await dial(await asyncio.to_thread(self.place.auth), address, self.timing)
         self._record_use()
         return connection

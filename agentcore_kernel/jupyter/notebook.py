@@ -201,7 +201,8 @@ class Notebook:
         if self._id and client and place and not place.settings.presigned_url:
             flags = self.flags | {"target": place.target, "session_id": place.address.session_id}
             is_gone = client.state.value.phase in (Phase.ENDED, Phase.TAKEN_OVER)
-            held = client.has_dialled and not (is_gone or client.was_left or client.settings.shell_id)
+            may_exist = client.has_dialled or client.state.value.active
+            held = may_exist and not (is_gone or client.was_left or client.settings.shell_id)
             record = KernelRecord(self._key_digest, flags, place.address.shell_id if held else None)
             if record != self._saved:
                 kernel_record.save(self._id, record)

@@ -25,6 +25,7 @@ class Control:
         self._heard = bytearray()
         self._loaded = self._closings = 0
         self._rest_until = 0.0
+        self._allowed = True
         if self._link:
             self._link.state.watch(self._changes.notify)
 
@@ -39,7 +40,7 @@ class Control:
 
         def dropped() -> object:
             # A request that outlived its owner would open a shell, or even a VM, that nobody ends.
-            return closings != self._closings or unless()
+            return not self._allowed or closings != self._closings or unless()
 
         async with self._turn:
             if not link or time.monotonic() < self._rest_until:
@@ -58,8 +59,12 @@ class Control:
                 self._rest_until = time.monotonic() + REST_SECONDS
             return None
 
+    def allow(self) -> None:
+        """Takes requests again, after `end` or `detach`."""
+        self._allowed = True
+
     async def end(self) -> None:
-        self._closings += 1
+        self._drop_requests()
         if self._link:
             # An upgrade under way may already have made the shell.
             connecting = self._link.state.value.phase is Phase.CONNECTING
@@ -67,9 +72,13 @@ class Control:
             await self._link.end()
 
     async def detach(self) -> None:
-        self._closings += 1
+        self._drop_requests()
         if self._link:
             await self._link.detach()
+
+    def _drop_requests(self) -> None:
+        self._allowed = False
+        self._closings += 1
 
     def _is_settled(self) -> bool:
         return self._link is None or self._link.state.value.phase is not Phase.CONNECTING

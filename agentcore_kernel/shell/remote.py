@@ -144,6 +144,16 @@ class RemoteShell:
             await self._leave(self.gate)
         self._stop_idling()
 
+    async def say_farewell(self) -> None:
+        """Before `end`: runs the user's EXIT trap and removes the journal, if that is quick."""
+        with suppress(AgentCoreError, TimeoutError):
+            async with asyncio.timeout(FAREWELL_SECONDS):
+                if (gate := self.gate) and gate.link.state.value.phase is Phase.RECONNECTING:
+                    gate.link.start()
+                    await gate.until(lambda: gate.link.connected)
+                if self.available:
+                    await self.request(call("farewell"))
+
     async def end(self) -> None:
         gate = self.gate
         if not gate:
@@ -152,20 +162,10 @@ class RemoteShell:
         if gate.link.state.value.phase in (Phase.TAKEN_OVER, Phase.DETACHED):
             await self._control.detach()
         else:
-            await self._say_farewell(gate)
             self._loss_reported = True
             await asyncio.gather(gate.link.end(), self._control.end())
         gate.release()
         self._stop_idling()
-
-    async def _say_farewell(self, gate: Gate) -> None:
-        with suppress(AgentCoreError, TimeoutError):
-            async with asyncio.timeout(FAREWELL_SECONDS):
-                if gate.link.state.value.phase is Phase.RECONNECTING:
-                    gate.link.start()
-                    await gate.until(lambda: gate.link.connected)
-                if self.available:
-                    await self.request(call("farewell"))
 
     async def _whole_reply(self, launch: Launch, timeout: float | None) -> Reply:
         while True:
@@ -211,6 +211,7 @@ class RemoteShell:
         gate = self.gate
         if gate.link.state.value.phase is Phase.TAKEN_OVER and not take_back:
             raise gate.link.error
+        self._control.allow()
         if gate.greeting is None:
             gate.link.start()
             return gate
@@ -252,7 +253,7 @@ class RemoteShell:
     def _on_state(self, state: LinkState) -> None:
         self.state.set(state)
         if state.phase is Phase.TAKEN_OVER:
-            self._idling = asyncio.create_task(self._control.detach())
+            self._leaving = asyncio.create_task(self._control.detach())
 
     def _stop_idling(self) -> None:
         if self._idling:

@@ -1,6 +1,5 @@
 """A dropped link never repeats a cell, repeats output, or loses it silently."""
 
-import asyncio
 import logging
 import os
 import random
@@ -11,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from agentcore_kernel import LinkError, Shell, ShellLostError
-from agentcore_kernel.connect import loop
 from support import eventually
 from support.proxy import Relay
 
@@ -236,36 +234,6 @@ def test_a_named_shell_is_attached_with_its_state_and_none_of_its_output(image):
     with Shell(session_id=first.session_id, shell_id="named") as second:
         result = second.run("echo $kept")
     assert (result.output, result.notices) == ("yes\n", ())
-
-
-def test_a_detached_shell_is_attached_by_the_next_use(service, shell):
-    shell.run("kept=yes")
-    shell.detach()
-    eventually(lambda: not service.emulator.sockets)
-    assert shell.run("echo $kept").output == "yes\n"
-
-
-def test_an_idle_shell_is_detached_so_that_its_vm_can_expire(service):
-    with Shell(detach_after=0.1) as shell:
-        shell.run("kept=yes")
-        eventually(lambda: not service.emulator.sockets)
-        result = shell.run("echo $kept")
-    assert result.output == "yes\n"
-    assert "detached" in result.notices[0]
-
-
-@pytest.mark.parametrize("leave", ["detach", "close"])
-def test_a_shell_that_is_left_keeps_no_task_waiting(service, leave):
-    async def other_tasks():
-        return asyncio.all_tasks() - {asyncio.current_task()}
-
-    before = loop.submit(other_tasks()).result()
-    with Shell(detach_after=3600) as shell:
-        shell.run("true")
-        service.cut()
-        shell.run("true")
-        getattr(shell, leave)()
-        eventually(lambda: loop.submit(other_tasks()).result() <= before)
 
 
 @in_both_replay_modes

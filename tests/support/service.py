@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from contextlib import contextmanager
 
 from agentcore_kernel.emulator.behaviour import Behaviour
 from agentcore_kernel.emulator.server import Emulator
@@ -34,6 +35,16 @@ class Service:
 
     def go_online(self):
         self.behaviour.refuse = []
+
+    @contextmanager
+    def stalled(self):
+        """Answers nothing until the block ends."""
+        over = threading.Event()
+        self._loop.call_soon_threadsafe(over.wait)
+        try:
+            yield
+        finally:
+            over.set()
 
     def stop_vms(self):
         self.call(lambda: [self.emulator.stop_vm(key) for key in list(self.emulator.vms)])
