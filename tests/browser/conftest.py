@@ -16,4 +16,11 @@ def open_lab(service):
         closing(launch_chromium(playwright)) as browser,
         ExitStack() as stack,
     ):
-        yield lambda **options: Window(browser, stack.enter_context(closing(Lab())), **options)
+
+        def open_window(**options):
+            window = Window(browser, stack.enter_context(closing(Lab())), **options)
+            # The page goes first: Jupyter Server can hang if it is stopped during a request for a file.
+            stack.callback(window.page.close)
+            return window
+
+        yield open_window

@@ -102,7 +102,8 @@ class Window:
         return cell.locator(".jp-OutputArea")
 
     def run_text(self, code):
-        text = self.run(code).locator("pre")
+        # A slow start shows its progress in a display of its own, which is then emptied.
+        text = self.run(code).locator('[data-mime-type="application/vnd.jupyter.stdout"] pre')
         text.wait_for()
         return text.inner_text().strip()
 
