@@ -5,12 +5,14 @@ from unittest import mock
 
 import pytest
 from hypothesis import settings
+from jupyter_client.connect import LocalPortCache
 
 from agentcore_kernel import Shell
 from agentcore_kernel.emulator.local import find_local
 from support import ROOT
 from support.isolation import isolated_environment
 from support.kernels import Kernel
+from support.ports import unclaimed_port
 from support.service import Service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -41,6 +43,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def isolation(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(LocalPortCache, "find_available_port", staticmethod(unclaimed_port))
     env = isolated_environment(tmp_path / ".state", keep_aws=bool(request.config.getoption("--target")))
     with mock.patch.dict(os.environ, env | {"AGENTCORE_RETRY_DELAYS": "0.05"}, clear=True):
         yield

@@ -15,10 +15,16 @@ from support import ROOT
 BUILT = ["agentcore_kernel/labextension", "agentcore_kernel/jupyter/static"]
 RUN_A_CELL = """
 import agentcore_kernel, sys
-from jupyter_client.manager import run_kernel
+from jupyter_client import KernelManager
 assert agentcore_kernel.__file__.startswith(sys.prefix)
-with run_kernel(kernel_name="agentcore-bash") as client:
+manager = KernelManager(kernel_name="agentcore-bash", transport="ipc")
+manager.start_kernel()
+try:
+    client = manager.client()
+    client.wait_for_ready(60)
     client.execute_interactive("%agentcore connect local\\necho $((6 * 7))", timeout=60)
+finally:
+    manager.shutdown_kernel()
 """
 
 
