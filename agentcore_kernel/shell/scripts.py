@@ -6,7 +6,18 @@ from functools import cache
 from importlib.resources import files
 
 CLEAR_LINE = b"\x15"
-CELL_SCRIPTS = ("gate", "cell", "traps", "revive", "journal", "display", "files", "assist", "start")
+CELL_SCRIPTS = (
+    "gate",
+    "cell",
+    "traps",
+    "interrupts",
+    "revive",
+    "journal",
+    "display",
+    "files",
+    "assist",
+    "start",
+)
 
 # A terminal in line mode holds 4096 bytes.
 _LINE = 2000

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from agentcore_kernel.shell.gate import Gate
 
 CTRL_C = b"\x03"
+# How long Ctrl-C waits for the shell to be warned. Unwarned, bash goes on if a command exits politely.
+WARNING_SECONDS = 1
 # Each step: the seconds to wait before it, and the signal that it sends to the running command.
-# Every step also ends the rest of the cell, which bash goes on with if a command survives Ctrl-C.
+# Every step also ends the rest of the cell, in case the shell missed or ignores its SIGINT.
 ESCALATION = ((0.1, ""), (2.4, "TERM"), (1.0, "KILL"), (0.7, "KILL"))
 LAST_WAIT = 1.5
 # How much longer a control shell that is still opening gets.
@@ -19,13 +21,22 @@ async def stop_running(gate: Gate, stopped: Callable[[], object]) -> None:
     signals: list[asyncio.Task[str | None]] = []
     generation = 0
 
-    async def stops_within(seconds: float) -> bool:
+    async def press_ctrl_c() -> None:
         nonlocal generation
+        gate.link.discard_unsent_input()
+        too_late = False
+        warning = gate.control.ask("warn", gate.feed.identity, unless=lambda: too_late or stopped())
+        signals.append(asyncio.create_task(warning))
+        await asyncio.wait(signals[-1:], timeout=WARNING_SECONDS)
+        too_late = True
+        if gate.link.connected and not stopped():
+            generation = gate.link.generation
+            gate.type(CTRL_C)
+
+    async def stops_within(seconds: float) -> bool:
         while await gate.until(lambda: gate.link.connected or stopped()) and not stopped():
             if generation != gate.link.generation:
-                generation = gate.link.generation
-                gate.link.discard_unsent_input()
-                gate.type(CTRL_C)
+                await press_ctrl_c()
             if not await gate.until(lambda: stopped() or not gate.link.connected, seconds):
                 return False
         return True

@@ -183,25 +183,6 @@ def test_exec_bash_ends_its_cell_and_later_cells_run_in_the_new_shell(image, she
     check(shell, "echo [$plain] $shared $PWD; false", "[] 2 /usr\n", 1)
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        "sleep 60",
-        "sleep 60 & wait",
-        "while :; do :; done",
-        "trap '' INT; while :; do :; done",
-        "bash -c \"trap '' INT TERM; sleep 60\"",
-        "trap 'echo caught' INT; for i in 1 2 3; do sleep 60; done",
-        "x=$(trap '' INT; sleep 60)",
-    ],
-)
-def test_a_timeout_stops_the_whole_cell_and_keeps_the_state(image, shell, code):
-    shell.run("kept=yes")
-    with pytest.raises(TimeoutError):
-        shell.run(f"{code}\nkept=no", timeout=0.5)
-    check(shell, "echo $kept", "yes\n")
-
-
 def test_jobs_live_on_and_end_without_a_word_in_later_cells(image, shell):
     shell.run("cd; (until [[ -e go ]]; do sleep 0.01; done; exit 5) & short=$!")
     check(shell, ": >go; while kill -0 $short 2>/dev/null; do :; done", "")

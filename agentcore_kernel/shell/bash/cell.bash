@@ -41,8 +41,12 @@ __ack_trace() {
 # Called with an argument when the cell ran to its end, and without after an abort.
 __ack_end() {
     __ack_seen=$?
+    # Interrupted just after its fork, a child lands at top level and would serve as a second gate.
+    ((BASHPID == $$)) || builtin kill -KILL "$BASHPID"
     if [[ $__ack_phase == cell ]]; then
         __ack_reclaim_builtin
+        # Until the gate, a late Ctrl-C could only cut this short or tear the next line.
+        builtin trap '' INT
         __ack_keep_flags
         command exec 45<&-
         [[ $# == 1 || $__ack_seen != 0 ]] || __ack_seen=130

@@ -8,15 +8,15 @@ __ack_ask() {
     printf '\e]7770;%s;end\a' "$1"
 }
 
-# Sets name, parent, group, session, terminal, foreground and born for process $1.
+# Sets name, state, parent, group, session, terminal, foreground and born for process $1.
 __ack_inspect() {
     local line
     read -r line <"/proc/$1/stat" || return
     name=${line#*(} name=${name%)*}
     # shellcheck disable=SC2086
     set -- ${line##*) }
-    parent=$2 group=$3 session=$4 terminal=$5 foreground=$6 born=${20}
-    [[ $1 != Z ]]
+    state=$1 parent=$2 group=$3 session=$4 terminal=$5 foreground=$6 born=${20}
+    [[ $state != Z ]]
 }
 
 __ack_alive() {
@@ -94,6 +94,21 @@ __ack_read_journal() {
 
 __ack_poke() {
     if __ack_alive "$1"; then kill -CONT "$shell"; else echo gone; fi
+}
+
+# Ctrl-C reaches only the running job. Interrupted too, shell $1 stops however that job ends.
+__ack_warn() {
+    local tries before=''
+    # A signal would leave a job that is just starting half made, so let the shell come to rest.
+    for ((tries = 0; tries < 10; tries++)); do
+        __ack_alive "$1" && [[ -e /proc/$shell/fd/48 ]] || return
+        if [[ $before == "S $foreground" && $state == S ]]; then
+            ((foreground == group)) || kill -INT "$shell"
+            return
+        fi
+        before="$state $foreground"
+        sleep 0.01
+    done
 }
 
 # Stops the rest of the cell in shell $1, and sends signal $2 to what it is running.

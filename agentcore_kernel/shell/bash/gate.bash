@@ -91,8 +91,9 @@ __ack_read_launch() {
 __ack_wait() {
     __ack_end
     # Aborted inside a trap, bash 5.1 and later believe for ever that it is still running.
+    # Every bash does so for an INT trap.
     __ack_seen=$BASH_COMMAND
-    [[ $__ack_seen == __ack_seen=* ]] || __ack_revive
+    [[ $__ack_seen == __ack_seen=* && $__ack_tidying == 0 ]] || __ack_revive
     # Only a new bash frees a prompt that was made read-only.
     [[ ! ${PS0-}${PS1-} && ${PROMPT_COMMAND-} == *__ack_end* ]] || __ack_revive
     builtin history -c

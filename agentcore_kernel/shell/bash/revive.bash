@@ -58,7 +58,8 @@ __ack_hand_over() {
 }
 
 __ack_exec_bash() {
-    builtin trap - EXIT
+    # A bash that starts with SIGINT ignored passes that on to every command, for good.
+    builtin trap - EXIT INT
     __ack_hand_over "$1" "$BASH" --norc --noediting -i <&47 >&47 2>&47 48<&-
 }
 

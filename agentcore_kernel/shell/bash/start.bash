@@ -31,6 +31,7 @@ __ack_start() {
     builtin local __ack_stat __ack_names
     command exec 47<&0 45<&-
     builtin unset HISTFILE
+    __ack_tidying=0
     # The start time tells this process from a later one with the same number.
     IFS=' ' builtin read -ra __ack_stat <"/proc/$$/stat"
     __ack_identity=$$:${__ack_stat[21]-}

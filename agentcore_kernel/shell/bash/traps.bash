@@ -7,10 +7,9 @@ __ack_arm_traps() {
     [[ ${__ack_traps[ERR]-} ]] || __ack_users=''
     builtin trap '{ \__ack_before_error && \builtin :; } 2>/dev/null; '"$__ack_users"'
         { \__ack_after_error || \builtin return "$__ack_error"; } 2>/dev/null' ERR
-    builtin trap '{ \__ack_on_stop || \builtin return 130; } 2>/dev/null' URG
     builtin trap '{ \__ack_on_exit "$?" "$BASH_COMMAND" "$@"; } 2>/dev/null' EXIT
     builtin trap -- "${__ack_traps[SIGCONT]--}" CONT
-    [[ ! ${__ack_traps[SIGINT]+set} ]] || builtin trap -- "${__ack_traps[SIGINT]}" INT
+    __ack_arm_interrupts
 }
 
 __ack_arm_debug_trap() {
@@ -39,13 +38,6 @@ __ack_after_error() {
     ((${#BASH_SOURCE[@]} == 1)) || builtin return 1
     __ack_keep_flags
     __ack_forced=$__ack_error
-}
-
-# The control shell sends SIGURG to stop the rest of an interrupted cell.
-__ack_on_stop() {
-    [[ $__ack_phase == cell ]] || builtin return 0
-    ((${#BASH_SOURCE[@]} <= 2)) || __ack_abort 130
-    ((${#BASH_SOURCE[@]} == 1))
 }
 
 # Sets __ack_signal to the name that `trap -p` prints.
@@ -88,7 +80,7 @@ __ack_set_trap() {
     SIGINT)
         # Reset inside a cell, SIGINT would kill a bash older than 5.1.
         if [[ $1 == - && $BASHPID == "$$" && $BASH_VERSION == @(4|5.0)* ]]; then
-            __ack_action='\__ack_abort 130'
+            __ack_action='{ __ack_tidying=2; \__ack_abort 130; } 2>/dev/null'
         fi
         ;;
     esac
@@ -100,6 +92,8 @@ __ack_set_trap() {
     if [[ $BASHPID == "$$" && $__ack_signal == ERR ]]; then
         __ack_error_depth=$((${#BASH_SOURCE[@]} - 1))
         __ack_arm_traps
+    elif [[ $BASHPID == "$$" && $__ack_signal == SIGINT ]]; then
+        __ack_arm_interrupts
     fi
 }
 
