@@ -33,11 +33,13 @@ def test_the_cell_form_and_its_options(python):
 
 
 def test_interrupts_prompts_displays_and_widgets_work_as_in_the_kernel(service, python):
-    for code in ("%agentshell echo on; sleep 60", "def f():\n    %agentshell echo on; sleep 60\nf()"):
+    # The command itself says "on", because bash can lose a Ctrl-C while it starts one.
+    magic = "%agentshell bash -c 'echo on; exec sleep 60'"
+    for code in (magic, f"def f():\n    {magic}\nf()"):
         reply = python.start(f"{code}\nprint('went on')")
         python.until(reply, lambda: reply.stdout)
         python.interrupt()
-        assert (python.finish(reply).status, reply.stdout) == ("error", "on\n")
+        assert (python.finish(reply).status, reply.stdout.split()) == ("error", ["on"])
     assert python.run("%agentshell read -p 'A: '; echo $REPLY", ["x"]).stdout == "A: \nx\n"
     assert python.run("%agentshell echo [1] | display").displays[-1]["application/json"] == [1]
     assert "%agentcore status" in python.completions("%agentcore sta")
