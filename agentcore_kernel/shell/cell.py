@@ -77,6 +77,7 @@ class Cell:
             return
         self._stop = reason or CellInterruptedError("The cell was interrupted.")
         if self._gate and (self._attempt or self._following):
+            self._gate.interrupting = self.running
             self._gate.changes.notify()
             self._timers.append(asyncio.create_task(self._return_control_offline(self._gate)))
         else:

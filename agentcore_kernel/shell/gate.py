@@ -59,6 +59,8 @@ class Gate:
         self.last_idle: Idle | None = None
         # Whether stray input may lie before the gate. It is inert, but could be echoed.
         self.dirty = False
+        # Whether an interrupt was made whose Ctrl-C is yet to be typed.
+        self.interrupting = False
         # Whether an interrupt was made that the link failed to deliver.
         self.owes_interrupt = False
         # Whether the running cell's own client has left, so that its end goes among the asides.
@@ -190,7 +192,7 @@ class Gate:
 
     def _on_idle(self, idle: Idle) -> None:
         self.idle = self.last_idle = idle
-        self.owes_interrupt = False
+        self.interrupting = self.owes_interrupt = False
         self.feed.identity, self.feed.journal, self._unsure = idle.identity, idle.journal, False
         attempt, self._attempt = self._attempt, None
         if attempt:

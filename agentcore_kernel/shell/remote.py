@@ -17,6 +17,7 @@ from agentcore_kernel.shell.launch import Launch
 from agentcore_kernel.shell.marks import token_for
 from agentcore_kernel.shell.opening import OccupiedError, open_shell
 from agentcore_kernel.shell.scripts import call, quote
+from agentcore_kernel.shell.stopping import WARNING_SECONDS
 from agentcore_kernel.wire.address import Address
 from agentcore_kernel.wire.connection import Connection
 from agentcore_kernel.wire.pacing import Timing
@@ -140,8 +141,9 @@ class RemoteShell:
         if self.available:
             with suppress(AgentCoreError):
                 await self.request("__ack_open=1", FAREWELL_SECONDS)
-        if self.gate:
-            await self._leave(self.gate)
+        if gate := self.gate:
+            await gate.changes.until(lambda: not (gate.interrupting and gate.online), WARNING_SECONDS + 1)
+            await self._leave(gate)
         self._stop_idling()
 
     async def say_farewell(self) -> None:

@@ -32,6 +32,8 @@ async def stop_running(gate: Gate, stopped: Callable[[], object]) -> None:
         if gate.link.connected and not stopped():
             generation = gate.link.generation
             gate.type(CTRL_C)
+            gate.interrupting = False
+            gate.changes.notify()
 
     async def stops_within(seconds: float) -> bool:
         while await gate.until(lambda: gate.link.connected or stopped()) and not stopped():

@@ -1,8 +1,13 @@
 """An interrupt ends the whole cell, whatever the command or the shell does with Ctrl-C."""
 
+import asyncio
+from pathlib import Path
+
 import pytest
 
+from agentcore_kernel import AsyncShell
 from agentcore_kernel.shell import stopping
+from support import eventually
 
 # Exits with 0 on Ctrl-C, as ping and most servers do.
 POLITE = "bash -c 'trap \"exit 0\" INT; echo on; sleep 60 & wait'"
@@ -53,6 +58,18 @@ def test_a_timeout_stops_the_whole_cell_and_keeps_the_state(image, shell, code):
     with pytest.raises(TimeoutError):
         shell.run(f"{code}\nkept=no", timeout=0.5)
     assert shell.run("echo $kept").output == "yes\n"
+
+
+def test_a_cell_that_is_cancelled_just_before_a_detach_still_stops(service):
+    async def main():
+        async with AsyncShell(shell_id="named") as shell:
+            running = shell.stream("bash -c 'echo $$ >~/pid; echo on; exec sleep 600'")
+            await anext(running)
+            await running.aclose()
+
+    asyncio.run(main())
+    process = Path("/proc", (service.home / "pid").read_text().strip())
+    eventually(lambda: not process.exists())
 
 
 def test_a_stop_does_not_disturb_the_tidying_up_after_an_interrupt(shell):
