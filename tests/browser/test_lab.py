@@ -5,9 +5,12 @@ import os
 import re
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from support import eventually
+
+pytestmark = pytest.mark.timeout(300)
 
 PASTE = """(field, text) => {
     const clipboardData = new DataTransfer();

@@ -105,8 +105,8 @@ def test_display_shows_each_type_in_order_on_the_bare_image(service, kernel):
         echo '<svg xmlns="http://www.w3.org/2000/svg"/>' | display
         echo '<b onclick="x()">bold</b><script>x()</script>' >page.html; echo '# Title' >notes.md
         display page.html notes.md; echo '{"a": 1}' | display -t json; echo after""")
-    shown = [content.get("text", "display") for content in reply.of("stream", "display_data")]
-    assert shown == ["before\n", *["display"] * 6, "after\n"]
+    shown = "".join(content.get("text", "[display]") for content in reply.of("stream", "display_data"))
+    assert shown == "before\n" + "[display]" * 6 + "after\n"
     png, jpeg, svg, html, markdown, data = reply.displays
     assert (png["image/png"], jpeg["image/jpeg"]) == ("iVBORw0KGgo=", "/9j/4A==")
     assert svg["text/html"].startswith('<img alt="SVG image" src="data:image/svg+xml;base64,')

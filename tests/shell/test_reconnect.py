@@ -144,10 +144,11 @@ def test_a_cut_while_the_shell_starts_changes_nothing(service, way, count):
 
 def test_nothing_is_typed_into_a_running_program(image, service, shell):
     shell.run("cd")
+    seen = ""
     for text in shell.stream("echo on; sleep 1; read -rt 0.01 -N1 </dev/tty; echo [$REPLY]"):
         service.cut()
-        last = text
-    assert last == "[]\n"
+        seen += text
+    assert seen == "on\n[]\n"
 
 
 def test_a_stopped_vm_fails_the_cell_and_the_next_gets_a_new_shell_in_the_session(
