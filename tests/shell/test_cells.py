@@ -187,8 +187,17 @@ def test_jobs_live_on_and_end_without_a_word_in_later_cells(image, shell):
     shell.run("cd; (until [[ -e go ]]; do sleep 0.01; done; exit 5) & short=$!")
     check(shell, ": >go; while kill -0 $short 2>/dev/null; do :; done", "")
     check(shell, "wait $short", "", 5)
-    shell.run("sleep 60 & job=$!")
+    shell.run("sleep 60 & job=$!; until [[ $(</proc/$job/comm) == sleep ]]; do :; done")
     check(shell, "kill $job; wait $job 2>/dev/null", "", 143)
+
+
+def test_a_job_that_is_killed_as_it_starts_is_not_taken_for_the_shell(image, shell):
+    shell.run("trap ': >~/farewell' EXIT")
+    code = "for i in {1..100}; do sleep 0.01 & kill $!; wait $!; echo $? >>~/statuses; done"
+    shell.run(code, timeout=60)
+    # Bash itself loses some of these signals, and then the job ends by itself.
+    assert set(shell.run("cat ~/statuses").output.split()) <= {"0", "143"}
+    check(shell, "[[ -e ~/farewell ]]", "", 1)
 
 
 def test_cells_stay_out_of_the_history_file(service):

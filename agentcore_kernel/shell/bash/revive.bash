@@ -70,6 +70,8 @@ __ack_revive() {
 
 # Arguments: the status, the last command, and the positional parameters.
 __ack_on_exit() {
+    # A child that is killed just after its fork still has this trap.
+    ((BASHPID == $$)) || builtin return 0
     # Status 0 without an exit command means a signal, which must not pass for success.
     [[ -t 47 && $__ack_phase != gate && ($1 != 0 || $2 == *exit*) ]] || __ack_leave
     __ack_keep_flags
