@@ -39,7 +39,7 @@ def test_interrupts_prompts_displays_and_widgets_work_as_in_the_kernel(service, 
         reply = python.start(f"{code}\nprint('went on')")
         python.until(reply, lambda: reply.stdout)
         python.interrupt()
-        assert (python.finish(reply).status, reply.stdout.split()) == ("error", ["on"])
+        assert (python.finish(reply).status, reply.stdout) == ("error", "on\n")
     assert python.run("%agentshell read -p 'A: '; echo $REPLY", ["x"]).stdout == "A: \nx\n"
     assert python.run("%agentshell echo [1] | display").displays[-1]["application/json"] == [1]
     assert "%agentcore status" in python.completions("%agentcore sta")
