@@ -22,6 +22,8 @@ REFUSALS = {
     "throttled": (429, "ThrottlingException", "Rate exceeded"),
     "internal": (500, "InternalServerException", "Internal error"),
 }
+# An upgrade that is accepted, and never answered.
+UNANSWERED = "unanswered"
 
 
 class Refusal(Exception):  # noqa: N818
@@ -55,12 +57,19 @@ class Behaviour:
     vm_idle_limit: float = _switch(900.0, "life of a VM with no connection")
     vm_limit: float = _switch(8 * 3600.0, "life of a VM")
     latency: float = _switch(0.0, "round trip to add")
+    bandwidth: int = _switch(0, "bytes a second each way, behind a proxy that buffers; 0 for no limit")
     start_delay: float = _switch(0.0, "time that a new VM takes to start")
+    profile_delay: float = _switch(0.0, "time that each shell's login profile takes")
     cut_every: float = _switch(0.0, "drop each connection after this long")
     cut_with: str = _switch(
-        "1006", "how it is dropped", "1001", "1006", "1008", "1011", "fault", "evict", "silence"
+        "1006", "how it is dropped", "1001", "1006", "1008", "1011", "fault", "evict", "silence", "stall"
     )
-    refuse: list[str] = _switch([], "refuse the next upgrades like this", *REFUSALS)
+    stall_for: float = _switch(3.0, "how long a stalled connection carries nothing before it goes on")
+    stop_with: str = _switch(
+        "evict", "what clients get when their VM ends", "evict", "1000", "1006", "killed", "silence"
+    )
+    refuse: list[str] = _switch([], "refuse the next upgrades like this", *REFUSALS, UNANSWERED)
+    refuse_stops: str = _switch("", "refuse every stop like this", *REFUSALS)
     banner: str = _switch("", "a platform diagnostic to send on each connection")
     bare_image: bool = _switch(False, "offer only the tools that AWS promises")
     start_at_home: bool = _switch(False, "start shells in their home folder, and not in /")

@@ -2,21 +2,19 @@
 
 import re
 import uuid
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tornado.web import RequestHandler
 
 from agentcore_kernel.emulator.behaviour import Refusal
+from agentcore_kernel.emulator.fleet import Fleet
 from agentcore_kernel.emulator.signatures import authenticate
 from agentcore_kernel.errors import UsageError
 from agentcore_kernel.wire.address import SESSION_HEADER, Arn
 
-if TYPE_CHECKING:
-    from agentcore_kernel.emulator.server import Emulator
-
 
 class ServiceHandler(RequestHandler):
-    def initialize(self, service: "Emulator") -> None:
+    def initialize(self, service: Fleet) -> None:
         self.service, self.behaviour = service, service.behaviour
 
     def set_default_headers(self) -> None:
@@ -56,6 +54,8 @@ class ServiceHandler(RequestHandler):
 class StopSession(ServiceHandler):
     def post(self, target: str) -> None:
         arn = self.admit(target)
+        if self.behaviour.refuse_stops:
+            raise Refusal(self.behaviour.refuse_stops)
         if not self.service.stop_vm((arn.text, self.session_id(arn))):
             raise Refusal("unknown", "No such session")
         self.finish({})

@@ -1,9 +1,8 @@
-"""The emulator as a whole: its listener and its VMs."""
+"""The emulator as a whole: a fleet of VMs behind a listener."""
 
 import asyncio
 import shlex
 import tempfile
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,11 +13,10 @@ from tornado.netutil import bind_sockets
 from tornado.web import Application
 
 from agentcore_kernel.emulator.behaviour import Behaviour
+from agentcore_kernel.emulator.fleet import Fleet
 from agentcore_kernel.emulator.routes import ListTargets, StopSession
 from agentcore_kernel.emulator.shell_socket import ShellSocket
 from agentcore_kernel.emulator.signatures import Keys
-from agentcore_kernel.emulator.vm import Vm
-from agentcore_kernel.wire.address import Arn
 
 
 class _Server(HTTPServer):
@@ -37,14 +35,9 @@ class _Server(HTTPServer):
         return delegate  # type: ignore[no-any-return]
 
 
-class Emulator:
+class Emulator(Fleet):
     def __init__(self, behaviour: Behaviour, keys: Keys, port: int = 0) -> None:
-        self.behaviour, self.keys = behaviour, keys
-        self.vms: dict[tuple[str, str], Vm] = {}
-        self.sockets: set[ShellSocket] = set()
-        # The latest shell ids asked for, and close codes that blamed a client.
-        self.upgrades: deque[str] = deque(maxlen=1000)
-        self.complaints: deque[int] = deque(maxlen=1000)
+        super().__init__(behaviour, keys)
         self._listeners = bind_sockets(port, "127.0.0.1")
         self.endpoint = f"http://127.0.0.1:{self._listeners[0].getsockname()[1]}"
 
@@ -86,21 +79,8 @@ class Emulator:
         try:
             while True:
                 await asyncio.sleep(0.1 if self.sockets else 0.5)
-                for socket in list(self.sockets):
-                    socket.enforce_time_limits()
-                for key in [key for key, vm in self.vms.items() if vm.has_expired()]:
-                    self.stop_vm(key)
+                self.enforce_time_limits()
         finally:
             server.stop()
             for key in list(self.vms):
                 self.stop_vm(key)
-
-    def vm(self, arn: Arn, session_id: str) -> Vm:
-        if (arn.text, session_id) not in self.vms:
-            self.vms[arn.text, session_id] = Vm(arn.kind, self.behaviour)
-        return self.vms[arn.text, session_id]
-
-    def stop_vm(self, key: tuple[str, str]) -> bool:
-        if vm := self.vms.pop(key, None):
-            vm.stop()
-        return vm is not None

@@ -6,14 +6,14 @@ import re
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
-from agentcore_kernel.emulator.behaviour import Refusal
+from agentcore_kernel.emulator.behaviour import UNANSWERED, Refusal
+from agentcore_kernel.emulator.lane import Lane
 from agentcore_kernel.emulator.pty_shell import READ_SIZE, PtyShell
 from agentcore_kernel.emulator.routes import ServiceHandler
 from agentcore_kernel.emulator.signatures import SIGV4_PROTOCOL
@@ -22,6 +22,8 @@ from agentcore_kernel.wire.auth import BEARER_PROTOCOL
 from agentcore_kernel.wire.frames import MAX_SIDE, Channel, encode
 
 MAX_BACKLOG = 1024 * 1024
+MAX_BUFFERED_INPUT = 64 * 1024 * 1024
+UNANSWERED_SECONDS = 600
 
 
 class ShellSocket(ServiceHandler, WebSocketHandler):
@@ -35,7 +37,7 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
         session_id = self.session_id(arn)
         self.service.upgrades.append(self.shell_id)
         if self.behaviour.refuse:
-            raise Refusal(self.behaviour.refuse.pop(0))
+            await self._refuse(self.behaviour.refuse.pop(0))
         # The VM exists from now, so that a stop which follows this request finds it.
         self.vm = self.service.vm(arn, session_id)
         await asyncio.sleep(self.behaviour.latency + max(self.vm.ready_at - time.monotonic(), 0))
@@ -46,6 +48,11 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
         self.set_header(SHELL_HEADER, self.shell_id)
         await super().get(*args, **kwargs)
 
+    async def _refuse(self, how: str) -> None:
+        if how == UNANSWERED:
+            await asyncio.sleep(UNANSWERED_SECONDS)
+        raise Refusal("internal" if how == UNANSWERED else how)
+
     def select_subprotocol(self, subprotocols: list[str]) -> str | None:
         return next((name for name in (BEARER_PROTOCOL, SIGV4_PROTOCOL) if name in subprotocols), None)
 
@@ -53,10 +60,11 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
         self.set_nodelay(True)
         self._loop = asyncio.get_running_loop()
         self._arrivals: deque[float] = deque()
-        self._delayed: deque[Callable[[], object]] = deque()
+        self._up = Lane(self.behaviour, self.service.uplink)
+        self._down = Lane(self.behaviour, self.service.downlink)
         self._text_frames = self._backlog = 0
         self._silent = False
-        self._opened = self._last_traffic = self._last_drained = time.monotonic()
+        self._opened = self._last_cut = self._last_traffic = self._last_drained = time.monotonic()
         self.service.sockets.add(self)
         known = self.vm.shells.get(self.shell_id)
         try:
@@ -94,13 +102,16 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
             self.drop("1003")
         elif len(message) > self.behaviour.max_frame:
             self.drop("1009")
-        elif len(self._arrivals) > self.behaviour.frame_rate:
+        elif len(self._arrivals) > self.behaviour.frame_rate or self._up.waiting_bytes > MAX_BUFFERED_INPUT:
             self.drop("1008")
         elif isinstance(message, bytes) and message and self.shell and not self._silent:
-            self._after_latency(partial(self._obey, self.shell, message[0], message[1:]))
+            self._up.carry(len(message), partial(self._obey, self.shell, message[0], message[1:]))
 
     def _obey(self, shell: PtyShell, channel: int, payload: bytes) -> None:
-        if channel == Channel.STDIN:
+        if shell.viewer not in (self, None):
+            # Nothing more is taken from a connection that has been replaced.
+            self._up.discard()
+        elif channel == Channel.STDIN:
             shell.write(payload)
         elif channel == Channel.HEARTBEAT:
             self.send(Channel.HEARTBEAT, payload)
@@ -120,6 +131,7 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
 
     def on_close(self) -> None:
         self.service.sockets.discard(self)
+        self._down.discard()
         self._detach()
 
     def show(self, output: bytes) -> None:
@@ -135,8 +147,21 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
             self._status("Success", metadata={})
         self.drop("1000")
 
+    def stall(self) -> None:
+        self._up.stall()
+        self._down.stall()
+
+    def resume(self) -> None:
+        self._up.resume()
+        self._down.resume()
+
     def drop(self, how: str) -> None:
-        """`how` is a close code, or fault, evict or silence."""
+        """`how` is a close code, or fault, evict, silence or stall."""
+        if how == "stall":
+            self.stall()
+            self._last_cut = time.monotonic() + self.behaviour.stall_for
+            self._loop.call_later(self.behaviour.stall_for, self.resume)
+            return
         if how == "silence":
             self._silent = True
             return
@@ -149,7 +174,7 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
         self._detach()
         if how != "1006":
             code = int({"fault": "1011", "evict": "1000"}.get(how, how))
-            self._after_latency(lambda: None if self._silent else self.close(code))
+            self._down.carry(0, lambda: None if self._silent else self.close(code))
         elif self.ws_connection and self.ws_connection.stream:
             self.ws_connection.stream.close()
 
@@ -160,7 +185,7 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
             self.drop("1006")
         elif self.shell and (stalled or now - self._opened > limits.connection_limit):
             self.drop("1008")
-        elif self.shell and 0 < limits.cut_every < now - self._opened:
+        elif self.shell and 0 < limits.cut_every < now - self._last_cut:
             self.drop(limits.cut_with)
 
     def send(self, channel: Channel, payload: bytes = b"") -> None:
@@ -168,7 +193,7 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
             self._backlog += len(payload) + 1
             if self._backlog > MAX_BACKLOG and self.shell:
                 self.shell.set_flowing(False)
-            self._after_latency(partial(self._transmit, encode(channel, payload)))
+            self._down.carry(len(payload) + 1, partial(self._transmit, encode(channel, payload)))
 
     def _transmit(self, frame: bytes) -> None:
         with suppress(WebSocketClosedError):
@@ -184,13 +209,6 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
     def _status(self, status: str, **fields: object) -> None:
         body = {"kind": "Status", "apiVersion": "v1", "status": status, **fields}
         self.send(Channel.STATUS, json.dumps(body).encode())
-
-    def _after_latency(self, action: Callable[[], object]) -> None:
-        if self.behaviour.latency or self._delayed:
-            self._delayed.append(action)
-            self._loop.call_later(self.behaviour.latency / 2, lambda: self._delayed.popleft()())
-        else:
-            action()
 
     def _detach(self) -> None:
         shell, self.shell = self.shell, None

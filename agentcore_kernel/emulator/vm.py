@@ -4,6 +4,7 @@ import os
 import pwd
 import shlex
 import shutil
+import signal
 import tempfile
 import time
 from pathlib import Path
@@ -34,6 +35,8 @@ class Vm:
                 (tools / tool).symlink_to(shutil.which(tool) or tool)
         # /etc/profile sets both of these for the real machine.
         profile = f"PATH={shlex.quote(self._path)}\nPS1={shlex.quote(PROMPT)}\n"
+        if behaviour.profile_delay:
+            profile += f"sleep {behaviour.profile_delay}\n"
         (self.home / ".bash_profile").write_text(profile)
 
     def check_room(self, shell_id: str) -> None:
@@ -70,7 +73,9 @@ class Vm:
 
     def stop(self) -> None:
         for shell in list(self.shells.values()):
-            if shell.viewer:
-                shell.viewer.drop("evict")
+            if shell.viewer and self._behaviour.stop_with == "killed":
+                shell.viewer.exited(-signal.SIGKILL)
+            elif shell.viewer:
+                shell.viewer.drop(self._behaviour.stop_with)
             shell.kill()
         shutil.rmtree(self._root, ignore_errors=True)

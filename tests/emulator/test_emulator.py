@@ -12,16 +12,17 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from agentcore_kernel import Shell
-from agentcore_kernel.emulator.behaviour import HARNESS_ARN, LOCAL_ARN
+from agentcore_kernel.emulator.behaviour import HARNESS_ARN, LOCAL_ARN, Behaviour
+from agentcore_kernel.emulator.lane import Bottleneck
 from agentcore_kernel.emulator.local import connection_file, find_local
 from agentcore_kernel.wire.address import SESSION_HEADER
 from support import eventually
 
 
-def dial(service, shell="a", arn=LOCAL_ARN, session="s" * 33, **headers):
+def dial(service, shell="a", arn=LOCAL_ARN, session="s" * 33, patience=10, **headers):
     url = f"{service.endpoint.replace('http', 'ws')}/runtimes/{quote(arn, safe='')}/ws/shells?shellId={shell}"
     headers = {"Authorization": f"Bearer {service.keys.token}", SESSION_HEADER: session} | headers
-    return connect(url, additional_headers=headers, max_queue=None)
+    return connect(url, additional_headers=headers, max_queue=None, open_timeout=patience)
 
 
 @contextmanager
@@ -105,6 +106,41 @@ def test_an_idle_vm_expires(service):
     with dial(service):
         assert service.emulator.vms
     eventually(lambda: not service.emulator.vms)
+
+
+@pytest.mark.parametrize(
+    ("how", "code", "last"),
+    [("evict", 1000, b"\xff"), ("1000", 1000, b"\x05"), ("1006", 1006, b"\x05"), ("killed", 1000, b"\x03")],
+)
+def test_what_a_stop_sends_is_a_switch(service, how, code, last):
+    vars(service.behaviour).update(stop_with=how, status="missing", profile_delay=60)
+    with dial(service) as socket, closes_with(code, socket) as heard:
+        socket.send(b"\x05")
+        heard.append(socket.recv(20))
+        service.stop_vms()
+    assert (heard[-1][:1], service.emulator.vms_started) == (last, 1)
+
+
+def test_an_unanswered_upgrade_starts_nothing(service):
+    service.behaviour.refuse = ["unanswered"]
+    with pytest.raises(TimeoutError):
+        dial(service, patience=0.3)
+    assert (list(service.emulator.upgrades), service.emulator.vms) == (["a"], {})
+
+
+def test_a_stalled_connection_loses_nothing(service):
+    vars(service.behaviour).update(status="missing", profile_delay=60)
+    with dial(service) as socket:
+        eventually(lambda: service.emulator.sockets)
+        with service.link_stalled("a"), pytest.raises(TimeoutError):
+            socket.send(b"\x05")
+            socket.recv(0.3)
+        assert socket.recv(20) == b"\x05"
+
+
+def test_connections_share_the_bandwidth():
+    line = Bottleneck(Behaviour(bandwidth=1000))
+    assert [line.passage(0, 500), line.passage(0, 500), line.passage(5, 250)] == [0.5, 1, 0.25]
 
 
 @pytest.mark.parametrize("auth", ["sigv4", "presigned", "bearer"])

@@ -46,6 +46,16 @@ class Service:
         finally:
             over.set()
 
+    @contextmanager
+    def link_stalled(self, shell_id):
+        """Holds up the connection to one shell until the block ends."""
+        sockets = self.call(lambda: [s for s in self.emulator.sockets if s.shell_id == shell_id])
+        self.call(lambda: [socket.stall() for socket in sockets])
+        try:
+            yield
+        finally:
+            self.call(lambda: [socket.resume() for socket in sockets])
+
     def stop_vms(self):
         self.call(lambda: [self.emulator.stop_vm(key) for key in list(self.emulator.vms)])
 
@@ -72,5 +82,7 @@ class Service:
 
     def _run(self):
         self._loop.run_until_complete(asyncio.wait([self._serving]))
+        for task in asyncio.all_tasks(self._loop):
+            task.cancel()
         self._loop.run_until_complete(asyncio.sleep(0.02))
         self._loop.close()
