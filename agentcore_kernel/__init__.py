@@ -34,7 +34,7 @@ __all__ = [
 
 
 def load_ipython_extension(ipython: "InteractiveShell") -> None:
-    from agentcore_kernel.jupyter.magics import install
+    from agentcore_kernel.jupyter.magics.magics import install
 
     install(ipython)
 

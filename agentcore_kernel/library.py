@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypedDict, TypeVar, Unpack
 
-from agentcore_kernel.connect import loop
-from agentcore_kernel.connect.client import Client
-from agentcore_kernel.connect.job import Job
 from agentcore_kernel.errors import AgentCoreError, CommandError, UsageError
+from agentcore_kernel.session import loop
+from agentcore_kernel.session.client import Client
+from agentcore_kernel.session.job import Job
 from agentcore_kernel.settings import Settings
 from agentcore_kernel.shell.events import Background, Ended, Event, Notice
 from agentcore_kernel.shell.text import TextDecoder

@@ -3,8 +3,8 @@
 import time
 
 from agentcore_kernel.account import sessions, targets
-from agentcore_kernel.connect.place import Place
 from agentcore_kernel.errors import LinkError
+from agentcore_kernel.session.destination import Destination
 from agentcore_kernel.settings import Settings
 
 
@@ -32,16 +32,16 @@ def list_sessions() -> str:
     return _table(("SESSION", "AGE", "LAST USED", "TARGET"), rows) or "No sessions are recorded.\n"
 
 
-def find_session(session_id: str, target: str | None, profile: str | None) -> Place:
+def find_session(session_id: str, target: str | None, profile: str | None) -> Destination:
     is_whole_id = len(session_id) >= 33
     if is_whole_id and not any(each.session_id.startswith(session_id) for each in sessions.recorded()):
         target = target or Settings.load().target
     if target:
-        return Place.find(Settings.load(target=target, session_id=session_id, profile=profile))
-    return Place.of(sessions.find(session_id), profile)
+        return Destination.find(Settings.load(target=target, session_id=session_id, profile=profile))
+    return Destination.of(sessions.find(session_id), profile)
 
 
-def stop_session(place: Place) -> str:
+def stop_session(place: Destination) -> str:
     return f"Session {place.address.session_id} {'is stopped' if place.stop() else 'had already ended'}.\n"
 
 

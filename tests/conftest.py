@@ -66,10 +66,10 @@ def target(request):
         os.environ["AGENTCORE_TARGET"] = arn
         yield
         from agentcore_kernel.account.sessions import recorded
-        from agentcore_kernel.connect.place import Place
+        from agentcore_kernel.session.destination import Destination
 
         for session in recorded():
-            Place.of(session).stop()
+            Destination.of(session).stop()
     else:
         request.getfixturevalue("service")
         yield

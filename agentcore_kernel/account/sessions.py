@@ -18,7 +18,7 @@ KEEP_SECONDS = 7 * 24 * 3600
 
 
 @dataclass(frozen=True)
-class Session:
+class SessionRecord:
     target: str  # an ARN, or "local"
     session_id: str
     qualifier: str | None
@@ -29,14 +29,14 @@ class Session:
     last_used: float
 
 
-def recorded() -> list[Session]:
+def recorded() -> list[SessionRecord]:
     """The most recently used comes first."""
     path = _path()
     try:
         stored = json.loads(path.read_bytes())
         if stored["version"] != VERSION:
             raise UsageError(f"{path} is from a newer agentcore-kernel. Upgrade this one to use it.")
-        sessions = [Session(**fields) for fields in stored["sessions"]]
+        sessions = [SessionRecord(**fields) for fields in stored["sessions"]]
         recent = [session for session in sessions if time.time() - session.last_used < KEEP_SECONDS]
     except FileNotFoundError:
         return []
@@ -47,7 +47,7 @@ def recorded() -> list[Session]:
     return sorted(recent, key=lambda session: -session.last_used)
 
 
-def remember(session: Session) -> Session:
+def remember(session: SessionRecord) -> SessionRecord:
     """Returns it with the start time of any earlier record."""
     with _editing() as sessions:
         if earlier := sessions.get((session.target, session.session_id)):
@@ -61,7 +61,7 @@ def forget(target: str, session_id: str) -> None:
         sessions.pop((target, session_id), None)
 
 
-def find(prefix: str) -> Session:
+def find(prefix: str) -> SessionRecord:
     """Takes a session id, or enough of its start."""
     sessions = recorded()
     matches = [session for session in sessions if session.session_id == prefix]
@@ -73,7 +73,7 @@ def find(prefix: str) -> Session:
 
 
 @contextmanager
-def _editing() -> Iterator[dict[tuple[str, str], Session]]:
+def _editing() -> Iterator[dict[tuple[str, str], SessionRecord]]:
     with FileLock(_path().with_suffix(".lock"), timeout=10):
         sessions = {(session.target, session.session_id): session for session in recorded()}
         yield sessions

@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from agentcore_kernel.account.aws import aws_client, aws_session
 from agentcore_kernel.errors import AgentCoreError, LinkError, UsageError
 from agentcore_kernel.wire.address import Arn, check_region
-from agentcore_kernel.wire.aws import SERVICE, aws_client, aws_session
+from agentcore_kernel.wire.upgrade import SERVICE
 
 CLI_STATE = "agentcore/.cli/deployed-state.json"
 TOOLKIT_CONFIG = ".bedrock_agentcore.yaml"

@@ -18,8 +18,8 @@ from agentcore_kernel.emulator.pty_shell import READ_SIZE, PtyShell
 from agentcore_kernel.emulator.routes import ServiceHandler
 from agentcore_kernel.emulator.signatures import SIGV4_PROTOCOL
 from agentcore_kernel.wire.address import SESSION_HEADER, SHELL_HEADER
-from agentcore_kernel.wire.auth import BEARER_PROTOCOL
 from agentcore_kernel.wire.frames import MAX_SIDE, Channel, encode
+from agentcore_kernel.wire.upgrade import BEARER_PROTOCOL
 
 MAX_BACKLOG = 1024 * 1024
 MAX_BUFFERED_INPUT = 64 * 1024 * 1024

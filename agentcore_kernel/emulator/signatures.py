@@ -13,8 +13,7 @@ from tornado.httputil import HTTPServerRequest
 
 from agentcore_kernel.emulator.behaviour import Refusal
 from agentcore_kernel.wire.address import SESSION_HEADER
-from agentcore_kernel.wire.auth import BEARER_PROTOCOL, MAX_BEARER_PROTOCOL, MAX_PRESIGN_SECONDS
-from agentcore_kernel.wire.aws import SERVICE
+from agentcore_kernel.wire.upgrade import BEARER_PROTOCOL, MAX_BEARER_PROTOCOL, MAX_PRESIGN_SECONDS, SERVICE
 
 SIGV4_PROTOCOL = "v1.command.agentcore.aws.dev"
 CLOCK_SKEW = 300

@@ -2,7 +2,7 @@
 
 from ipykernel.kernelapp import IPKernelApp
 
-from agentcore_kernel.jupyter.kernel import AgentCoreKernel
+from agentcore_kernel.jupyter.kernel.kernel import AgentCoreKernel
 
 IPKernelApp.launch_instance(kernel_class=AgentCoreKernel)
 

@@ -16,10 +16,10 @@ from websockets.typing import Subprotocol
 from agentcore_kernel.errors import LinkError, UsageError
 from agentcore_kernel.wire import frames
 from agentcore_kernel.wire.address import Address
-from agentcore_kernel.wire.auth import Auth
 from agentcore_kernel.wire.frames import Channel, Frame
 from agentcore_kernel.wire.pacing import FRAME_BURST, FRAMES_PER_SECOND, Timing, TokenBucket
 from agentcore_kernel.wire.refusals import UnreachableError, explain_refusal
+from agentcore_kernel.wire.upgrade import Upgrade
 
 # At debug level websockets logs headers and frames, which hold credentials and secrets.
 _NO_LOG = logging.Logger("agentcore_kernel.socket", logging.CRITICAL + 1)
@@ -43,8 +43,7 @@ def _tls(ca_bundle: str | None) -> ssl.SSLContext:
     return context
 
 
-async def dial(auth: Auth, address: Address, timing: Timing) -> "Connection":
-    upgrade = await asyncio.to_thread(auth.upgrade, address)
+async def dial(upgrade: Upgrade, address: Address, timing: Timing) -> "Connection":
     host = upgrade.url.split("/")[2]
     try:
         socket = await _ConnectWithoutRedirects(
@@ -67,7 +66,7 @@ async def dial(auth: Auth, address: Address, timing: Timing) -> "Connection":
             headers,
             bytes(response.body),
             arn=address.arn,
-            auth=auth.kind,
+            auth=upgrade.auth,
             secrets=upgrade.secrets,
         ) from None
     except ssl.SSLCertVerificationError as error:

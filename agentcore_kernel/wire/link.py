@@ -11,6 +11,7 @@ from agentcore_kernel.errors import AgentCoreError, LinkError
 from agentcore_kernel.wire import frames
 from agentcore_kernel.wire.connection import Connection
 from agentcore_kernel.wire.frames import Channel, Diagnostic, Frame
+from agentcore_kernel.wire.link_state import LinkState, Observable, Phase
 from agentcore_kernel.wire.pacing import Timing, connection_worked
 from agentcore_kernel.wire.refusals import (
     TAKEN_OVER,
@@ -19,7 +20,6 @@ from agentcore_kernel.wire.refusals import (
     UnreachableError,
     explain_close,
 )
-from agentcore_kernel.wire.state import LinkState, Observable, Phase
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,9 @@ from agentcore_kernel.private_files import state_folder
 
 
 def session(name, at=None):
-    return sessions.Session("local", name, None, None, "sigv4", None, at or time.time(), at or time.time())
+    return sessions.SessionRecord(
+        "local", name, None, None, "sigv4", None, at or time.time(), at or time.time()
+    )
 
 
 def test_concurrent_writers_lose_nothing():

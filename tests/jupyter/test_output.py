@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentcore_kernel.jupyter import frontend, overflow, rich
-from agentcore_kernel.jupyter.cleaning import Cleaner
+from agentcore_kernel.jupyter.output import frontend, overflow, rich
+from agentcore_kernel.jupyter.output.cleaning import Cleaner
 from agentcore_kernel.private_files import state_folder
 
 PIECES = ["\x1b", "[", "]", "0", ";", "m", "K", "\a", "\\", "\r", "\n", "x", "?25l", "\0"]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from agentcore_kernel import AsyncShell
-from agentcore_kernel.shell import stopping
+from agentcore_kernel.shell.cells import interrupting
 from support import eventually
 
 # Exits with 0 on Ctrl-C, as ping and most servers do.
@@ -31,8 +31,8 @@ INTERRUPTED = [
 
 
 def test_the_rest_of_the_cell_never_runs_and_its_handler_runs_whole(image, shell, subtests, monkeypatch):
-    monkeypatch.setattr(stopping, "WARNING_SECONDS", 30)
-    monkeypatch.setattr(stopping, "ESCALATION", ((2, ""), *stopping.ESCALATION[1:]))
+    monkeypatch.setattr(interrupting, "WARNING_SECONDS", 30)
+    monkeypatch.setattr(interrupting, "ESCALATION", ((2, ""), *interrupting.ESCALATION[1:]))
     for code, log in INTERRUPTED:
         with subtests.test(code):
             shell.run("trap - INT; log=")

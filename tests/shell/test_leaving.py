@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from agentcore_kernel import AgentCoreError, AsyncShell, LinkError, Shell
-from agentcore_kernel.connect import loop
-from agentcore_kernel.connect.place import Place
+from agentcore_kernel.session import loop
+from agentcore_kernel.session.destination import Destination
 from support import eventually
 
 
@@ -79,8 +79,8 @@ def test_work_that_is_queued_at_close_fails_and_never_runs(service, settle, tmp_
 
 @pytest.mark.parametrize("stage", ["finding its target", "starting its VM"])
 def test_a_shell_that_is_closed_while_it_connects_leaves_no_vm(service, settle, monkeypatch, stage):
-    found, find = threading.Event(), Place.find
-    monkeypatch.setattr(Place, "find", lambda settings: found.wait() and find(settings))
+    found, find = threading.Event(), Destination.find
+    monkeypatch.setattr(Destination, "find", lambda settings: found.wait() and find(settings))
 
     async def main():
         async with AsyncShell() as shell:

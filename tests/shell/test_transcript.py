@@ -5,13 +5,14 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentcore_kernel.shell.marks import MAX_MARK, Idle, MarkParser, Start, spell
-from agentcore_kernel.shell.overlap import Recent, longest_overlap
+from agentcore_kernel.bash_text import spell_mark
+from agentcore_kernel.shell.protocol.marks import MAX_MARK, Idle, MarkParser, Start
+from agentcore_kernel.shell.recovery.overlap import Recent, longest_overlap
+from agentcore_kernel.shell.recovery.transcript import Transcript
 from agentcore_kernel.shell.text import TextDecoder
-from agentcore_kernel.shell.transcript import Transcript
 
 TOKEN = "0123456789ab"
-OPENING = spell(TOKEN, "")[:-1]
+OPENING = spell_mark(TOKEN, "")[:-1]
 PIECES = [b"y\r\n", b"\r", b"\n", b"\x1b", b"\a", b"\x1b[0m", "é".encode(), b"\xff", OPENING[:-1], b"x"]
 OUTPUT = st.lists(st.sampled_from(PIECES), max_size=8).map(b"".join)
 NOISE = st.lists(st.sampled_from([*PIECES, OPENING, b"idle;", b"start;", b"1", b";", b"1:1"])).map(b"".join)
@@ -22,7 +23,9 @@ def session(outputs):
     stream, meaning = b"", []
     for ticket, output in enumerate(outputs, 1):
         stream += (
-            spell(TOKEN, f"start;{ticket}") + output + spell(TOKEN, f"idle;{ticket + 1};{ticket};0;1:1;;/")
+            spell_mark(TOKEN, f"start;{ticket}")
+            + output
+            + spell_mark(TOKEN, f"idle;{ticket + 1};{ticket};0;1:1;;/")
         )
         meaning += [Start(ticket), *output, Idle(ticket + 1, ticket, 0, "1:1", "", "/")]
     return stream, meaning
@@ -73,7 +76,7 @@ def test_a_mark_that_never_ends_is_let_go():
 def test_old_marks_in_a_cells_output_change_nothing():
     stream, _ = session([b"a"])
     transcript = Transcript(TOKEN)
-    transcript.advance(stream + spell(TOKEN, "start;2"))
+    transcript.advance(stream + spell_mark(TOKEN, "start;2"))
     assert transcript.advance(stream) == [b"a"]
 
 

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentcore_kernel import LinkError
+from agentcore_kernel.account.auth import Auth
 from agentcore_kernel.emulator.behaviour import LOCAL_ARN
 from agentcore_kernel.wire import frames
 from agentcore_kernel.wire.address import Address, Arn
-from agentcore_kernel.wire.auth import Auth
 from agentcore_kernel.wire.pacing import (
     FRAME_BURST,
     FRAMES_PER_SECOND,

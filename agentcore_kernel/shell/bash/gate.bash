@@ -40,7 +40,7 @@ __ack_on_poke() {
     fi
 }
 
-# By bash's own copy if possible: opened as /dev/tty, it is of no use to the control shell.
+# By bash's own copy if possible: opened as /dev/tty, it is of no use to the helper.
 __ack_reopen_terminal() {
     command exec 47<>/dev/fd/255 || command exec 47<>/dev/tty
 }
@@ -126,7 +126,7 @@ __ack_serve() {
 __ack_feed() {
     builtin trap '' INT QUIT TSTP
     builtin unset IFS
-    # The control shell finds us by this name.
+    # The helper finds us by this name.
     builtin printf ack%s "$__ack_token" >|"/proc/$BASHPID/comm"
     while builtin printf '%s\n' "$1"; do builtin :; done &
     builtin trap 'builtin kill -CONT $$' WINCH

@@ -25,7 +25,7 @@ __ack_after_interrupt() {
     builtin return "$((__ack_tidying = 0, $?))"
 }
 
-# The control shell sends SIGURG at each step. The user's INT handler is spared the first.
+# The helper sends SIGURG at each step. The user's INT handler is spared the first.
 __ack_on_stop() {
     if ((__ack_tidying == 1)); then __ack_tidying=2; else __ack_unwind; fi
 }

@@ -1,5 +1,5 @@
 # The journal: a copy of all that the terminal shows, in numbered segments of which the newest
-# 16 are kept. Offset 0 follows the origin mark's line. control.bash reads it.
+# 16 are kept. Offset 0 follows the origin mark's line. helper.bash reads it.
 
 __ack_can_journal() {
     builtin type -P script split tail head grep >/dev/null || builtin return

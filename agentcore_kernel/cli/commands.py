@@ -1,0 +1,154 @@
+"""The `agentcore-kernel` command."""
+
+import argparse
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import fields
+from typing import Any
+
+from agentcore_kernel import __version__, reports
+from agentcore_kernel.cli import doctor, kernelspec
+from agentcore_kernel.emulator.behaviour import Behaviour
+from agentcore_kernel.emulator.local import require_posix
+from agentcore_kernel.errors import AgentCoreError, UsageError
+from agentcore_kernel.session.destination import Destination
+from agentcore_kernel.settings import FLAGS, Settings, clean, flag
+from agentcore_kernel.wire.upgrade import MAX_PRESIGN_SECONDS
+
+_PLACE_FLAGS = ("target", "session_id", "shell_id", "qualifier", "profile", "region")
+
+
+def main() -> int:
+    arguments = vars(_parser().parse_args())
+    try:
+        return int(arguments.pop("run")(**arguments) is False)
+    except AgentCoreError as error:
+        print(f"agentcore-kernel: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("agentcore-kernel", description="AgentCore Bash for Jupyter.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: Callable[..., object], flags: Iterable[str] = ()) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
+        sub.set_defaults(run=run)
+        for setting in flags:
+            sub.add_argument(flag(setting), help=FLAGS[setting])
+            if setting == "target" and name != "stop":
+                sub.add_argument("target", nargs="?", default=argparse.SUPPRESS, help="the same as --target")
+        return sub
+
+    install = command("install", _install, FLAGS)
+    install.add_argument("--name", help="the kernelspec's name")
+    install.add_argument("--display-name", help="its name in the launcher")
+    install.add_argument("--prefix", help="install under this prefix, not for the user")
+    install.add_argument(
+        "--sys-prefix",
+        dest="prefix",
+        action="store_const",
+        const=sys.prefix,
+        help="install into this environment",
+    )
+    install.add_argument(
+        "--user", dest="prefix", action="store_const", const=None, help="install for the user (the default)"
+    )
+    command("targets", _targets, ("profile", "region"))
+    command("sessions", _sessions)
+    command("stop", _stop, ("target", "profile")).add_argument(
+        "session", nargs="+", help="a session id, or its start"
+    )
+    command("presign", _presign, _PLACE_FLAGS).add_argument(
+        "--expires", type=int, default=MAX_PRESIGN_SECONDS, help="the URL's life in seconds, at most 300"
+    )
+    command("doctor", _doctor, (*_PLACE_FLAGS, "auth", "bearer_token_file"))
+    emulator = command("emulator", _emulator)
+    emulator.add_argument(
+        "--port", type=int, default=0, help="the port on 127.0.0.1; any free one by default"
+    )
+    for switch in fields(Behaviour):
+        usual = getattr(Behaviour(), switch.name)
+        shape: dict[str, Any] = {"type": type(usual), "choices": switch.metadata["choices"]}
+        if isinstance(usual, bool):
+            shape = {"action": "store_true"}
+        elif isinstance(usual, list):
+            shape |= {"type": str, "nargs": "+"}
+        emulator.add_argument(flag(switch.name), default=usual, help=switch.metadata["help"], **shape)
+    return parser
+
+
+def _install(name: str | None, display_name: str | None, prefix: str | None, **flags: str | None) -> None:
+    """Add a kernelspec, optionally bound to a target and profile."""
+    settings = Settings.load(**flags)
+    given = {key: clean(value) for key, value in flags.items() if value}
+    if "target" in given and given["target"].startswith("arn:"):
+        Destination.find(settings)
+    if "bearer_token_file" in given:
+        given["bearer_token_file"] = os.path.abspath(settings.bearer_token_file or "")
+    aws = {"profile": "AWS_PROFILE", "region": "AWS_DEFAULT_REGION"}
+    variables = {aws.get(key, f"AGENTCORE_{key.upper()}"): value for key, value in given.items()}
+    print(f"Installed {kernelspec.install(variables, name, display_name, prefix)}")
+
+
+def _targets(**flags: str | None) -> None:
+    """List runtimes and harnesses."""
+    table, problems = reports.list_targets(Settings.load(**flags))
+    print(table, end="")
+    for problem in problems:
+        print(problem, file=sys.stderr)
+
+
+def _sessions() -> None:
+    """List the sessions that you have opened."""
+    print(reports.list_sessions(), end="")
+
+
+def _stop(session: list[str], target: str | None, profile: str | None) -> None:
+    """End sessions' VMs."""
+    for place in [reports.find_session(clean(each), target, profile) for each in session]:
+        print(reports.stop_session(place), end="")
+
+
+def _presign(expires: int, **flags: str | None) -> None:
+    """Print a short-lived URL that opens one shell without credentials."""
+    if not 1 <= expires <= MAX_PRESIGN_SECONDS:
+        raise UsageError(f"--expires must be 1 to {MAX_PRESIGN_SECONDS} seconds.")
+    place = Destination.find(Settings.load(auth="presigned", **flags))
+    if place.is_local or place.settings.presigned_url:
+        raise UsageError("Only a runtime or harness can be presigned. Name one.")
+    print(place.auth().upgrade(place.address, expires).url)
+    place.remember()
+
+
+def _doctor(**flags: str | None) -> bool:
+    """Check the install, credentials and target, and report what the service does."""
+    return doctor.examine(Settings.load(**flags))
+
+
+def _emulator(port: int, **switches: Any) -> None:
+    """Run the emulator alone. Its shells run on this machine, with no sandbox."""
+    require_posix()
+    from agentcore_kernel.emulator.server import Emulator
+    from agentcore_kernel.emulator.signatures import Keys
+
+    async def serve(emulator: Emulator) -> None:
+        serving = asyncio.create_task(emulator.serve())
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
+        with suppress(asyncio.CancelledError):
+            await serving
+
+    try:
+        emulator = Emulator(Behaviour(**switches), Keys(), port)
+    except (OSError, OverflowError) as error:
+        raise UsageError(f"Port {port} can't be used ({error}). Choose another.") from None
+    with emulator.environment_file() as path:
+        print(f"Listening on {emulator.endpoint}. To use it from another shell:\n  source {path}", flush=True)
+        asyncio.run(serve(emulator))

@@ -1,0 +1,139 @@
+"""`agentcore-kernel doctor`: checks each thing that a cell depends on, in order."""
+
+import asyncio
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_core.paths import jupyter_path
+
+from agentcore_kernel import __version__
+from agentcore_kernel.cli.kernelspec import KERNEL_NAME
+from agentcore_kernel.errors import AgentCoreError, LinkError, UsageError
+from agentcore_kernel.session import loop
+from agentcore_kernel.session.client import Client
+from agentcore_kernel.session.destination import Destination
+from agentcore_kernel.settings import Settings
+from agentcore_kernel.shell.cells.remote import RemoteShell
+from agentcore_kernel.wire.link import Link, LinkEvent
+
+TOOLS = "script split tail head grep stty sha256sum mv"
+REPLAY_SECONDS = 2
+
+
+def examine(settings: Settings) -> bool:
+    """Prints a line for each check, and returns whether all passed."""
+    doctor = Doctor(settings)
+    installed = _report("Install", _check_install)
+    try:
+        return all(_report(name, check) for name, check in doctor.checks.items()) and installed
+    finally:
+        doctor.clean_up()
+
+
+def _report(name: str, check: Callable[[], str]) -> bool:
+    try:
+        passed, text = True, check()
+    except AgentCoreError as error:
+        passed, text = False, str(error)
+    # Some of this comes from the VM.
+    text = "".join(character for character in text if character.isprintable() or character == "\n")
+    print(f"{'ok  ' if passed else 'FAIL'}  {name:12} {text}", flush=True)
+    return passed
+
+
+def _check_install() -> str:
+    if KERNEL_NAME not in KernelSpecManager().find_kernel_specs():
+        raise UsageError("Jupyter has no AgentCore Bash kernel. Run `agentcore-kernel install`.")
+    if not any(Path(folder, "agentcore-kernel").is_dir() for folder in jupyter_path("labextensions")):
+        raise UsageError("The JupyterLab extension is missing. Install the package again with pip.")
+    return f"agentcore-kernel {__version__} on Python {sys.version.split()[0]}"
+
+
+class Doctor:
+    def __init__(self, settings: Settings) -> None:
+        self._client = Client(settings)
+        self.checks = {
+            "Target": self._target,
+            "Credentials": self._credentials,
+            "Permission": self._permission,
+            "Bash": self._bash,
+            "Tools": self._tools,
+            "Round trip": self._round_trip,
+            "Replay": self._replay,
+        }
+
+    def clean_up(self) -> None:
+        client, given = self._client, self._client.settings
+        loop.submit(client.close()).result()
+        if client.place and client.session_started and not (given.session_id or given.shell_id):
+            place = client.place
+            _report("Stop", lambda: "The VM is stopped." if place.stop() else "The VM has ended.")
+
+    def _target(self) -> str:
+        if not (self._client.settings.target or self._client.settings.presigned_url):
+            raise UsageError(
+                "None is set. Pass one, or set AGENTCORE_TARGET. `agentcore-kernel targets` lists them."
+            )
+        self._client.place = Destination.find(self._client.settings)
+        return self._client.place.target
+
+    def _credentials(self) -> str:
+        place = self._client.place
+        assert place
+        place.auth().upgrade(place.address)
+        return (
+            "none are needed for this machine" if place.is_local else f"found, for {place.settings.auth_kind}"
+        )
+
+    def _permission(self) -> str:
+        began = time.monotonic()
+        self._client.connect().outcome.result()
+        return f"a shell opened in {time.monotonic() - began:.1f} s"
+
+    def _bash(self) -> str:
+        return self._ask('echo "$BASH_VERSION on $HOSTTYPE, as ${USER:-$UID}"')
+
+    def _tools(self) -> str:
+        missing = self._ask(f"for __ack_name in {TOOLS}; do __ack_has $__ack_name || echo $__ack_name; done")
+        journal = "there is a journal" if self._ask('echo "$__ack_journal"') else "there is no journal"
+        if missing:
+            fix = "add util-linux, coreutils and grep to the image"
+            return f"{journal}; missing {', '.join(missing.split())} ({fix})"
+        return f"{journal}; all optional tools are present"
+
+    def _round_trip(self) -> str:
+        began = time.monotonic()
+        self._ask(":")
+        return f"{(time.monotonic() - began) * 1000:.0f} ms for a command"
+
+    def _replay(self) -> str:
+        self._client.job(lambda shell, _: shell.request("echo seen-$((6 * 7))")).outcome.result()
+        shell = self._client.shell
+        assert shell
+        replay = loop.submit(self._capture_replay(shell)).result()
+        return "the whole recent transcript" if b"seen-42" in replay else "only output made while detached"
+
+    async def _capture_replay(self, shell: RemoteShell) -> bytes:
+        replay = bytearray()
+
+        def collect(event: LinkEvent) -> None:
+            replay.extend(event if isinstance(event, bytes) else b"")
+
+        await shell.detach()
+        link = Link(lambda: self._client.dial(shell.address), self._client.timing, collect)
+        link.start()
+        waited = 0.0
+        while link.state.value.active and waited < REPLAY_SECONDS and b"seen-42" not in replay:
+            await asyncio.sleep(0.05)
+            waited += 0.05 * link.connected
+        if not link.state.value.active:
+            raise LinkError(f"Reconnecting failed. {link.error}")
+        await link.detach()
+        await shell.connect(lambda _: None)
+        return bytes(replay)
+
+    def _ask(self, code: str) -> str:
+        return self._client.job(lambda shell, _: shell.query(code, 30)).outcome.result().text.strip()

@@ -1,0 +1,1 @@
+"""Copying files and folders to and from the VM."""

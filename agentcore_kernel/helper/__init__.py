@@ -1,0 +1,1 @@
+"""The one extra shell on a VM, which acts beside the cells."""

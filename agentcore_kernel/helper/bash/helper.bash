@@ -1,0 +1,171 @@
+# The helper: acts beside a running cell. Every request may safely be repeated.
+# A shell is named by its identity, PID:START_TIME.
+
+# $1 tells this reply from all others, replayed ones included. The rest is the request.
+__ack_ask() {
+    printf '\e]7770;%s;begin\a' "$1"
+    "${@:2}" 2>/dev/null </dev/null
+    printf '\e]7770;%s;end\a' "$1"
+}
+
+# Sets name, state, parent, group, session, terminal, foreground and born for process $1.
+__ack_inspect() {
+    local line
+    read -r line <"/proc/$1/stat" || return
+    name=${line#*(} name=${name%)*}
+    # shellcheck disable=SC2086
+    set -- ${line##*) }
+    state=$1 parent=$2 group=$3 session=$4 terminal=$5 foreground=$6 born=${20}
+    [[ $state != Z ]]
+}
+
+__ack_alive() {
+    shell=${1%:*}
+    __ack_inspect "$shell" && [[ $born == "${1#*:}" ]]
+}
+
+# Finds our shell with token $1 by its feeder, and prints its identity and journal.
+__ack_locate() {
+    local process folder
+    for process in /proc/[0-9]*; do
+        if __ack_inspect "${process##*/}" && [[ $name == "ack$1" ]] && __ack_inspect "$group"; then
+            echo "$group:$born"
+            for folder in {"${TMPDIR:-/tmp}",/tmp}/agentcore-kernel-*".$parent.$1"; do
+                [[ ! -d $folder ]] || echo "$folder"
+            done
+            return
+        fi
+    done
+}
+
+# Finds the terminal of $1 columns and $2 rows. Prints its age in seconds, and "own" if its
+# bash has the foreground.
+__ack_describe_terminal() {
+    local process size uptime
+    for process in /proc/[0-9]*; do
+        if __ack_inspect "${process##*/}" && ((session == ${process##*/} && terminal)); then
+            # shellcheck disable=SC2016
+            size=$("$BASH" -O checkwinsize -c '"$BASH" -c :; echo $COLUMNS $LINES' 2>"$process/fd/0")
+            if [[ $size == "$1 $2" ]]; then
+                read -r uptime _ </proc/uptime
+                echo $((10#${uptime/./} - born))e-2
+                [[ $foreground != "$group" || $name != *bash ]] || echo own
+                return
+            fi
+        fi
+    done
+}
+
+# Writes the mark $2 into the output of shell $1. Prints where it starts in the journal $3.
+__ack_sync() {
+    local segments first tries found
+    if ! __ack_alive "$1"; then
+        echo gone
+        return
+    fi
+    segments=("$3"/[0-9]*) first=${segments[-1]##*/}
+    printf %s "$2" >"/proc/$shell/fd/47"
+    [[ $3 && -d $3 ]] || return
+    [[ $first == [0-9]* ]] || first=0
+    for ((tries = 0; tries < 20; tries++)); do
+        found=$(for segment in "$3"/[0-9]*; do
+            ((10#${segment##*/} < 10#$first)) || cat "$segment"
+        done | LC_ALL=C grep -aboF -m1 -- "$2")
+        if [[ $found ]]; then
+            echo $((10#$first * 4194304 + ${found%%:*}))
+            return
+        fi
+        sleep "0.0$((tries < 9 ? tries + 1 : 9))"
+    done
+}
+
+# Prints the first offset from $2 on that journal $1 still has, then at most $3 bytes from there.
+__ack_read_journal() {
+    local segment start
+    for segment in "$1"/[0-9]*; do
+        start=$((10#${segment##*/} * 4194304))
+        if ((start + 4194304 > $2)); then
+            echo $((start > $2 ? start : $2))
+            tail -c "+$((start > $2 ? 1 : $2 - start + 1))" "$segment" | head -c "$3" | base64 -w0
+            return
+        fi
+    done
+}
+
+__ack_poke() {
+    if __ack_alive "$1"; then kill -CONT "$shell"; else echo gone; fi
+}
+
+# Ctrl-C reaches only the running job. Interrupted too, shell $1 stops however that job ends.
+__ack_warn() {
+    local tries before=''
+    # A signal would leave a job that is just starting half made, so let the shell come to rest.
+    for ((tries = 0; tries < 10; tries++)); do
+        __ack_alive "$1" && [[ -e /proc/$shell/fd/48 ]] || return
+        if [[ $before == "S $foreground" && $state == S ]]; then
+            ((foreground == group)) || kill -INT "$shell"
+            return
+        fi
+        before="$state $foreground"
+        sleep 0.01
+    done
+}
+
+# Stops the rest of the cell in shell $1, and sends signal $2 to what it is running.
+__ack_stop() {
+    local process running
+    __ack_alive "$1" && [[ -e /proc/$shell/fd/48 || $foreground != "$group" ]] || return
+    running=$session:$foreground
+    kill -URG "$shell"
+    for process in /proc/[0-9]*; do
+        if [[ $2 && $process != "/proc/$shell" ]] && __ack_inspect "${process##*/}"; then
+            [[ $session:$group != "$running" || $name == ack???????????? ]] || kill "-$2" "${process##*/}"
+        fi
+    done
+}
+
+__ack_is_terminal() {
+    [[ $1 -ef /proc/$shell/fd/47 || $1 -ef /dev/tty ]]
+}
+
+# Succeeds if thread $1 waits for the terminal, and sets `how` to read or select.
+__ack_waits() {
+    local call descriptor readable file
+    if ! read -r call descriptor readable _ <"$1/syscall"; then
+        # Yama hides the call. A wait on a socket has the same name, so those don't count.
+        read -r call <"$1/wchan"
+        for file in "$1"/fd/*; do
+            [[ ! -S $file || $call == n_tty_read ]] || return
+        done
+        how=select
+        [[ $call == n_tty_read || $call == wait_woken ]]
+        return
+    fi
+    case $HOSTTYPE:$call in
+    x86_64:0 | x86_64:19 | aarch64:63 | aarch64:65) how="read" ;;
+    # Only the highest descriptor of a select shows.
+    x86_64:23 | x86_64:270 | aarch64:72) how=select descriptor=$((readable ? descriptor - 1 : -1)) ;;
+    *) return 1 ;;
+    esac
+    __ack_is_terminal "$1/fd/$((descriptor))"
+}
+
+# If the cell in shell $1 waits for the terminal, prints who, how, and the terminal's modes.
+__ack_find_reader() {
+    local process thread running how
+    __ack_alive "$1" && [[ -e /proc/$shell/fd/48 ]] || return
+    running=$foreground
+    for process in /proc/[0-9]*; do
+        if __ack_inspect "${process##*/}" && [[ $group == "$running" ]]; then
+            for thread in "$process"/task/*; do
+                if __ack_waits "$thread"; then
+                    # If the cell has ended meanwhile, this is only the gate.
+                    [[ -e /proc/$shell/fd/48 ]] || return
+                    echo "${process##*/} $how"
+                    [[ /proc/$shell/fd/47 -ef /dev/tty ]] || stty -a <"/proc/$shell/fd/47"
+                    return
+                fi
+            done
+        fi
+    done
+}

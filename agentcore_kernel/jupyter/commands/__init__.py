@@ -1,0 +1,1 @@
+"""`%agentcore`, the same in both kernels."""

@@ -1,0 +1,1 @@
+"""The AgentCore Bash kernel."""

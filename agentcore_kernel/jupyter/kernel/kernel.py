@@ -1,0 +1,180 @@
+"""The AgentCore Bash kernel."""
+
+import asyncio
+import re
+import signal
+from collections.abc import Coroutine
+from itertools import islice
+from typing import Any, TypeVar
+
+import comm
+from ipykernel.kernelbase import Kernel
+
+from agentcore_kernel import __version__
+from agentcore_kernel.errors import AgentCoreError, CommandError, UsageError
+from agentcore_kernel.jupyter.commands import commands
+from agentcore_kernel.jupyter.commands.commands import Commands
+from agentcore_kernel.jupyter.notebook import lab_comm
+from agentcore_kernel.jupyter.notebook.notebook import Notebook
+from agentcore_kernel.jupyter.output.frontend import KernelFrontend
+from agentcore_kernel.session import loop
+from agentcore_kernel.shell.completion import queries, words
+from agentcore_kernel.shell.events import Ended
+
+T = TypeVar("T")
+
+# Comments and blank lines may stand among the commands that open a cell.
+_COMMAND = re.compile(r"((?:[ \t]*(?:#[^\n]*)?\r?\n)*+)[ \t]*(%%?)agentcore(?!\S)([^\n]*)")
+_MAGIC = re.compile(r"(?m)^[ \t]*%(%[a-z]+|agent[a-z]*)")
+COMPLETION_SECONDS = 3
+
+
+class AgentCoreKernel(Kernel):
+    implementation = "agentcore-kernel"
+    implementation_version = __version__
+    banner = "AgentCore Bash: cells run in a remote shell. `%agentcore help` lists the commands."
+    language_info = {  # noqa: RUF012
+        "name": "bash",
+        "codemirror_mode": "shell",
+        "pygments_lexer": "bash",
+        "mimetype": "text/x-sh",
+        "file_extension": ".sh",
+    }
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)  # type: ignore[no-untyped-call]
+        # Our output is on its way before the reply is, so the usual pause buys nothing.
+        self._execute_sleep = 0
+        self.notebook = Notebook(self)
+        self._ended: Ended | None = None
+        self.comm_manager = comm.get_comm_manager()
+        for kind in ("comm_open", "comm_msg", "comm_close"):
+            self.shell_handlers[kind] = getattr(self.comm_manager, kind)
+        # After a reload, the page asks here for all widgets. ipywidgets is slow to import.
+        self.comm_manager.register_target("jupyter.widget.control", _open_widget_control)
+        lab_comm.serve(self.notebook)
+
+    @property
+    def kernel_info(self) -> dict[str, Any]:
+        # With subshells on offer, JupyterLab shows a busy kernel as idle.
+        return {**super().kernel_info, "supported_features": []}
+
+    def pre_handler_hook(self) -> None:
+        self.saved_sigint_handler = signal.signal(signal.SIGINT, lambda *_: self.notebook.interrupt())
+
+    async def interrupt_request(self, stream: Any, ident: Any, parent: Any) -> None:
+        self.notebook.interrupt()
+        assert self.session
+        self.session.send(stream, "interrupt_reply", {"status": "ok"}, parent, ident=ident)
+
+    def init_metadata(self, parent: Any) -> Any:
+        # Before execute_input goes out, so that an interrupt in answer to it is not forgotten.
+        self.notebook.begin_cell()
+        return super().init_metadata(parent)  # type: ignore[no-untyped-call]
+
+    async def do_execute(  # type: ignore[override]
+        self, code: str, silent: bool, store_history: bool, user_expressions: Any, allow_stdin: bool
+    ) -> dict[str, Any]:
+        frontend, self._ended = KernelFrontend(self, allow_stdin, silent), None
+        try:
+            self._ended = await asyncio.to_thread(self._run, frontend, code.removeprefix("\ufeff"))
+            if self._ended and self._ended.exit_code:
+                raise CommandError(self._ended.exit_code)
+        except Exception as error:
+            if not isinstance(error, AgentCoreError):
+                self.log.exception("A cell failed unexpectedly")
+                error = AgentCoreError(f"Unexpected {error!r}. Jupyter's log has the details.")
+            failure = {
+                "ename": type(error).__name__,
+                "evalue": str(error),
+                "traceback": error._render_traceback_(),
+            }
+            frontend.send("error", failure)
+            return {"status": "error", "execution_count": self.execution_count, **failure}
+        return {
+            "status": "ok",
+            "execution_count": self.execution_count,
+            "payload": [],
+            "user_expressions": {},
+        }
+
+    def finish_metadata(self, parent: Any, metadata: Any, reply_content: Any) -> Any:
+        if reply_content["status"] == "aborted":
+            return metadata
+        return metadata | {"agentcore": self.notebook.describe(self._ended)}
+
+    async def do_complete(self, code: str, cursor_pos: int) -> dict[str, Any]:
+        text = code[:cursor_pos]
+        line, matches, start = text.rpartition("\n")[2].lstrip(), list[str](), cursor_pos
+        if line.startswith("%"):
+            matches, start = commands.complete(line), cursor_pos + 1 - len(f"{line}.".split()[-1])
+        elif shell := self.notebook.shell:
+            matches, start = await _soon(queries.complete(shell, text), (matches, start))
+        return {
+            "status": "ok",
+            "matches": matches,
+            "cursor_start": start,
+            "cursor_end": cursor_pos,
+            "metadata": {},
+        }
+
+    async def do_inspect(
+        self, code: str, cursor_pos: int, detail_level: int = 0, omit_sections: Any = ()
+    ) -> dict[str, Any]:
+        shell = self.notebook.shell
+        text = await _soon(queries.explain(shell, code, cursor_pos), "") if shell else ""
+        return {
+            "status": "ok",
+            "found": bool(text),
+            "data": {"text/plain": text} if text else {},
+            "metadata": {},
+        }
+
+    async def do_is_complete(self, code: str) -> dict[str, str]:
+        return {"status": "complete"} if words.is_complete(code) else {"status": "incomplete", "indent": ""}
+
+    async def do_shutdown(self, restart: bool) -> dict[str, Any]:
+        await asyncio.to_thread(self.notebook.release)
+        return {"status": "ok", "restart": restart}
+
+    def _run(self, frontend: KernelFrontend, code: str) -> Ended | None:
+        start, opening = 0, list[re.Match[str]]()
+        while (command := _COMMAND.match(code, start)) and not (opening and opening[-1][2] == "%%"):
+            start = command.end()
+            opening.append(command)
+        _refuse_stray_magic(code[start:])
+        for command in opening:
+            if command[2] == "%%":
+                return Commands(self.notebook, frontend).run_cell(command[3], code[start:])
+            Commands(self.notebook, frontend).run_line(command[3])
+        if not code[start:].strip():
+            return None
+        # Blank lines keep the line numbers in bash's messages right.
+        script = "\n" * code.count("\n", 0, start) + code[start:]
+        terminal_input = frontend.keyboard is not None
+        return self.notebook.follow(
+            frontend, lambda client: client.run(script, terminal_input=terminal_input)
+        )
+
+
+def _refuse_stray_magic(script: str) -> None:
+    """Bash would take it for a job's name, and go on."""
+    for stray in islice(_MAGIC.finditer(script), 20) if "%" in script else ():
+        if words.is_complete(script[: stray.start()].replace("\r\n", "\n")):
+            raise UsageError(
+                f"{stray[0].strip()} can't run there, so nothing ran. This kernel's only magic is "
+                "%agentcore, and its lines must come before the cell's bash."
+            )
+
+
+async def _soon(work: Coroutine[Any, Any, T], otherwise: T) -> T:
+    try:
+        return await asyncio.wait_for(asyncio.wrap_future(loop.submit(work)), COMPLETION_SECONDS)
+    except TimeoutError:
+        return otherwise
+
+
+def _open_widget_control(channel: Any, message: Any) -> None:
+    from ipywidgets import Widget
+
+    Widget.handle_control_comm_opened(channel, message)

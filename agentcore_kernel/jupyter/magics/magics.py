@@ -1,0 +1,189 @@
+"""`%agentshell` and `%agentcore` for Python notebooks."""
+
+import asyncio
+import atexit
+import os
+import re
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
+
+from agentcore_kernel.errors import CommandError, UsageError
+from agentcore_kernel.jupyter.commands import commands
+from agentcore_kernel.jupyter.commands.commands import Commands, Parser, split_words
+from agentcore_kernel.jupyter.magics.rewriting import protect_question_marks, rewrite_magic_calls
+from agentcore_kernel.jupyter.notebook import lab_comm
+from agentcore_kernel.jupyter.notebook.notebook import Notebook
+from agentcore_kernel.jupyter.output.frontend import Frontend, PythonFrontend
+from agentcore_kernel.library import Collector, Result
+from agentcore_kernel.settings import seconds
+from agentcore_kernel.shell.events import Display, Ended, Event
+
+# No command starts with two dashes, so in the line form these can only be ours.
+_OPTIONS = re.compile(r"\s*(?:(?:--(?:var|out|timeout)\s+\S+|--\S+)\s*)*(?:--\s)?")
+
+
+@magics_class
+class AgentCoreMagics(Magics):
+    def __init__(self, ipython: Any) -> None:
+        super().__init__(ipython)
+        self._ipython, self._kernel = ipython, getattr(ipython, "kernel", None)
+        self.notebook = Notebook(self._kernel)
+        self._ended: Ended | None = None
+        # The extension is loaded from within a cell.
+        self._depth = 1
+
+    @no_var_expand
+    @needs_local_scope
+    @line_cell_magic
+    def agentshell(self, line: str, cell: str | None = None, local_ns: Any = None) -> Result | None:
+        """Runs bash in the remote shell: `%agentshell CMD`, `r = %agentshell CMD`, or a whole cell.
+
+        --var NAME        pass a Python value as a bash variable, and a list as an array
+        --out NAME        store the Result
+        --no-raise-error  go on if the exit code is not 0
+        --timeout N       stop the command after N seconds
+        --quiet           don't show the output
+        """
+        return self.call("agentshell", line, cell, False, local_ns or {})
+
+    @no_var_expand
+    @line_cell_magic
+    def agentcore(self, line: str, cell: str | None = None) -> None:
+        """Manages the remote shell. `%agentcore help` lists the commands."""
+        self.call("agentcore", line, cell, True, {})
+
+    def call(
+        self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any]
+    ) -> Result | None:
+        with self._taking_interrupts():
+            return self._prepare(name, line, cell, bare, scope)()
+
+    async def call_async(
+        self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any]
+    ) -> Result | None:
+        """Leaves the kernel's loop free for the widgets."""
+        with self._taking_interrupts():
+            return await asyncio.to_thread(self._prepare(name, line, cell, bare, scope))
+
+    def hook_in(self) -> None:
+        ipython = self._ipython
+        ipython.input_transformers_cleanup.append(protect_question_marks)
+        ipython.input_transformers_post.append(self._rewrite)
+        ipython.events.register("pre_run_cell", partial(self._nest, 1))
+        ipython.events.register("post_run_cell", partial(self._nest, -1))
+        ipython.set_hook("complete_command", _complete, re_key="%%?agentcore")
+        atexit.register(self.notebook.release)
+        if self._kernel:
+            lab_comm.serve(self.notebook)
+            self._kernel.finish_metadata = partial(self._add_metadata, self._kernel.finish_metadata)
+
+    @contextmanager
+    def _taking_interrupts(self) -> Iterator[None]:
+        with ExitStack() as restoring:
+            if threading.current_thread() is threading.main_thread():
+                usual = signal.signal(signal.SIGINT, lambda *_: self.notebook.interrupt())
+                restoring.callback(signal.signal, signal.SIGINT, usual)
+            yield
+
+    def _nest(self, step: int, _: object) -> None:
+        self._depth = max(self._depth + step, 0)
+
+    def _rewrite(self, lines: list[str]) -> list[str]:
+        # Code that another magic runs, such as %%time, can't await.
+        may_await = bool(self._kernel and self._ipython.autoawait and not self._depth)
+        return rewrite_magic_calls(lines, type(self).__name__, may_await)
+
+    def _add_metadata(self, finish: Callable[..., Any], *arguments: Any) -> Any:
+        ended, self._ended = self._ended, None
+        return finish(*arguments) | ({"agentcore": self.notebook.describe(ended)} if ended else {})
+
+    def _prepare(
+        self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any]
+    ) -> Callable[[], Result | None]:
+        self.notebook.begin_cell()
+        frontend = PythonFrontend(self._ipython)
+        if name == "agentcore":
+            return partial(self._manage, frontend, line, cell)
+        return partial(self._run, frontend, line, cell, bare, scope)
+
+    def _manage(self, frontend: Frontend, line: str, cell: str | None) -> None:
+        if cell is None:
+            return Commands(self.notebook, frontend).run_line(line)
+        self._ended = Commands(self.notebook, frontend).run_cell(line, cell)
+        if self._ended.exit_code:
+            raise CommandError(self._ended.exit_code)
+
+    def _run(
+        self, frontend: Frontend, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any]
+    ) -> Result | None:
+        leading = _OPTIONS.match(line)
+        assert leading
+        options = _parser().parse_args(
+            split_words(line if cell is not None else leading[0].removesuffix("-- "))
+        )
+        code = line[leading.end() :] if cell is None else cell
+        if not code.strip():
+            raise UsageError("%agentshell needs a command to run.")
+        if options.out and not options.out.isidentifier():
+            raise UsageError(f"--out needs a Python name, and {options.out!r} is not one.")
+        variables = {name: _as_text(name, {**self._ipython.user_ns, **scope}) for name in options.var}
+        returns = cell is None and not bare
+        collector = Collector(keep=returns or bool(options.out))
+        # After an interrupt, an earlier Result must not pass for this one.
+        self._ipython.user_ns.pop(options.out, None)
+
+        def tap(events: list[Event], final: bool) -> list[Event]:
+            collector.take(events, final)
+            return [event for event in events if not (options.quiet and isinstance(event, bytes | Display))]
+
+        self._ended = self.notebook.follow(
+            frontend,
+            lambda client: client.run(
+                code, terminal_input=bool(frontend.keyboard), timeout=options.timeout, variables=variables
+            ),
+            tap,
+        )
+        result = collector.result(self._ended, check=False)
+        if options.out:
+            self._ipython.user_ns[options.out] = result
+        if result.exit_code and not options.no_raise_error:
+            raise CommandError(result.exit_code, result.output)
+        return result if returns else None
+
+
+def install(ipython: Any) -> None:
+    # %reload_ext keeps the shell.
+    if AgentCoreMagics.__name__ not in ipython.magics_manager.registry:
+        magics = AgentCoreMagics(ipython)
+        ipython.register_magics(magics)
+        magics.hook_in()
+
+
+def _parser() -> Parser:
+    parser = Parser("%agentshell", "%agentshell?")
+    parser.add_argument("--var", action="append", default=[])
+    parser.add_argument("--out")
+    parser.add_argument("--timeout", type=seconds)
+    parser.add_argument("--no-raise-error", action="store_true")
+    parser.add_argument("--quiet", action="store_true")
+    return parser
+
+
+def _as_text(name: str, scope: Mapping[str, Any]) -> str | list[str]:
+    def text(value: object) -> str:
+        return os.fsdecode(value) if isinstance(value, bytes) else str(value)
+
+    if name not in scope:
+        raise UsageError(f"--var {name}: Python has no variable of that name.")
+    value = scope[name]
+    return [text(item) for item in value] if isinstance(value, list | tuple) else text(value)
+
+
+def _complete(_: object, event: Any) -> list[str]:
+    return commands.complete(event.text_until_cursor)

@@ -1,0 +1,1 @@
+"""One kernel's use of AgentCore."""

@@ -1,0 +1,1 @@
+"""The status line and the terminal in a cell."""

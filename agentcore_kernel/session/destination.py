@@ -1,0 +1,105 @@
+"""Where a shell is and how to be let in. Everything here may block."""
+
+import os
+import time
+import uuid
+from dataclasses import dataclass
+
+from agentcore_kernel.account import sessions, targets
+from agentcore_kernel.account.auth import Auth, address_in_url
+from agentcore_kernel.account.sessions import SessionRecord
+from agentcore_kernel.account.stop_call import stop_vm
+from agentcore_kernel.emulator.behaviour import LOCAL_ARN
+from agentcore_kernel.emulator.local import LocalEmulator, ensure_local, find_local
+from agentcore_kernel.errors import UsageError
+from agentcore_kernel.settings import LOCAL, Settings
+from agentcore_kernel.wire.address import Address, Arn
+
+NO_TARGET = (
+    "No target is set, so nothing ran. Connect first, or set AGENTCORE_TARGET:\n"
+    "  %agentcore connect NAME_OR_ARN   a runtime or harness (`%agentcore targets` lists them)\n"
+    "  %agentcore connect local         this machine, with no sandbox"
+)
+
+
+@dataclass(frozen=True)
+class Destination:
+    settings: Settings
+    address: Address
+
+    @classmethod
+    def find(cls, settings: Settings) -> "Destination":
+        if settings.presigned_url:
+            return cls(settings, address_in_url(settings.presigned_url))
+        if not settings.target:
+            raise UsageError(NO_TARGET)
+        if settings.target == LOCAL:
+            arn = Arn.parse(LOCAL_ARN)
+        else:
+            arn = targets.resolve(settings.target, settings.profile, settings.region)
+        session_id = settings.session_id or str(uuid.uuid4())
+        return cls(
+            settings, Address(arn, session_id, settings.shell_id or new_shell_id(), settings.qualifier)
+        )
+
+    @classmethod
+    def of(cls, session: SessionRecord, profile: str | None = None) -> "Destination":
+        return cls.find(Settings.load(**flags_of(session) | ({"profile": profile} if profile else {})))
+
+    @property
+    def is_local(self) -> bool:
+        return self.settings.target == LOCAL and not self.settings.presigned_url
+
+    @property
+    def target(self) -> str:
+        return LOCAL if self.is_local else self.address.arn.text
+
+    def auth(self) -> Auth:
+        """Starts the local emulator, if that is the target."""
+        if self.is_local:
+            return _local_auth(ensure_local())
+        given = self.settings
+        return Auth(
+            given.auth_kind, given.profile, given.bearer_token, given.bearer_token_file, given.presigned_url
+        )
+
+    def remember(self) -> SessionRecord:
+        given, now = self.settings, time.time()
+        # Keys in the environment win over AWS_PROFILE, but not over a profile that is passed.
+        inherited = None if os.environ.get("AWS_ACCESS_KEY_ID") else os.environ.get("AWS_PROFILE")
+        return sessions.remember(
+            SessionRecord(
+                self.target,
+                self.address.session_id,
+                self.address.qualifier,
+                given.profile or inherited or None,
+                given.auth_kind,
+                given.bearer_token_file and os.path.abspath(given.bearer_token_file),
+                now,
+                now,
+            )
+        )
+
+    def stop(self) -> bool:
+        """Ends the VM. Returns False if it had ended already."""
+        if self.is_local:
+            emulator = find_local()
+            stopped = emulator is not None and stop_vm(_local_auth(emulator), self.address)
+        else:
+            stopped = stop_vm(self.auth(), self.address)
+        sessions.forget(self.target, self.address.session_id)
+        return stopped
+
+
+def flags_of(session: SessionRecord) -> dict[str, str | None]:
+    """The settings that lead back to a recorded session."""
+    names = ("target", "session_id", "qualifier", "profile", "auth", "bearer_token_file")
+    return {name: getattr(session, name) for name in names}
+
+
+def new_shell_id(kind: str = "cells") -> str:
+    return f"{kind}-{uuid.uuid4().hex[:12]}"
+
+
+def _local_auth(emulator: LocalEmulator) -> Auth:
+    return Auth("bearer", token=emulator.token, local_endpoint=emulator.endpoint)

@@ -1,0 +1,1 @@
+"""Running cells in a persistent bash."""

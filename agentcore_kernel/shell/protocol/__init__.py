@@ -1,0 +1,1 @@
+"""How a cell runs once: marks in, keys to type and events out. No I/O."""

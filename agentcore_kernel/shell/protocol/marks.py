@@ -1,0 +1,84 @@
+"""The invisible marks that our bash writes among its output. No I/O."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from agentcore_kernel.bash_text import spell_mark
+from agentcore_kernel.wire.address import Address
+
+# The longest is an idle mark, which holds two paths.
+MAX_MARK = 10_000
+
+_END = re.compile(rb"[\a\x1b\n]")
+_IDLE = re.compile(r"idle;(\d{1,9});(\d{1,9});(\d{1,3});(\d+:\d*);([\w./-]*);(.*)", re.ASCII | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Idle:
+    """The shell waits for a launch with `ticket`. The last one that it ran had the ticket `ran`."""
+
+    ticket: int
+    ran: int
+    exit_code: int
+    identity: str
+    journal: str
+    cwd: str
+
+
+@dataclass(frozen=True)
+class Start:
+    ticket: int
+
+
+@dataclass(frozen=True)
+class NamedMark:
+    """Any other mark: origin, sync, display, data or shown."""
+
+    name: str
+    detail: str = ""
+
+
+Mark = Idle | Start | NamedMark
+
+
+def token_for(address: Address) -> str:
+    """The same for every client of a shell, so that a new one can attach."""
+    return hashlib.sha256(f"{address.session_id}/{address.shell_id}".encode()).hexdigest()[:12]
+
+
+class MarkParser:
+    def __init__(self, token: str) -> None:
+        self._opening = spell_mark(token, "")[:-1]
+        self.held = b""
+
+    def feed(self, data: bytes) -> list[tuple[bytes, Mark | None]]:
+        """Cuts the stream into pieces, each with its meaning. What may begin a mark is held."""
+        data, self.held = self.held + data, b""
+        pieces: list[tuple[bytes, Mark | None]] = []
+        done = searched = 0
+        while (start := data.find(self._opening, searched)) >= 0:
+            searched = start + len(self._opening)
+            end = _END.search(data, searched, start + MAX_MARK)
+            if end and end[0] == b"\a":
+                mark = _parse(data[searched : end.start()].decode(errors="replace"))
+                pieces += [(data[done:start], None), (data[start : end.end()], mark)]
+                done = searched = end.end()
+            elif not end and len(data) < start + MAX_MARK:
+                self.held = data[start:]
+                break
+        else:
+            start = data.rfind(b"\x1b", max(done, len(data) - len(self._opening)))
+            if start >= 0 and self._opening.startswith(data[start:]):
+                self.held = data[start:]
+        pieces.append((data[done : len(data) - len(self.held)], None))
+        return [piece for piece in pieces if piece[0]]
+
+
+def _parse(body: str) -> Mark:
+    if idle := _IDLE.fullmatch(body):
+        return Idle(int(idle[1]), int(idle[2]), int(idle[3]), idle[4], idle[5], idle[6])
+    if start := re.fullmatch(r"start;([0-9]{1,9})", body):
+        return Start(int(start[1]))
+    name, _, detail = body.partition(";")
+    return NamedMark(name, detail)

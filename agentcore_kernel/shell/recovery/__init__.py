@@ -1,0 +1,1 @@
+"""Finding our place in a shell's output after a drop."""

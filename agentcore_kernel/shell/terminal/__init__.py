@@ -1,0 +1,1 @@
+"""A shell for a person to type in."""
