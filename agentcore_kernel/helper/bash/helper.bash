@@ -24,6 +24,11 @@ __ack_alive() {
     __ack_inspect "$shell" && [[ $born == "${1#*:}" ]]
 }
 
+# Descriptor 48 holds the text of the running cell. See shell/bash/gate.bash.
+__ack_in_cell() {
+    [[ -e /proc/$shell/fd/48 && ! /proc/$shell/fd/48 -ef /dev/null ]]
+}
+
 # Finds our shell with token $1 by its feeder, and prints its identity and journal.
 __ack_locate() {
     local process folder
@@ -101,7 +106,7 @@ __ack_warn() {
     local tries before=''
     # A signal would leave a job that is just starting half made, so let the shell come to rest.
     for ((tries = 0; tries < 10; tries++)); do
-        __ack_alive "$1" && [[ -e /proc/$shell/fd/48 ]] || return
+        __ack_alive "$1" && __ack_in_cell || return
         if [[ $before == "S $foreground" && $state == S ]]; then
             ((foreground == group)) || kill -INT "$shell"
             return
@@ -114,7 +119,7 @@ __ack_warn() {
 # Stops the rest of the cell in shell $1, and sends signal $2 to what it is running.
 __ack_stop() {
     local process running
-    __ack_alive "$1" && [[ -e /proc/$shell/fd/48 || $foreground != "$group" ]] || return
+    __ack_alive "$1" && { __ack_in_cell || [[ $foreground != "$group" ]]; } || return
     running=$session:$foreground
     kill -URG "$shell"
     for process in /proc/[0-9]*; do
@@ -153,14 +158,14 @@ __ack_waits() {
 # If the cell in shell $1 waits for the terminal, prints who, how, and the terminal's modes.
 __ack_find_reader() {
     local process thread running how
-    __ack_alive "$1" && [[ -e /proc/$shell/fd/48 ]] || return
+    __ack_alive "$1" && __ack_in_cell || return
     running=$foreground
     for process in /proc/[0-9]*; do
         if __ack_inspect "${process##*/}" && [[ $group == "$running" ]]; then
             for thread in "$process"/task/*; do
                 if __ack_waits "$thread"; then
                     # If the cell has ended meanwhile, this is only the gate.
-                    [[ -e /proc/$shell/fd/48 ]] || return
+                    __ack_in_cell || return
                     echo "${process##*/} $how"
                     [[ /proc/$shell/fd/47 -ef /dev/tty ]] || stty -a <"/proc/$shell/fd/47"
                     return

@@ -94,6 +94,7 @@ __ack_quieten() {
     builtin printf -v PROMPT_COMMAND %s '{ \__ack_end; \builtin trap - DEBUG; } >/dev/null 2>&1'
     [[ -t 47 ]] || __ack_reopen_terminal
     [[ -e /dev/fd/46 ]] || command exec 46</dev/null
+    command exec 48<&46
 }
 
 # Ends the cell with status $1. Too many arguments make bash drop all that it is running and

@@ -8,7 +8,8 @@
 # A client that sees a newer ticket than it used knows for good whether its launch ran.
 #
 # Descriptors: 46 is /dev/null, 47 the terminal, 48 the text of the running cell, and 49 its input.
-# 45 holds text that is about to be sourced.
+# 45 holds text that is about to be sourced. Between cells 48 is /dev/null: left closed, it is where
+# bash would save a descriptor while `read` waits, and the helper would take the gate for a cell.
 # Users may shadow any name, so commands go through `builtin` or a remembered path.
 
 __ack_mark() {
