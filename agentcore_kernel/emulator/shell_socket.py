@@ -130,8 +130,9 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
         self._last_traffic = time.monotonic()
 
     def on_close(self) -> None:
-        self.service.sockets.discard(self)
-        self._down.discard()
+        if self in self.service.sockets:
+            self.service.sockets.remove(self)
+            self._down.discard()
         self._detach()
 
     def show(self, output: bytes) -> None:
