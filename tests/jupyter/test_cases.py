@@ -9,7 +9,7 @@ from support import ROOT
 from support.kernels import without_colours
 
 GROUPS = json.loads((ROOT / "tests/cases.json").read_text())
-CASES = {case["name"]: case["cells"] for group in ("cells", "interactive") for case in GROUPS[group]}
+CASES = {case["name"]: case["cells"] for group in GROUPS.values() for case in group}
 BATCHES = 4
 
 
@@ -19,19 +19,35 @@ def test_acceptance_cases(kernel, subtests, batch):
         with subtests.test(name):
             kernel.out("%agentcore connect --new")
             for cell in CASES[name]:
-                check(kernel, cell)
+                check(kernel, **cell)
 
 
-def check(kernel, cell):
-    reply = kernel.start(cell["code"])
-    if "interrupt_after" in cell:
-        due = time.monotonic() + cell["interrupt_after"]
+@pytest.mark.parametrize("cell", [{"code": "true", "stauts": "ok"}, {"code": "true", "stdin": ["unasked"]}])
+def test_a_case_that_would_check_nothing_fails(kernel, cell):
+    with pytest.raises((TypeError, AssertionError)):
+        check(kernel, **cell)
+
+
+def check(
+    kernel,
+    code,
+    status=None,
+    stdout=None,
+    contains=(),
+    absent=(),
+    stdin=(),
+    masked=None,
+    interrupt_after=None,
+):
+    reply = kernel.start(code)
+    if interrupt_after is not None:
+        due = time.monotonic() + interrupt_after
         kernel.until(reply, lambda: time.monotonic() > due)
         kernel.interrupt()
-    kernel.finish(reply, cell.get("stdin", ()))
-    assert reply.status == cell.get("status", reply.status), reply.shown
-    assert without_colours(reply.stdout) == cell.get("stdout", without_colours(reply.stdout))
-    assert [text for text in cell.get("contains", ()) if text not in reply.shown] == []
-    assert [text for text in cell.get("absent", ()) if text in reply.shown] == []
-    masks = [prompt["password"] for prompt in reply.prompts]
-    assert masks == cell.get("masked", masks)
+    kernel.finish(reply, stdin)
+    assert status in (None, reply.status), reply.shown
+    assert stdout in (None, without_colours(reply.stdout))
+    assert [text for text in contains if text not in reply.shown] == []
+    assert [text for text in absent if text in reply.shown] == []
+    assert len(reply.prompts) >= len(stdin)
+    assert masked in (None, [prompt["password"] for prompt in reply.prompts])

@@ -195,15 +195,22 @@ def test_a_job_that_is_killed_as_it_starts_is_not_taken_for_the_shell(image, she
     shell.run("trap ': >~/farewell' EXIT")
     code = "for i in {1..100}; do sleep 0.01 & kill $!; wait $!; echo $? >>~/statuses; done"
     shell.run(code, timeout=60)
+    statuses = shell.run("cat ~/statuses").output.split()
     # Bash itself loses some of these signals, and then the job ends by itself.
-    assert set(shell.run("cat ~/statuses").output.split()) <= {"0", "143"}
+    assert (len(statuses), set(statuses) - {"0"}) == (100, {"143"})
     check(shell, "[[ -e ~/farewell ]]", "", 1)
 
 
-def test_cells_stay_out_of_the_history_file(service):
-    with Shell(stop_on_close=False) as shell:
-        shell.run("echo hello")
-    assert not (service.home / ".bash_history").exists()
+@pytest.mark.parametrize("journal", [True, False])
+def test_cells_stay_out_of_the_history_file(service, journal):
+    with Shell(stop_on_close=False, journal=journal) as shell:
+        shell.run("HISTFILE=~/chosen; echo hello")
+        shell.run("history -w; history -w ~/written")
+        (process,) = (each.process for each in service.shells.values())
+    # Bash writes the file as it exits.
+    process.wait(30)
+    saved = [path for path in service.home.iterdir() if path.name != ".bash_profile"]
+    assert {path.name: path.read_text() for path in saved} == {"chosen": "", "written": ""}
 
 
 @pytest.mark.parametrize(
