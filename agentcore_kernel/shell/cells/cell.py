@@ -17,9 +17,8 @@ from agentcore_kernel.shell.cells.driver import Attempt, Gate
 from agentcore_kernel.shell.cells.interrupting import stop_running
 from agentcore_kernel.shell.cells.prompts import Prompter
 from agentcore_kernel.shell.events import Display, Ended, Event, Notice, Prompt, Sink
-from agentcore_kernel.shell.protocol.launch import Launch
-from agentcore_kernel.shell.protocol.marks import NamedMark
-from agentcore_kernel.shell.recovery.transcript import Gap
+from agentcore_kernel.shell.protocol.launch import Kind, Launch
+from agentcore_kernel.shell.protocol.marks import Gap, NamedMark
 
 # How long an interrupt waits before it returns control, for a link that is down or catching up.
 OFFLINE_GRACE = 1
@@ -102,7 +101,7 @@ class Cell:
         try:
             async with self._turn() as gate:
                 self._gate = gate
-                is_users = not self._launch.mode.startswith("r")
+                is_users = self._launch.is_cell
                 gate.between_cells.show_in(self._emit if is_users else None)
                 try:
                     self._finish(await self._run_once(gate, is_users))
@@ -183,7 +182,7 @@ class Cell:
             self._fail(self._reason("The link is down, so the command will be stopped on reconnect."))
 
     def _on_prompt(self, event: Event) -> None:
-        if self.running and self._launch.mode.startswith("t"):
+        if self.running and self._launch.kind is Kind.CELL_WITH_TERMINAL:
             self._emit(event)
         elif self.running:
             self.interrupt(CellInterruptedError(NO_INPUT))
@@ -192,9 +191,9 @@ class Cell:
         match item:
             case NamedMark("data", text) if self._display:
                 self._display[1].extend(text[: max(MAX_DISPLAY - len(self._display[1]), 0)].encode())
-            case NamedMark("data", text) if self._launch.mode == "rf-":
+            case NamedMark("data", text) if self._launch.kind is Kind.FRAMED_REQUEST:
                 self._emit(text.encode())
-            case bytes() if self._gate and self._launch.mode == "rf-":
+            case bytes() if self._gate and self._launch.kind is Kind.FRAMED_REQUEST:
                 self._gate.between_cells.background(item)
             case bytes() if self._gate and self._prompter and self.outcome.done():
                 self._gate.between_cells.background(self._prompter.filter(item))

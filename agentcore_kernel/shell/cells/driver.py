@@ -14,9 +14,8 @@ from agentcore_kernel.errors import ShellLostError
 from agentcore_kernel.helper.helper import Helper
 from agentcore_kernel.shell.cells.between_cells import BetweenCells
 from agentcore_kernel.shell.protocol.launch import Launch
-from agentcore_kernel.shell.protocol.marks import Idle, NamedMark, Start
+from agentcore_kernel.shell.protocol.marks import Gap, Idle, Item, NamedMark, Start
 from agentcore_kernel.shell.recovery.ordered_output import OrderedOutput
-from agentcore_kernel.shell.recovery.transcript import Gap, Item
 from agentcore_kernel.waiting import Changes
 from agentcore_kernel.wire.frames import Diagnostic
 from agentcore_kernel.wire.link import Dial, Link, LinkEvent, Opened

@@ -2,7 +2,8 @@
 
 import base64
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from agentcore_kernel.errors import UsageError
 
@@ -23,10 +24,38 @@ _MOST_GROUPED_LINES = 2000
 _ONLY_COMMENTS = re.compile(r"(?:\s|#[^\n]*+)*+")
 
 
-@dataclass(frozen=True, repr=False)
+class Kind(Enum):
+    CELL_WITH_TERMINAL = auto()
+    CELL_WITHOUT_INPUT = auto()
+    # Our own code, which leaves `$?` and the user's traps alone.
+    REQUEST = auto()
+    # A request that prints one line of text, which arrives apart from any job's output.
+    FRAMED_REQUEST = auto()
+
+
+class Grouping(Enum):
+    """When bash parses the whole cell as one command."""
+
+    ALWAYS = auto()
+    IF_STRICT = auto()  # under `set -e` or `set -u`
+    NEVER = auto()
+
+
+_KIND_LETTERS = {
+    Kind.CELL_WITH_TERMINAL: "t",
+    Kind.CELL_WITHOUT_INPUT: "e",
+    Kind.REQUEST: "r",
+    Kind.FRAMED_REQUEST: "r",
+}
+_GROUPING_LETTERS = {Grouping.ALWAYS: "g", Grouping.IF_STRICT: "u", Grouping.NEVER: "-"}
+
+
+@dataclass(frozen=True)
 class Launch:
-    mode: str
-    code: bytes
+    kind: Kind
+    code: bytes = field(repr=False)
+    grouping: Grouping = Grouping.NEVER
+    may_exec_bash: bool = False
 
     @classmethod
     def cell(cls, text: str, *, terminal_input: bool) -> "Launch":
@@ -36,37 +65,41 @@ class Launch:
             raise UsageError("The cell is over 16 MB. Send the data as a file, with `put`.")
         if b"\0" in code:
             raise UsageError("The cell holds a NUL character, which bash can't. Write it as \\0 in printf.")
-        stdin = "t" if terminal_input else "e"
-        return cls(stdin + ("x" if _EXEC_BASH.search(text) else "-") + _grouping(text), code)
+        kind = Kind.CELL_WITH_TERMINAL if terminal_input else Kind.CELL_WITHOUT_INPUT
+        return cls(kind, code, _grouping(text), bool(_EXEC_BASH.search(text)))
 
     @classmethod
     def request(cls, code: str) -> "Launch":
-        """Our own code, which leaves `$?` and the user's traps alone."""
-        return cls("r--", code.encode())
+        return cls(Kind.REQUEST, code.encode())
 
     @classmethod
     def framed(cls, code: str) -> "Launch":
-        """A request that prints one line of text, which arrives apart from any job's output."""
-        return cls("rf-", f"(\\builtin set -o pipefail; {code} | \\__ack_frame)".encode())
+        return cls(Kind.FRAMED_REQUEST, f"(\\builtin set -o pipefail; {code} | \\__ack_frame)".encode())
+
+    @property
+    def is_cell(self) -> bool:
+        return self.kind in (Kind.CELL_WITH_TERMINAL, Kind.CELL_WITHOUT_INPUT)
 
     def encode(self, token: str, ticket: int) -> bytes:
         if len(self.code) > _LARGE:
             code, data = b"", base64.b64encode(self.code)
         else:
             code, data = _NEEDS_ESCAPE.sub(lambda match: b"\\x%02x" % match[0][0], self.code or b" "), b""
-        header = f"#{token}{ticket:09}{_HEADER + len(code) + len(data):09}{self.mode}{len(code):09}"
+        mode = (
+            _KIND_LETTERS[self.kind] + ("x" if self.may_exec_bash else "-") + _GROUPING_LETTERS[self.grouping]
+        )
+        header = f"#{token}{ticket:09}{_HEADER + len(code) + len(data):09}{mode}{len(code):09}"
         line = header.encode() + code + data
         pieces = (line[start : start + _LINE] for start in range(0, len(line), _LINE))
         return b"\\\n".join(piece.replace(b"\\", b"\\\\") for piece in pieces) + b"\n"
 
 
-def _grouping(text: str) -> str:
-    """Whether the cell is parsed as one command: always (g), under `set -e` or `-u` (u), or never (-)."""
+def _grouping(text: str) -> Grouping:
     if (
         text.count("\n") > _MOST_GROUPED_LINES
         or _ONLY_COMMENTS.fullmatch(text)
         or _CHANGES_PARSING.search(text)
     ):
-        return "-"
+        return Grouping.NEVER
     # A sourced file may define aliases for the lines after it.
-    return "u" if _SOURCES.search(text) and not _STRICT.search(text) else "g"
+    return Grouping.IF_STRICT if _SOURCES.search(text) and not _STRICT.search(text) else Grouping.ALWAYS

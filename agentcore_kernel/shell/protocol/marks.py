@@ -39,7 +39,27 @@ class NamedMark:
     detail: str = ""
 
 
+@dataclass(frozen=True)
+class Gap:
+    """Output is missing here. Without a count, it may be that none is."""
+
+    count: int | None = None
+    reported: int = 0  # what the service says its buffer dropped
+
+    def __str__(self) -> str:
+        if self.count:
+            return f"{self.count:,} bytes of output were lost here while the link was down."
+        if self.reported:
+            return (
+                "Output was lost here while the link was down. "
+                f"The service reports {self.reported:,} bytes dropped."
+            )
+        return "Output may have been lost here while the link was down."
+
+
 Mark = Idle | Start | NamedMark
+# The shell's output is a series of these.
+Item = bytes | Mark | Gap
 
 
 def token_for(address: Address) -> str:

@@ -8,8 +8,9 @@ from contextlib import suppress
 
 from agentcore_kernel.bash_text import spell_mark
 from agentcore_kernel.helper.helper import Helper
+from agentcore_kernel.shell.protocol.marks import Gap, Item
 from agentcore_kernel.shell.recovery.overlap import REPLAY_WINDOW
-from agentcore_kernel.shell.recovery.transcript import Gap, Item, Transcript
+from agentcore_kernel.shell.recovery.transcript import Transcript
 from agentcore_kernel.shell.spool import Spool
 from agentcore_kernel.waiting import Changes
 from agentcore_kernel.wire.link import Link

@@ -5,33 +5,11 @@ may hold, and as an offset in the journal on the VM.
 """
 
 import re
-from dataclasses import dataclass
 
-from agentcore_kernel.shell.protocol.marks import Idle, Mark, MarkParser, NamedMark, Start
+from agentcore_kernel.shell.protocol.marks import Idle, Item, MarkParser, NamedMark, Start
 from agentcore_kernel.shell.recovery.overlap import Recent
 
 _REST_OF_MARK = re.compile(rb"[^\x1b\a\n]{0,300}\a")
-
-
-@dataclass(frozen=True)
-class Gap:
-    """Output is missing here. Without a count, it may be that none is."""
-
-    count: int | None = None
-    reported: int = 0  # what the service says its buffer dropped
-
-    def __str__(self) -> str:
-        if self.count:
-            return f"{self.count:,} bytes of output were lost here while the link was down."
-        if self.reported:
-            return (
-                "Output was lost here while the link was down. "
-                f"The service reports {self.reported:,} bytes dropped."
-            )
-        return "Output may have been lost here while the link was down."
-
-
-Item = bytes | Mark | Gap
 
 
 class Transcript:
