@@ -12,7 +12,7 @@ from agentcore_kernel.errors import (
     TransferError,
     UsageError,
 )
-from agentcore_kernel.library import AsyncShell, Result, Shell
+from agentcore_kernel.library import AsyncShell, Result, Shell, list_sessions, stop_session
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -30,6 +30,8 @@ __all__ = [
     "ShellLostError",
     "TransferError",
     "UsageError",
+    "list_sessions",
+    "stop_session",
 ]
 
 

@@ -4,24 +4,25 @@ import asyncio
 import atexit
 import logging
 import os
-from collections.abc import AsyncIterator, Iterator, Sequence
-from concurrent.futures import wait
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from contextlib import aclosing, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypedDict, TypeVar, Unpack
 
-from agentcore_kernel.errors import AgentCoreError, CommandError, UsageError
+from agentcore_kernel.account import sessions
+from agentcore_kernel.errors import CommandError, UsageError
 from agentcore_kernel.session import loop
-from agentcore_kernel.session.client import Client
-from agentcore_kernel.session.job import Job
+from agentcore_kernel.session.client import Client, StopRule, Use
+from agentcore_kernel.session.job import Batch, Job
+from agentcore_kernel.session.stopping import find_session, stop_vm
 from agentcore_kernel.settings import Settings
-from agentcore_kernel.shell.events import Background, Ended, Event, Notice
+from agentcore_kernel.shell.events import Background, Ended, Notice
 from agentcore_kernel.shell.text import TextDecoder
+from agentcore_kernel.trace import log
 
 T = TypeVar("T")
 LocalPath = str | os.PathLike[str]
-
-log = logging.getLogger("agentcore_kernel")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,30 @@ class Result:
     exit_code: int
     duration: float
     notices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class SessionInfo:
+    """A session that this user has opened and not stopped. Times are seconds since the epoch."""
+
+    session_id: str
+    target: str
+    started: float
+    last_used: float
+
+
+def list_sessions() -> list[SessionInfo]:
+    """The most recently used comes first. AWS can't say which of them have expired."""
+    return [
+        SessionInfo(each.session_id, each.target, each.started, each.last_used)
+        for each in sessions.recorded()
+    ]
+
+
+def stop_session(session_id: str) -> None:
+    """Ends a session's VM, given its id or enough of its start. Raises unless the VM has then ended."""
+    for warning in stop_vm(find_session(session_id)).warnings:
+        log.warning("%s", warning)
 
 
 class ShellSettings(TypedDict, total=False):
@@ -59,9 +84,10 @@ class Collector:
         self._parts: list[str] = []
         self._notices: list[str] = []
 
-    def take(self, events: list[Event], final: bool) -> str:
-        self._notices += [event.text for event in events if isinstance(event, Notice)]
-        text = self._decoder.decode(b"".join(event for event in events if isinstance(event, bytes)), final)
+    def take(self, batch: Batch) -> str:
+        self._notices += [event.text for event in batch.events if isinstance(event, Notice)]
+        output = b"".join(event for event in batch.events if isinstance(event, bytes))
+        text = self._decoder.decode(output, batch.is_last)
         if self._keep:
             self._parts.append(text)
         return text
@@ -75,34 +101,38 @@ class Collector:
 
 class _Base:
     def __init__(
-        self, target: str | None = None, *, stop_on_close: bool = True, **settings: Unpack[ShellSettings]
+        self,
+        target: str | None = None,
+        *,
+        stop_on_close: bool | None = None,
+        **settings: Unpack[ShellSettings],
     ) -> None:
         """Connects on first use. What is not given comes from the environment.
 
-        `stop_on_close` stops the VM, if this object started it and the shell has no name.
+        Closing stops a VM that this object started, unless the shell has a name or `stop_on_close` is off.
         """
-        self._client = Client(Settings.load(target=target, **settings))
-        given = self._client.settings
-        self._owns_vm = stop_on_close and not (given.session_id or given.shell_id or given.presigned_url)
-        self._detached = self._closed = False
+        given = Settings.load(target=target, stop_on_close=stop_on_close, **settings)
+        outlives_us = (
+            given.stop_on_close is False or given.session_id or given.shell_id or given.presigned_url
+        )
+        self._client = Client(given, stop_rule=StopRule.NEVER if outlives_us else StopRule.IF_STARTED)
         self._pid = os.getpid()
 
     @property
     def session_id(self) -> str | None:
         """Known from the first use."""
-        place = self._client.place
-        return place.address.session_id if place else self._client.settings.session_id
+        destination = self._client.destination
+        return destination.session_id if destination else self._client.settings.session_id
 
     @property
     def shell_id(self) -> str | None:
         """Known from the first use."""
-        place = self._client.place
-        return place.address.shell_id if place else self._client.settings.shell_id
+        destination = self._client.destination
+        return destination.address.shell_id if destination else self._client.settings.shell_id
 
     def _use(self) -> Client:
-        if self._closed:
+        if self._client.use is Use.CLOSED:
             raise UsageError("This shell is closed. Make a new one.")
-        self._detached = False
         _in_use.add(self)
         return self._client
 
@@ -114,20 +144,12 @@ class _Base:
         )
 
     def _detach(self) -> None:
-        self._detached = True
         loop.submit(self._client.detach()).result()
 
     def _close(self) -> None:
-        was_closed, self._closed = self._closed, True
+        if self._pid == os.getpid():
+            loop.submit(self._client.close()).result()
         _in_use.discard(self)
-        if was_closed or self._detached or self._pid != os.getpid():
-            return
-        loop.submit(self._client.close()).result()
-        if self._owns_vm and self._client.place and self._client.has_dialled:
-            try:
-                self._client.place.stop()
-            except (AgentCoreError, OSError) as error:
-                log.warning("Session %s is left to expire. %s", self.session_id, error)
 
 
 _in_use: set[_Base] = set()
@@ -139,13 +161,14 @@ def _close_all() -> None:
         shell._close()
 
 
-def _logged(events: list[Event]) -> list[Event]:
-    for event in events:
+def _logged(batch: Batch) -> Batch:
+    for event in batch.events:
         if isinstance(event, Notice):
             log.warning("%s", event.text)
-        elif isinstance(event, Background):
+        # At debug level the log is a trace, which people share.
+        elif isinstance(event, Background) and not log.isEnabledFor(logging.DEBUG):
             log.info("Background output: %r", event.data)
-    return events
+    return batch
 
 
 class Shell(_Base):
@@ -200,11 +223,9 @@ class AsyncShell(_Base):
         self, command: str, *, check: bool = True, timeout: float | None = None
     ) -> AsyncIterator[str]:
         job, collector = self._start(command, timeout), Collector(keep=False)
-        try:
-            async for text in _follow_async(job, collector):
+        async with aclosing(_follow_async(job, collector)) as texts:
+            async for text in texts:
                 yield text
-        finally:
-            job.interrupt()
         collector.result(job.outcome.result(), check)
 
     async def put(self, local: LocalPath, remote: str) -> str:
@@ -227,27 +248,15 @@ class AsyncShell(_Base):
 
 
 def _follow(job: Job[T], collector: Collector) -> Iterator[str]:
-    try:
-        final = False
-        while not final:
-            events = _logged(job.take(None))
-            if text := collector.take(events, final := job.drained):
-                yield text
-    finally:
-        if not job.outcome.done():
-            job.interrupt()
-            wait([job.outcome], 10)
+    with closing(job.batches()) as batches:
+        yield from filter(None, (collector.take(_logged(batch)) for batch in batches))
 
 
-async def _follow_async(job: Job[T], collector: Collector) -> AsyncIterator[str]:
-    try:
-        final = False
-        while not final:
-            events = _logged(await job.take_async())
-            if text := collector.take(events, final := job.drained):
+async def _follow_async(job: Job[T], collector: Collector) -> AsyncGenerator[str, None]:
+    async with aclosing(job.batches_async()) as batches:
+        async for batch in batches:
+            if text := collector.take(_logged(batch)):
                 yield text
-    finally:
-        job.interrupt()
 
 
 def _finish(job: Job[T]) -> T:

@@ -7,11 +7,15 @@ from pathlib import Path
 from jupyter_core.paths import jupyter_data_dir
 
 
+def state_path(*parts: str) -> Path:
+    return Path(jupyter_data_dir(), "agentcore-kernel", *parts).absolute()
+
+
 def state_folder(*parts: str) -> Path:
-    folder = Path(jupyter_data_dir(), "agentcore-kernel").absolute()
-    for path in (folder, folder.joinpath(*parts)):
-        path.mkdir(0o700, parents=True, exist_ok=True)
-    return path
+    """Makes it, if it is missing."""
+    for count in range(len(parts) + 1):
+        state_path(*parts[:count]).mkdir(0o700, parents=True, exist_ok=True)
+    return state_path(*parts)
 
 
 def write_private(path: Path, text: str) -> None:

@@ -1,11 +1,17 @@
 """What `%agentcore` and the command line both do about targets and sessions. All of it may block."""
 
 import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from agentcore_kernel.account import sessions, targets
-from agentcore_kernel.errors import LinkError
+from agentcore_kernel.errors import AgentCoreError, LinkError
 from agentcore_kernel.session.destination import Destination
+from agentcore_kernel.session.stopping import StopReport, stop_vm
 from agentcore_kernel.settings import Settings
+
+STOPS_AT_ONCE = 8
+NO_SESSIONS = "No sessions are recorded.\n"
 
 
 def list_targets(settings: Settings) -> tuple[str, list[str]]:
@@ -29,20 +35,28 @@ def list_sessions() -> str:
         )
         for session in sessions.recorded()
     ]
-    return _table(("SESSION", "AGE", "LAST USED", "TARGET"), rows) or "No sessions are recorded.\n"
+    return _table(("SESSION", "AGE", "LAST USED", "TARGET"), rows) or NO_SESSIONS
 
 
-def find_session(session_id: str, target: str | None, profile: str | None) -> Destination:
-    is_whole_id = len(session_id) >= 33
-    if is_whole_id and not any(each.session_id.startswith(session_id) for each in sessions.recorded()):
-        target = target or Settings.load().target
-    if target:
-        return Destination.find(Settings.load(target=target, session_id=session_id, profile=profile))
-    return Destination.of(sessions.find(session_id), profile)
+def recorded_destinations(target: str | None, profile: str | None) -> list[Destination]:
+    """For `stop --all`: every recorded session, or those on one target."""
+    only = Destination.find(Settings.load(target=target, profile=profile)).target if target else None
+    return [
+        Destination.of(record, profile) for record in sessions.recorded() if only in (None, record.target)
+    ]
 
 
-def stop_session(place: Destination) -> str:
-    return f"Session {place.address.session_id} {'is stopped' if place.stop() else 'had already ended'}.\n"
+def stop_sessions(destinations: Sequence[Destination], on_ended: Callable[[StopReport], object]) -> None:
+    """Tries them all, and then raises for any whose VM may still run."""
+    failures: list[AgentCoreError] = []
+    with ThreadPoolExecutor(STOPS_AT_ONCE) as pool:
+        for destination, stop in [(each, pool.submit(stop_vm, each)) for each in destinations]:
+            try:
+                on_ended(stop.result())
+            except AgentCoreError as error:
+                failures.append(type(error)(f"Session {destination.session_id}: {error}"))
+    if failures:
+        raise failures[0] if len(failures) == 1 else LinkError("\n".join(map(str, failures)))
 
 
 def span(seconds: float) -> str:

@@ -72,6 +72,9 @@ class Settings:
     detach_after: float | None = _setting(
         None, "a positive number of idle seconds after which to detach", seconds
     )
+    stop_on_close: bool | None = _setting(
+        None, "on or off: whether to stop the VM when the kernel shuts down", _switch
+    )
     journal: bool = _setting(True, "on or off: whether to keep a journal on the VM", _switch)
     retry_delays: tuple[float, ...] = _setting(
         (1, 2, 4, 8, 15, 30), "the seconds between tries to reconnect, such as 1,2,4; they repeat", _delays

@@ -1,15 +1,17 @@
+import asyncio
 import os
 import signal
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from unittest import mock
 
 import pytest
 from hypothesis import settings
 from jupyter_client.connect import LocalPortCache
 
-from agentcore_kernel import Shell
+from agentcore_kernel import Shell, list_sessions, stop_session
 from agentcore_kernel.emulator.local import find_local
-from support import ROOT
+from agentcore_kernel.session import loop
+from support import ROOT, eventually
 from support.isolation import isolated_environment
 from support.kernels import Kernel
 from support.ports import unclaimed_port
@@ -48,8 +50,10 @@ def isolation(request, tmp_path, monkeypatch):
     with mock.patch.dict(os.environ, env | {"AGENTCORE_RETRY_DELAYS": "0.05"}, clear=True):
         yield
         os.environ.update(env)
-        if local := find_local():
-            os.kill(local.pid, signal.SIGTERM)
+        # Some tests make the folder unusable.
+        with suppress(FileExistsError, NotADirectoryError):
+            if local := find_local():
+                os.kill(local.pid, signal.SIGTERM)
 
 
 @pytest.fixture
@@ -60,16 +64,24 @@ def service(isolation):
 
 
 @pytest.fixture
+def settle(service):
+    """Waits until the links' thread has nothing left to do, so that nothing can dial later."""
+
+    async def other_tasks():
+        return asyncio.all_tasks() - {asyncio.current_task()}
+
+    before = loop.submit(other_tasks()).result()
+    return lambda: eventually(lambda: loop.submit(other_tasks()).result() <= before)
+
+
+@pytest.fixture
 def target(request):
     """Something to run cells on: the emulator, or the real thing."""
     if arn := request.config.getoption("--target"):
         os.environ["AGENTCORE_TARGET"] = arn
         yield
-        from agentcore_kernel.account.sessions import recorded
-        from agentcore_kernel.session.destination import Destination
-
-        for session in recorded():
-            Destination.of(session).stop()
+        for session in list_sessions():
+            stop_session(session.session_id)
     else:
         request.getfixturevalue("service")
         yield

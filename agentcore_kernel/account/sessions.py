@@ -10,11 +10,11 @@ from pathlib import Path
 from filelock import FileLock
 
 from agentcore_kernel.errors import UsageError
-from agentcore_kernel.private_files import state_folder, write_private
+from agentcore_kernel.private_files import state_folder, state_path, write_private
 
 VERSION = 1
-# Well past the life of any VM.
-KEEP_SECONDS = 7 * 24 * 3600
+# The longest life of a VM.
+KEEP_SECONDS = 14 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def find(prefix: str) -> SessionRecord:
 
 @contextmanager
 def _editing() -> Iterator[dict[tuple[str, str], SessionRecord]]:
-    with FileLock(_path().with_suffix(".lock"), timeout=10):
+    with FileLock(state_folder() / "sessions.lock", timeout=10):
         sessions = {(session.target, session.session_id): session for session in recorded()}
         yield sessions
         stored = {"version": VERSION, "sessions": [asdict(session) for session in sessions.values()]}
@@ -82,4 +82,4 @@ def _editing() -> Iterator[dict[tuple[str, str], SessionRecord]]:
 
 
 def _path() -> Path:
-    return state_folder() / "sessions.json"
+    return state_path("sessions.json")

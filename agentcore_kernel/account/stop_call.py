@@ -1,17 +1,23 @@
 """Ending a VM with StopRuntimeSession."""
 
-from http.client import HTTPConnection
+from enum import Enum, auto
+from http.client import HTTPConnection, HTTPException
 from typing import Any
 
 from agentcore_kernel.account.auth import Auth
 from agentcore_kernel.account.aws import aws_client, aws_session
 from agentcore_kernel.errors import LinkError, UsageError
+from agentcore_kernel.trace import trace
 from agentcore_kernel.wire.address import SESSION_HEADER, Address
 from agentcore_kernel.wire.upgrade import SERVICE
 
 
-def stop_vm(auth: Auth, address: Address) -> bool:
-    """Returns False if it had ended already."""
+class StopAnswer(Enum):
+    STOPPED = auto()
+    NOT_FOUND = auto()  # the VM has ended, or the target is wrong
+
+
+def request_stop(auth: Auth, address: Address) -> StopAnswer:
     if auth.url:
         raise UsageError("A presigned URL can't stop a VM. Ask whoever made it.")
     if auth.local_endpoint:
@@ -27,25 +33,39 @@ def stop_vm(auth: Auth, address: Address) -> bool:
             client.meta.events.register("before-send", add_token)
         qualifier = {"qualifier": address.qualifier} if address.qualifier else {}
         try:
-            client.stop_runtime_session(
+            reply = client.stop_runtime_session(
                 agentRuntimeArn=address.arn.text, runtimeSessionId=address.session_id, **qualifier
             )
         except ClientError as error:
             facts = error.response["ResponseMetadata"]
+            trace(
+                "session %s: HTTP %d, request id %s",
+                address.session_id,
+                facts["HTTPStatusCode"],
+                facts.get("RequestId"),
+            )
             if facts["HTTPStatusCode"] == 404:
-                return False
+                return StopAnswer.NOT_FOUND
             raise LinkError(
                 f"The VM was not stopped ({error.response['Error'].get('Code')}; request id "
                 f"{facts.get('RequestId')}). It needs the IAM action {SERVICE}:StopRuntimeSession."
             ) from None
-    return True
+    trace(
+        "session %s: stopped, request id %s", address.session_id, reply["ResponseMetadata"].get("RequestId")
+    )
+    return StopAnswer.STOPPED
 
 
-def _stop_local(auth: Auth, endpoint: str, address: Address) -> bool:
+def _stop_local(auth: Auth, endpoint: str, address: Address) -> StopAnswer:
     connection = HTTPConnection(endpoint.removeprefix("http://"), timeout=10)
     headers = {"Authorization": f"Bearer {auth.read_token()}", SESSION_HEADER: address.session_id}
     try:
         connection.request("POST", f"{address.arn.path}/stopruntimesession", headers=headers)
-        return connection.getresponse().status == 200
+        status = connection.getresponse().status
+    except (OSError, HTTPException) as error:
+        raise LinkError(f"The VM was not stopped: the local emulator did not answer ({error}).") from None
     finally:
         connection.close()
+    if status not in (200, 404):
+        raise LinkError(f"The VM was not stopped: the local emulator answered HTTP {status}.")
+    return StopAnswer.STOPPED if status == 200 else StopAnswer.NOT_FOUND

@@ -2,24 +2,28 @@
 
 import argparse
 import asyncio
+import json
 import os
 import signal
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
 from agentcore_kernel import __version__, reports
+from agentcore_kernel.account import sessions
 from agentcore_kernel.cli import doctor, kernelspec
 from agentcore_kernel.emulator.behaviour import Behaviour
 from agentcore_kernel.emulator.local import require_posix
 from agentcore_kernel.errors import AgentCoreError, UsageError
+from agentcore_kernel.library import list_sessions
 from agentcore_kernel.session.destination import Destination
+from agentcore_kernel.session.stopping import find_session
 from agentcore_kernel.settings import FLAGS, Settings, clean, flag
 from agentcore_kernel.wire.upgrade import MAX_PRESIGN_SECONDS
 
-_PLACE_FLAGS = ("target", "session_id", "shell_id", "qualifier", "profile", "region")
+_DESTINATION_FLAGS = ("target", "session_id", "shell_id", "qualifier", "profile", "region")
 
 
 def main() -> int:
@@ -62,14 +66,18 @@ def _parser() -> argparse.ArgumentParser:
         "--user", dest="prefix", action="store_const", const=None, help="install for the user (the default)"
     )
     command("targets", _targets, ("profile", "region"))
-    command("sessions", _sessions)
-    command("stop", _stop, ("target", "profile")).add_argument(
-        "session", nargs="+", help="a session id, or its start"
+    command("sessions", _sessions).add_argument(
+        "--json", dest="as_json", action="store_true", help="print JSON"
     )
-    command("presign", _presign, _PLACE_FLAGS).add_argument(
+    which = command("stop", _stop, ("target", "profile")).add_mutually_exclusive_group(required=True)
+    which.add_argument("session", nargs="*", default=[], help="a session id, or its start")
+    which.add_argument(
+        "--all", dest="everything", action="store_true", help="every recorded session, or all on --target"
+    )
+    command("presign", _presign, _DESTINATION_FLAGS).add_argument(
         "--expires", type=int, default=MAX_PRESIGN_SECONDS, help="the URL's life in seconds, at most 300"
     )
-    command("doctor", _doctor, (*_PLACE_FLAGS, "auth", "bearer_token_file"))
+    command("doctor", _doctor, (*_DESTINATION_FLAGS, "auth", "bearer_token_file"))
     emulator = command("emulator", _emulator)
     emulator.add_argument(
         "--port", type=int, default=0, help="the port on 127.0.0.1; any free one by default"
@@ -106,26 +114,32 @@ def _targets(**flags: str | None) -> None:
         print(problem, file=sys.stderr)
 
 
-def _sessions() -> None:
+def _sessions(as_json: bool) -> None:
     """List the sessions that you have opened."""
-    print(reports.list_sessions(), end="")
+    if as_json:
+        print(json.dumps([asdict(session) for session in list_sessions()], indent=2))
+    else:
+        print(reports.list_sessions(), end="")
 
 
-def _stop(session: list[str], target: str | None, profile: str | None) -> None:
+def _stop(session: list[str], everything: bool, target: str | None, profile: str | None) -> None:
     """End sessions' VMs."""
-    for place in [reports.find_session(clean(each), target, profile) for each in session]:
-        print(reports.stop_session(place), end="")
+    named = [find_session(each, target, profile) for each in session]
+    if chosen := reports.recorded_destinations(target, profile) if everything else named:
+        reports.stop_sessions(chosen, print)
+    else:
+        print(reports.NO_SESSIONS, end="")
 
 
 def _presign(expires: int, **flags: str | None) -> None:
     """Print a short-lived URL that opens one shell without credentials."""
     if not 1 <= expires <= MAX_PRESIGN_SECONDS:
         raise UsageError(f"--expires must be 1 to {MAX_PRESIGN_SECONDS} seconds.")
-    place = Destination.find(Settings.load(auth="presigned", **flags))
-    if place.is_local or place.settings.presigned_url:
+    destination = Destination.find(Settings.load(auth="presigned", **flags))
+    if destination.is_local or destination.settings.presigned_url:
         raise UsageError("Only a runtime or harness can be presigned. Name one.")
-    print(place.auth().upgrade(place.address, expires).url)
-    place.remember()
+    print(destination.auth().upgrade(destination.address, expires).url)
+    sessions.remember(destination.record())
 
 
 def _doctor(**flags: str | None) -> bool:

@@ -1,6 +1,5 @@
 """`agentcore-kernel doctor`: checks each thing that a cell depends on, in order."""
 
-import asyncio
 import sys
 import time
 from collections.abc import Callable
@@ -15,12 +14,15 @@ from agentcore_kernel.errors import AgentCoreError, LinkError, UsageError
 from agentcore_kernel.session import loop
 from agentcore_kernel.session.client import Client
 from agentcore_kernel.session.destination import Destination
+from agentcore_kernel.session.stopping import stop_vm
 from agentcore_kernel.settings import Settings
 from agentcore_kernel.shell.cells.remote import RemoteShell
-from agentcore_kernel.wire.link import Link, LinkEvent
+from agentcore_kernel.shell.events import Sink
+from agentcore_kernel.shell.recovery.replay import Backlog, await_replay
+from agentcore_kernel.wire.link_state import LinkState, Phase
 
 TOOLS = "script split tail head grep stty sha256sum mv"
-REPLAY_SECONDS = 2
+REPLAY_PAUSE = 1
 
 
 def examine(settings: Settings) -> bool:
@@ -67,25 +69,29 @@ class Doctor:
 
     def clean_up(self) -> None:
         client, given = self._client, self._client.settings
+        is_ours = loop.call(lambda: client.may_have_vm) and not (
+            given.session_id or given.shell_id or given.presigned_url
+        )
         loop.submit(client.close()).result()
-        if client.place and client.session_started and not (given.session_id or given.shell_id):
-            place = client.place
-            _report("Stop", lambda: "The VM is stopped." if place.stop() else "The VM has ended.")
+        if is_ours and (destination := client.destination):
+            _report("Stop", lambda: str(stop_vm(destination, was_reached=True)))
 
     def _target(self) -> str:
         if not (self._client.settings.target or self._client.settings.presigned_url):
             raise UsageError(
                 "None is set. Pass one, or set AGENTCORE_TARGET. `agentcore-kernel targets` lists them."
             )
-        self._client.place = Destination.find(self._client.settings)
-        return self._client.place.target
+        self._client.destination = Destination.find(self._client.settings)
+        return self._client.destination.target
 
     def _credentials(self) -> str:
-        place = self._client.place
-        assert place
-        place.auth().upgrade(place.address)
+        destination = self._client.destination
+        assert destination
+        destination.auth().upgrade(destination.address)
         return (
-            "none are needed for this machine" if place.is_local else f"found, for {place.settings.auth_kind}"
+            "none are needed for this machine"
+            if destination.is_local
+            else f"found, for {destination.settings.auth_kind}"
         )
 
     def _permission(self) -> str:
@@ -111,29 +117,26 @@ class Doctor:
 
     def _replay(self) -> str:
         self._client.job(lambda shell, _: shell.request("echo seen-$((6 * 7))")).outcome.result()
-        shell = self._client.shell
-        assert shell
-        replay = loop.submit(self._capture_replay(shell)).result()
+        replay = self._client.job(self._capture_replay).outcome.result()
         return "the whole recent transcript" if b"seen-42" in replay else "only output made while detached"
 
-    async def _capture_replay(self, shell: RemoteShell) -> bytes:
-        replay = bytearray()
-
-        def collect(event: LinkEvent) -> None:
-            replay.extend(event if isinstance(event, bytes) else b"")
-
+    async def _capture_replay(self, shell: RemoteShell, _: Sink) -> bytes:
+        session, backlog = self._client.prepare()[0], Backlog()
         await shell.detach()
-        link = Link(lambda: self._client.dial(shell.address), self._client.timing, collect)
+        link = session.open_link(
+            shell.shell_id, lambda event: backlog.append(event) if isinstance(event, bytes) else None
+        )
         link.start()
-        waited = 0.0
-        while link.state.value.active and waited < REPLAY_SECONDS and b"seen-42" not in replay:
-            await asyncio.sleep(0.05)
-            waited += 0.05 * link.connected
-        if not link.state.value.active:
-            raise LinkError(f"Reconnecting failed. {link.error}")
-        await link.detach()
-        await shell.connect(lambda _: None)
-        return bytes(replay)
+        try:
+            await link.changes.until(lambda: link.connected or not link.active)
+            if not link.active:
+                raise LinkError(f"Reconnecting failed. {link.error}")
+            replay = await await_replay(link, backlog, REPLAY_PAUSE, lambda part: b"seen-42" in part)
+        finally:
+            if connection := link.halt(LinkState(Phase.ENDED)):
+                await connection.close()
+        await shell.connect()
+        return replay
 
     def _ask(self, code: str) -> str:
         return self._client.job(lambda shell, _: shell.query(code, 30)).outcome.result().text.strip()

@@ -14,6 +14,7 @@ from agentcore_kernel.errors import CellInterruptedError, TransferError
 from agentcore_kernel.shell.cells.remote import RemoteShell
 from agentcore_kernel.shell.events import Event, Notice, Progress, Sink
 from agentcore_kernel.shell.protocol.launch import Launch
+from agentcore_kernel.waiting import ignore
 
 TRIES_WITHOUT_PROGRESS = 5
 
@@ -93,7 +94,7 @@ class _Stream:
 
     def __init__(self, write: Callable[[bytes], object]) -> None:
         self.received, self.digest = 0, hashlib.sha256()
-        self.on_break: Callable[[], object] = bool
+        self.on_break: Callable[[], object] = ignore
         self.error: OSError | None = None
         self._write = write
 

@@ -17,6 +17,7 @@ from agentcore_kernel.shell.cells.prompts import END_OF_FILE
 from agentcore_kernel.shell.cells.remote import RemoteShell
 from agentcore_kernel.shell.events import Event, Notice, Progress, Sink
 from agentcore_kernel.shell.protocol.launch import Launch
+from agentcore_kernel.waiting import ignore
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
 CHUNK = 3 * 1024 * 1024
@@ -66,7 +67,7 @@ async def _put_file(shell: RemoteShell, path: Path, target: str, advance: Callab
             expected = asyncio.create_task(asyncio.to_thread(hashlib.file_digest, file, "sha256"))
             found = (await shell.query(f"\\__ack_digest <{word}")).text.split()[:1]
             # Without sha256sum on the VM, the file is read back.
-            found = found or [await fetch(shell, partial, size, bool)]
+            found = found or [await fetch(shell, partial, size, ignore)]
             if found != [(await expected).hexdigest()]:
                 raise TransferError(f"{path} changed on the way, so {target} was left alone. Try again.")
         kind = "program" if os.name == "posix" and os.access(path, os.X_OK) else "file"

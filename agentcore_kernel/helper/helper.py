@@ -1,107 +1,114 @@
-"""The helper: a helper in the same session that acts beside a running cell."""
+"""The questions that the helper answers beside a running cell. Each raises NoAnswerError without one.
 
-import asyncio
-import secrets
-import time
+A shell is named by its identity: its process number and start time. The replies are not trusted.
+"""
+
+import base64
 from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
 
-from agentcore_kernel.bash_text import call, loading_lines, spell_mark
-from agentcore_kernel.waiting import Changes
-from agentcore_kernel.wire.link import Dial, Link, LinkEvent
-from agentcore_kernel.wire.link_state import Phase
-from agentcore_kernel.wire.pacing import Timing
+from agentcore_kernel.helper.channel import HelperChannel, NoAnswerError
 
-REPLY_SECONDS = 20
-# After a refusal, such as for a full quota, don't ask the service again at once.
-REST_SECONDS = 5
-MAX_REPLY = 4 * 1024 * 1024
-# TMOUT ends a helper whose owner has vanished.
-_SET_UP = "set +efuxC; unset PROMPT_COMMAND PS0 PS1 IFS; declare TMOUT=600"
+Condition = Callable[[], object]
 
 
-class Helper:
-    def __init__(self, dial: Dial | None, timing: Timing) -> None:
-        self._link = Link(dial, timing, self._receive) if dial else None
-        self._changes, self._turn = Changes(), asyncio.Lock()
-        self._heard = bytearray()
-        self._loaded = self._closings = 0
-        self._rest_until = 0.0
-        self._allowed = True
-        if self._link:
-            self._link.state.watch(self._changes.notify)
+class ShellGoneError(Exception):
+    """No process has that identity."""
 
-    async def ask(
-        self, request: str, *arguments: str | bytes | int, unless: Callable[[], object] = bool
-    ) -> str | None:
-        """Calls a function of bash/helper.bash. None means that it can't be known.
 
-        The request is dropped if `unless` holds when it is about to be sent.
-        """
-        link, closings = self._link, self._closings
+class Echo(Enum):
+    ON = auto()
+    OFF = auto()
+    UNKNOWN = auto()
 
-        def dropped() -> object:
-            # A request that outlived its owner would open a shell, or even a VM, that nobody ends.
-            return not self._allowed or closings != self._closings or unless()
 
-        async with self._turn:
-            if not link or time.monotonic() < self._rest_until:
-                return None
-            for _ in range(2):
-                if not dropped():
-                    link.start()
-                while link.state.value.active and not dropped():
-                    if not link.connected:
-                        await self._changes.until(lambda: link.connected or not link.state.value.active, 0.1)
-                    elif (reply := await self._exchange(link, call(request, *arguments))) is not None:
-                        return reply
-                if link.state.value.phase is not Phase.ENDED:
-                    break
-            if not dropped():
-                self._rest_until = time.monotonic() + REST_SECONDS
+@dataclass(frozen=True)
+class LocatedShell:
+    identity: str
+    journal: str
+
+
+@dataclass(frozen=True)
+class TerminalFacts:
+    age: float
+    is_at_prompt: bool
+
+
+@dataclass(frozen=True)
+class JournalPart:
+    start: int
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A process that waits for the terminal."""
+
+    process: str
+    echo: Echo
+    takes_lines: bool
+    is_in_read: bool
+
+
+class Helper(HelperChannel):
+    async def survivors(self, *identities: str) -> set[str]:
+        return set((await self.ask("survivors", *identities)).split())
+
+    async def locate(self, token: str) -> LocatedShell | None:
+        """Our shell with that token, if one is running."""
+        found = (await self.ask("locate", token)).split()
+        return LocatedShell(found[0], "".join(found[1:2])) if found else None
+
+    async def describe_terminal(self, columns: int, rows: int) -> TerminalFacts:
+        """The terminal that has this size."""
+        facts = (await self.ask("describe_terminal", columns, rows)).split()
+        try:
+            return TerminalFacts(float(facts[0]), "own" in facts)
+        except (IndexError, ValueError):
+            raise NoAnswerError from None
+
+    async def write_mark(self, identity: str, mark: bytes, journal: str) -> int | None:
+        """Returns the mark's offset in the journal, if it has one. Raises ShellGoneError."""
+        return _number(_unless_gone(await self.ask("sync", identity, mark, journal)))
+
+    async def read_journal(self, journal: str, offset: int, count: int) -> JournalPart:
+        """It starts later than `offset` if the journal has lost that part."""
+        head, _, encoded = (await self.ask("read_journal", journal, offset, count)).partition("\n")
+        try:
+            start, data = _number(head), base64.b64decode(encoded, validate=True)
+        except ValueError:
+            raise NoAnswerError from None
+        if start is None or start < offset or not data:
+            raise NoAnswerError
+        return JournalPart(start, data)
+
+    async def poke(self, identity: str, unless: Condition) -> None:
+        """Makes an idle shell issue a ticket. Raises ShellGoneError."""
+        _unless_gone(await self.ask("poke", identity, unless=unless))
+
+    async def warn(self, identity: str, unless: Condition) -> None:
+        """Makes the shell stop its cell, however the running command takes Ctrl-C."""
+        await self.ask("warn", identity, unless=unless)
+
+    async def stop(self, identity: str, signal: str, unless: Condition) -> None:
+        """Ends the rest of the cell, and sends any `signal` to the running command."""
+        await self.ask("stop", identity, signal, unless=unless)
+
+    async def find_reader(self, identity: str, unless: Condition) -> Reader | None:
+        words = (await self.ask("find_reader", identity, unless=unless)).split()
+        if not words:
             return None
+        echo = Echo.OFF if "-echo" in words else Echo.ON if "echo" in words else Echo.UNKNOWN
+        return Reader(words[0], echo, takes_lines="-icanon" not in words, is_in_read="read" in words)
 
-    def allow(self) -> None:
-        """Takes requests again, after `end` or `detach`."""
-        self._allowed = True
 
-    async def end(self) -> None:
-        self._drop_requests()
-        if self._link:
-            # An upgrade under way may already have made the shell.
-            connecting = self._link.state.value.phase is Phase.CONNECTING
-            await self._changes.until(lambda: not connecting or self._is_settled(), 5)
-            await self._link.end()
+def _unless_gone(reply: str) -> str:
+    if "gone" in reply:
+        raise ShellGoneError
+    return reply
 
-    async def detach(self) -> None:
-        self._drop_requests()
-        if self._link:
-            await self._link.detach()
 
-    def _drop_requests(self) -> None:
-        self._allowed = False
-        self._closings += 1
-
-    def _is_settled(self) -> bool:
-        return self._link is None or self._link.state.value.phase is not Phase.CONNECTING
-
-    async def _exchange(self, link: Link, command: str) -> str | None:
-        nonce, generation = secrets.token_hex(6), link.generation
-        begin, end = spell_mark(nonce, "begin"), spell_mark(nonce, "end")
-        self._heard.clear()
-        if self._loaded != generation:
-            self._loaded = generation
-            link.send(loading_lines(__package__, ("helper",), _SET_UP))
-        link.send(f"__ack_ask {nonce} {command}\n".encode())
-        if not await self._changes.until(
-            lambda: end in self._heard[-65536:] or not link.connected or link.generation != generation,
-            REPLY_SECONDS,
-        ):
-            await link.end()
-        reply, found, _ = self._heard.partition(begin)[2].partition(end)
-        return reply.decode(errors="replace") if found and link.generation == generation else None
-
-    def _receive(self, event: LinkEvent) -> None:
-        if isinstance(event, bytes):
-            self._heard += event
-            del self._heard[: max(len(self._heard) - MAX_REPLY, 0)]
-            self._changes.notify()
+def _number(text: str) -> int | None:
+    text = text.strip()
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 20 else None

@@ -5,46 +5,73 @@ import json
 import re
 import time
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from agentcore_kernel.account.sessions import KEEP_SECONDS
-from agentcore_kernel.private_files import state_folder, write_private
+from agentcore_kernel.private_files import state_folder, state_path, write_private
+from agentcore_kernel.session.destination import Destination
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
 class KernelRecord:
-    # Connection files' names get reused, so a restart is known by its key as well.
-    key_digest: str
     flags: dict[str, Any]
-    # A shell that the kernel holds, and would leak if it were killed.
-    held_shell: str | None
+    # Shells that would leak if the kernel were killed.
+    held_shells: list[str] = field(default_factory=list)
+    started_vm: bool = False
+
+    def is_at(self, destination: Destination) -> bool:
+        return (self.flags.get("target"), self.flags.get("session_id")) == (
+            destination.target,
+            destination.session_id,
+        )
 
 
-def identify(kernel: Any) -> tuple[str, str]:
-    """The kernel's id and the digest of its key."""
-    name = Path(kernel.parent.connection_file).stem.removeprefix("kernel-")
-    return name, hashlib.sha256(kernel.session.key).hexdigest()[:16]
+class KernelRecordFile:
+    """A kernel's own record."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._id = Path(kernel.parent.connection_file).stem.removeprefix("kernel-")
+        # Connection files' names get reused, so a restart is known by its key as well.
+        self._key_digest = hashlib.sha256(kernel.session.key).hexdigest()[:16]
+        self._saved: KernelRecord | None = None
+
+    def load(self) -> KernelRecord | None:
+        return load(self._id, self._key_digest)
+
+    def save(self, record: KernelRecord) -> None:
+        if record == self._saved:
+            return
+        self._saved = record
+        with suppress(OSError):
+            folder = state_folder("kernels")
+            stored = {"version": VERSION, "key_digest": self._key_digest} | asdict(record)
+            write_private(_path(self._id), json.dumps(stored))
+            for path in folder.iterdir():
+                if time.time() - path.stat().st_mtime > KEEP_SECONDS:
+                    path.unlink()
 
 
-def load(kernel_id: str) -> KernelRecord | None:
-    with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
+def load(kernel_id: str, key_digest: str | None = None) -> KernelRecord | None:
+    with suppress(OSError, ValueError):
         stored = json.loads(_path(kernel_id).read_bytes())
-        if stored.pop("version") == VERSION:
-            return KernelRecord(**stored)
+        match stored:
+            case {"key_digest": digest} if key_digest not in (None, digest):
+                return None
+            case {"version": 1, "flags": dict(flags), "held_shell": str() | None as shell}:
+                return KernelRecord(flags, [shell] if shell else [])
+            case {
+                "version": 2,
+                "flags": dict(flags),
+                "held_shells": list(shells),
+                "started_vm": bool(started),
+            }:
+                return KernelRecord(flags, shells, started)
     return None
 
 
-def save(kernel_id: str, record: KernelRecord) -> None:
-    with suppress(OSError):
-        write_private(_path(kernel_id), json.dumps({"version": VERSION} | asdict(record)))
-        for path in state_folder("kernels").iterdir():
-            if time.time() - path.stat().st_mtime > KEEP_SECONDS:
-                path.unlink()
-
-
 def _path(kernel_id: str) -> Path:
-    return state_folder("kernels") / f"{re.sub(r'[^A-Za-z0-9-]', '_', kernel_id)}.json"
+    return state_path("kernels", f"{re.sub(r'[^A-Za-z0-9-]', '_', kernel_id)}.json")

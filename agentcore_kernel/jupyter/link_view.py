@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from agentcore_kernel.wire.link_state import LinkState, Observable, Phase
+from agentcore_kernel.waiting import Observable
+from agentcore_kernel.wire.link_state import LinkState, Phase
 
 
 def label(state: LinkState) -> str:

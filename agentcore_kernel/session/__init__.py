@@ -1,1 +1,1 @@
-"""Settings in, a shell out: the one place that joins the layers below, and owns the loop thread."""
+"""One VM and everything that we hold on it. This joins the layers below, and owns the loop thread."""

@@ -1,62 +1,105 @@
-"""One shell from its settings. The kernel, the magic, the library and the CLI all work through it."""
+"""One user's shell, from its settings. The kernel, the magic, the library and the CLI all work through it."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from enum import Enum, auto
 from pathlib import Path
 from typing import TypeVar
-from weakref import WeakSet
 
-from agentcore_kernel.errors import AgentCoreError, LinkError, UsageError
+from agentcore_kernel.errors import LinkError, UsageError
 from agentcore_kernel.files import download, upload
-from agentcore_kernel.session import loop
 from agentcore_kernel.session.destination import Destination, new_shell_id
 from agentcore_kernel.session.job import Job
+from agentcore_kernel.session.session import CLOSED, Session
+from agentcore_kernel.session.states import Origin, VmState
 from agentcore_kernel.settings import Settings
+from agentcore_kernel.shell.cells.opening import Found
 from agentcore_kernel.shell.cells.remote import Options, RemoteShell
-from agentcore_kernel.shell.events import Ended, Sink
+from agentcore_kernel.shell.events import Arrival, Ended, Notice, Sink
 from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.shell.terminal.terminal import Terminal
-from agentcore_kernel.wire.address import Address
-from agentcore_kernel.wire.connection import Connection, dial
-from agentcore_kernel.wire.link import Link
-from agentcore_kernel.wire.link_state import LinkState, Observable, Phase
+from agentcore_kernel.trace import log
+from agentcore_kernel.waiting import Observable, ignore
+from agentcore_kernel.wire.link_state import LinkState, Phase
 from agentcore_kernel.wire.pacing import Timing
 
 T = TypeVar("T")
 
 
-RECORD_USE_EVERY = 30
+class Use(Enum):
+    OPEN = auto()
+    LEFT = auto()  # detached by the user, so the shell and the VM outlive a close
+    CLOSED = auto()
+
+
+class StopRule(Enum):
+    """The origins of a VM for which closing stops it."""
+
+    NEVER = frozenset[Origin]()
+    IF_STARTED = frozenset({Origin.STARTED, Origin.STARTED_EARLIER})
+    # The user named both the session and its stop, and nothing shows that someone else started it.
+    UNLESS_JOINED = frozenset({Origin.STARTED, Origin.STARTED_EARLIER, Origin.UNKNOWN})
 
 
 class Client:
-    """Coroutines run on the loop thread. Methods that return a Job may be called from any."""
+    """It lives on the loop thread. Only the methods that return a Job may be called from any other."""
 
-    def __init__(self, settings: Settings, place: Destination | None = None) -> None:
-        self.settings, self.place = settings, place
+    def __init__(
+        self,
+        settings: Settings,
+        destination: Destination | None = None,
+        stop_rule: StopRule = StopRule.NEVER,
+        origin: Origin | None = None,
+    ) -> None:
+        self.settings, self.destination, self.stop_rule = settings, destination, stop_rule
+        self.use = Use.OPEN
         self.state = Observable(LinkState(Phase.DETACHED))
+        self.session: Session | None = None
         self.shell: RemoteShell | None = None
-        self.session_started: float | None = None
-        self.size = (120, 30)
+        # Called when the link, the session or `use` may have changed.
+        self.on_change: Callable[[], None] = ignore
         self.timing = Timing(retry_delays=settings.retry_delays, retry_for=settings.retry_for)
         if settings.presigned_url:
             # The URL has expired long before the hour, so a renewal could only lose the link.
             self.timing = replace(self.timing, renew_when_idle=float("inf"))
-        # Whether the user left the shell running on purpose, and has not used it since.
-        self.was_left = False
-        # Whether a VM may have been started.
-        self.has_dialled = False
-        self.on_recorded: Callable[[], None] = lambda: None
-        self._terminals: WeakSet[Terminal] = WeakSet()
+        self._origin, self._size = origin, (120, 30)
         self._finding = asyncio.Lock()
-        self._recorded = float("-inf")
-        self._recording: asyncio.Task[None] | None = None
-        self._closed = False
+        self.state.watch(lambda _: self.on_change())
+
+    @property
+    def may_have_vm(self) -> bool:
+        return bool(self.session and self.session.may_run)
+
+    @property
+    def stops_vm(self) -> bool:
+        """Whether closing now would stop a VM."""
+        session = self.session
+        return (
+            bool(session and session.may_run and session.origin in self.stop_rule.value)
+            and self.use is not Use.LEFT
+        )
+
+    @property
+    def keeps_shell(self) -> bool:
+        """Whether closing now would leave the cells' shell running."""
+        return self.use is Use.LEFT or bool(self.settings.shell_id or self.settings.presigned_url)
+
+    @property
+    def started_vm(self) -> bool:
+        """Whether a later client of the same kernel may take the VM for its own."""
+        return bool(
+            self.session and self.session.origin in (self.stop_rule.value | StopRule.IF_STARTED.value)
+        )
+
+    @property
+    def shells_to_free(self) -> list[str]:
+        kept = self.shell.shell_id if self.shell and self.keeps_shell else None
+        return [shell_id for shell_id in self.session.held_shells if shell_id != kept] if self.session else []
 
     def job(self, work: Callable[[RemoteShell, Sink], Awaitable[T]]) -> Job[T]:
         async def with_shell(job: Job[T]) -> T:
-            return await work(await self._shell(), job.emit)
+            return await work(await self.wake(), job.emit)
 
         return Job(with_shell)
 
@@ -71,7 +114,7 @@ class Client:
         launch = Launch.cell(code, terminal_input=terminal_input)
 
         async def run_cell(job: Job[Ended]) -> Ended:
-            shell = await self._shell()
+            shell = await self.wake()
             if variables:
                 await shell.assign(variables)
             job.cell = shell.start(launch, job.emit, timeout or self.settings.timeout)
@@ -80,7 +123,7 @@ class Client:
         return Job(run_cell)
 
     def connect(self) -> Job[None]:
-        return self.job(RemoteShell.connect)
+        return self.job(lambda shell, _: shell.connect())
 
     def put(self, local: str, remote: str) -> Job[str]:
         return self.job(lambda shell, sink: upload.put(shell, local, remote, sink))
@@ -88,95 +131,117 @@ class Client:
     def get(self, remote: str, local: str) -> Job[Path]:
         return self.job(lambda shell, sink: download.get(shell, remote, local, sink))
 
+    async def wake(self) -> RemoteShell:
+        """Every act of the user starts here. Nothing else lets a VM that has ended start again."""
+        async with self._finding:
+            self.destination = self.destination or await asyncio.to_thread(Destination.find, self.settings)
+        if self.use is Use.CLOSED:
+            raise LinkError(CLOSED)
+        session, shell = self.prepare()
+        self._set_use(Use.OPEN)
+        session.wake()
+        return shell
+
+    def prepare(self) -> tuple[Session, RemoteShell]:
+        """Dials nothing. The destination must be known."""
+        assert self.destination
+        if not (self.session and self.shell):
+            given = self.settings
+            self.session = Session(
+                self.destination, self.timing, self._origin, self._on_session_change, self._warn
+            )
+            options = Options(
+                named=bool(given.shell_id or given.presigned_url),
+                journal=given.journal and not given.presigned_url,
+                detach_after=given.detach_after,
+            )
+            self.shell = RemoteShell(self.session, self.destination.address.shell_id, options, self._announce)
+            self.shell.size = self._size
+            self.shell.state.watch(self.state.set)
+        return self.session, self.shell
+
     def resize(self, columns: int, rows: int) -> None:
-        self.size = (columns, rows)
+        self._size = (columns, rows)
         if self.shell:
             self.shell.resize(columns, rows)
 
-    def new_terminal(self) -> Terminal:
+    async def open_terminal(self) -> Terminal:
         """A shell of its own on the same VM, which starts where the cells' shell is."""
         if self.settings.presigned_url:
             raise UsageError("A presigned URL opens one shell only. Run `bash` under `%%agentcore terminal`.")
-        shell_id = new_shell_id("terminal")
+        use = self.use
+        await self.wake()
+        self._set_use(use)
+        session, shell = self.prepare()
+        is_first = session.state is VmState.NEW
 
-        async def dial_terminal() -> Connection:
-            shell = await self._shell()
-            if not terminal.link.generation:
-                terminal.setup = f"export LANG=${{LANG:-C.UTF-8}}; {await shell.share_environment()}"
-            return await self.dial(replace(shell.address, shell_id=shell_id))
+        async def setup() -> str:
+            return f"export LANG=${{LANG:-C.UTF-8}}; {await shell.share_environment()}"
 
-        terminal = Terminal(dial_terminal, self.timing)
-        self._terminals.add(terminal)
-        loop.soon(terminal.link.start)
-        return terminal
+        def describe() -> str:
+            return (
+                self._arrival(Found.NEW_SHELL)
+                if is_first
+                else f"This is a new shell, in session {session.session_id}."
+            )
 
-    async def end_stray_shell(self, shell_id: str) -> None:
-        """Frees a shell whose owner died without closing it."""
-        address = replace((await self._shell()).address, shell_id=shell_id)
-        link = Link(lambda: self.dial(address), self.timing, lambda _: None)
-        settled = asyncio.Event()
-        link.state.watch(lambda state: None if state.phase is Phase.CONNECTING else settled.set())
-        link.start()
-        await settled.wait()
-        await link.end()
+        return Terminal(session, new_shell_id("terminal"), setup, describe)
+
+    async def run_exit_trap(self) -> None:
+        if self.shell:
+            await self.shell.run_exit_trap()
 
     async def detach(self) -> None:
-        self.was_left = True
+        if self.use is Use.OPEN:
+            self._set_use(Use.LEFT)
         if self.shell:
             await self.shell.detach()
 
-    async def close(self) -> None:
-        """Ends the terminals, and the shell unless the user named it."""
-        if self.shell and not self.shell.options.named:
-            await self.shell.say_farewell()
-        self._closed = True
-        closing = [terminal.link.end() for terminal in self._terminals]
-        if self.shell:
-            closing.append(self.shell.detach() if self.shell.options.named else self.shell.end())
-        await asyncio.gather(*closing)
-        if self._recording:
-            await self._recording
+    async def close(self, *, keep_vm: bool = False) -> None:
+        """Ends the terminals, the shell unless it is kept, and the VM if the stop rule says so."""
+        if self.use is Use.CLOSED:
+            return
+        session, shell, keeps_shell = self.session, self.shell, self.keeps_shell
+        if keep_vm or self.use is Use.LEFT:
+            self.stop_rule = StopRule.NEVER
+        self._set_use(Use.CLOSED)
+        if not (session and shell):
+            return
+        if session.origin is Origin.FOUND and self.stop_rule is not StopRule.NEVER:
+            log.warning(
+                "Session %s is left to expire. Its VM ended, and someone else may have started the new one.",
+                session.session_id,
+            )
+        await (shell.prepare_to_leave() if keeps_shell and not self.stops_vm else shell.run_exit_trap())
+        await session.close(
+            stop=self.stops_vm, keep=shell.driver.link if shell.driver and keeps_shell else None
+        )
 
-    async def dial(self, address: Address) -> Connection:
-        assert self.place
-        if self._closed:
-            # Work that outlives the close, such as a queued cell, would start a VM that nobody stops.
-            raise LinkError("The shell was closed.")
-        self.has_dialled = True
-        auth = await asyncio.to_thread(self.place.auth)
-        connection = await dial(await asyncio.to_thread(auth.upgrade, address), address, self.timing)
-        self._record_use()
-        return connection
+    def _set_use(self, use: Use) -> None:
+        if use is not self.use:
+            self.use = use
+            self.on_change()
 
-    async def _shell(self) -> RemoteShell:
-        self.was_left = False
-        async with self._finding:
-            if not self.shell:
-                self.place = self.place or await asyncio.to_thread(Destination.find, self.settings)
-                given = self.settings
-                options = Options(
-                    named=bool(given.shell_id or given.presigned_url),
-                    journal=given.journal and not given.presigned_url,
-                    control=not given.presigned_url,
-                    detach_after=given.detach_after,
-                    timing=self.timing,
-                )
-                self.shell = RemoteShell(self.dial, self.place.address, options, self.state)
-                self.shell.size = self.size
-        if self.state.value.phase is Phase.CONNECTED:
-            self._record_use()
-        return self.shell
+    def _on_session_change(self) -> None:
+        if self.session and self.session.state is VmState.ENDED:
+            self.state.set(LinkState(Phase.ENDED, self.session.why_ended))
+        self.on_change()
 
-    def _record_use(self) -> None:
-        if time.monotonic() - self._recorded > RECORD_USE_EVERY and not self.settings.presigned_url:
-            self._recorded = time.monotonic()
-            self._recording = asyncio.create_task(self._record())
+    def _warn(self, text: str) -> None:
+        assert self.shell
+        self.shell.between_cells.put(Notice(text))
 
-    async def _record(self) -> None:
-        assert self.place and self.shell
-        try:
-            self.session_started = (await asyncio.to_thread(self.place.remember)).started
-            self.on_recorded()
-        except (AgentCoreError, OSError) as error:
-            self._recorded = float("inf")
-            self.shell.between_cells.notice(f"This session is not recorded, so stop it yourself. {error}")
+    def _announce(self, found: Found) -> None:
+        assert self.shell
+        self.shell.between_cells.put(Arrival(self._arrival(found)))
+
+    def _arrival(self, found: Found) -> str:
+        assert self.session
+        session, origin = f"session {self.session.session_id}", self.session.origin
+        if found is Found.SHELL_WITH_STATE:
+            return f"Joined {session}, and the shell that was running there."
+        if origin is Origin.STARTED:
+            return f"Started a new VM, with a new shell, as {session}."
+        if origin is Origin.UNKNOWN:
+            return f"This is a new shell, in {session}. AWS doesn't say whether its VM was already running."
+        return f"Joined {session} with a new shell, unless its VM had expired: then the files are gone too."

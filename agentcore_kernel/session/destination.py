@@ -3,12 +3,12 @@
 import os
 import time
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from agentcore_kernel.account import sessions, targets
+from agentcore_kernel.account import targets
 from agentcore_kernel.account.auth import Auth, address_in_url
 from agentcore_kernel.account.sessions import SessionRecord
-from agentcore_kernel.account.stop_call import stop_vm
+from agentcore_kernel.account.stop_call import StopAnswer, request_stop
 from agentcore_kernel.emulator.behaviour import LOCAL_ARN
 from agentcore_kernel.emulator.local import LocalEmulator, ensure_local, find_local
 from agentcore_kernel.errors import UsageError
@@ -26,6 +26,8 @@ NO_TARGET = (
 class Destination:
     settings: Settings
     address: Address
+    # Whether we made up the session id, so that no VM can have had it.
+    is_fresh: bool = False
 
     @classmethod
     def find(cls, settings: Settings) -> "Destination":
@@ -38,9 +40,8 @@ class Destination:
         else:
             arn = targets.resolve(settings.target, settings.profile, settings.region)
         session_id = settings.session_id or str(uuid.uuid4())
-        return cls(
-            settings, Address(arn, session_id, settings.shell_id or new_shell_id(), settings.qualifier)
-        )
+        address = Address(arn, session_id, settings.shell_id or new_shell_id(), settings.qualifier)
+        return cls(settings, address, is_fresh=not settings.session_id)
 
     @classmethod
     def of(cls, session: SessionRecord, profile: str | None = None) -> "Destination":
@@ -54,6 +55,17 @@ class Destination:
     def target(self) -> str:
         return LOCAL if self.is_local else self.address.arn.text
 
+    @property
+    def session_id(self) -> str:
+        return self.address.session_id
+
+    def is_at(self, other: "SessionRecord | Destination") -> bool:
+        """Whether it is the same VM."""
+        return (self.target, self.session_id) == (other.target, other.session_id)
+
+    def in_session(self, session_id: str) -> "Destination":
+        return replace(self, address=replace(self.address, session_id=session_id), is_fresh=False)
+
     def auth(self) -> Auth:
         """Starts the local emulator, if that is the target."""
         if self.is_local:
@@ -63,32 +75,26 @@ class Destination:
             given.auth_kind, given.profile, given.bearer_token, given.bearer_token_file, given.presigned_url
         )
 
-    def remember(self) -> SessionRecord:
+    def record(self) -> SessionRecord:
         given, now = self.settings, time.time()
         # Keys in the environment win over AWS_PROFILE, but not over a profile that is passed.
         inherited = None if os.environ.get("AWS_ACCESS_KEY_ID") else os.environ.get("AWS_PROFILE")
-        return sessions.remember(
-            SessionRecord(
-                self.target,
-                self.address.session_id,
-                self.address.qualifier,
-                given.profile or inherited or None,
-                given.auth_kind,
-                given.bearer_token_file and os.path.abspath(given.bearer_token_file),
-                now,
-                now,
-            )
+        return SessionRecord(
+            self.target,
+            self.address.session_id,
+            self.address.qualifier,
+            given.profile or inherited or None,
+            given.auth_kind,
+            given.bearer_token_file and os.path.abspath(given.bearer_token_file),
+            now,
+            now,
         )
 
-    def stop(self) -> bool:
-        """Ends the VM. Returns False if it had ended already."""
-        if self.is_local:
-            emulator = find_local()
-            stopped = emulator is not None and stop_vm(_local_auth(emulator), self.address)
-        else:
-            stopped = stop_vm(self.auth(), self.address)
-        sessions.forget(self.target, self.address.session_id)
-        return stopped
+    def request_stop(self) -> StopAnswer:
+        if not self.is_local:
+            return request_stop(self.auth(), self.address)
+        emulator = find_local()
+        return request_stop(_local_auth(emulator), self.address) if emulator else StopAnswer.NOT_FOUND
 
 
 def flags_of(session: SessionRecord) -> dict[str, str | None]:

@@ -1,48 +1,44 @@
-"""Work on the loop thread, followed from any other. A slow reader never holds up the link."""
+"""Work on the loop thread, followed from any other."""
 
 import asyncio
 import threading
-from collections import deque
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from concurrent.futures import Future, wait
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
 from typing import Generic, TypeVar
 
 from agentcore_kernel.errors import CellInterruptedError
 from agentcore_kernel.session import loop
+from agentcore_kernel.session.spool import Spool
 from agentcore_kernel.shell.cells.cell import Cell
-from agentcore_kernel.shell.events import Background, Event, Progress, Prompt
-from agentcore_kernel.shell.spool import IN_MEMORY, Spool
+from agentcore_kernel.shell.events import Event, Prompt
 
 T = TypeVar("T")
 
-BATCH = IN_MEMORY // 2
+# How long a reader that leaves early waits for the interrupt to take effect.
+LEAVING_SECONDS = 10
 
 
-class _Stretch:
-    """Output that waits in the spool."""
-
-    def __init__(self, start: int, is_background: bool) -> None:
-        self.start = self.end = start
-        self.is_background = is_background
+@dataclass(frozen=True)
+class Batch:
+    events: list[Event]
+    is_last: bool
 
 
 class Job(Generic[T]):
+    """Iterate over `batches` or `batches_async`, and then read `outcome`. Leaving early interrupts it."""
+
     def __init__(self, work: "Callable[[Job[T]], Awaitable[T]]") -> None:
         self.outcome: Future[T] = Future()
         # Set by the work, on the loop thread.
         self.cell: Cell | None = None
-        self._events: deque[Event | _Stretch] = deque()
         self._spool = Spool()
         self._changed = threading.Condition()
         self._wake: Callable[[], object] | None = None
         self._task: asyncio.Task[T] | None = None
-        self._interrupted = False
         loop.soon(self._start, work)
-
-    @property
-    def drained(self) -> bool:
-        return self.outcome.done() and not self._events
 
     def interrupt(self) -> None:
         loop.soon(self._interrupt)
@@ -55,48 +51,58 @@ class Job(Generic[T]):
 
     def emit(self, event: Event) -> None:
         with self._changed:
-            last = self._events[-1] if self._events else None
-            if isinstance(event, bytes | Background):
-                is_background = isinstance(event, Background)
-                if not (isinstance(last, _Stretch) and last.is_background == is_background):
-                    self._events.append(last := _Stretch(self._spool.size, is_background))
-                self._spool.append(event.data if isinstance(event, Background) else event)
-                last.end = self._spool.size
-            elif isinstance(event, Progress) and isinstance(last, Progress):
-                self._events[-1] = event
-            else:
-                self._events.append(event)
+            self._spool.put(event)
+            if self.cell and self._spool.is_full:
+                self.cell.hold_back()
             self._notify()
 
-    def take(self, seconds: float | None) -> list[Event]:
-        """Waits for events or the end, and returns a batch of bounded size."""
-        events: list[Event] = []
-        room = BATCH
-        with self._changed:
-            self._changed.wait_for(lambda: self._events or self.outcome.done(), seconds)
-            while self._events and room:
-                first = self._events[0]
-                if not isinstance(first, _Stretch):
-                    events.append(first)
-                else:
-                    data = self._spool.read(first.start, min(first.end - first.start, room))
-                    events.append(Background(data) if first.is_background else data)
-                    first.start, room = first.start + len(data), room - len(data)
-                    if first.start < first.end:
-                        break
-                self._events.popleft()
-            if not self._events and self._spool.size:
-                self._spool.clear()
-        return events
+    def batches(self, tick: float | None = None) -> Generator[Batch, None, None]:
+        """With `tick`, an empty batch comes after that many seconds of nothing."""
+        try:
+            while True:
+                with self._changed:
+                    self._changed.wait_for(self._has_news, tick)
+                yield (batch := self._take())
+                if batch.is_last:
+                    return
+        finally:
+            if not self.outcome.done():
+                self.interrupt()
+                wait([self.outcome], LEAVING_SECONDS)
 
-    async def take_async(self) -> list[Event]:
-        ready, own_loop = asyncio.Event(), asyncio.get_running_loop()
+    async def batches_async(self) -> AsyncGenerator[Batch, None]:
+        news, own_loop = asyncio.Event(), asyncio.get_running_loop()
+        try:
+            while True:
+                with self._changed:
+                    self._wake = lambda: own_loop.call_soon_threadsafe(news.set)
+                    (news.set if self._has_news() else news.clear)()
+                await news.wait()
+                yield (batch := self._take())
+                if batch.is_last:
+                    return
+        finally:
+            self.interrupt()
+
+    def _has_news(self) -> bool:
+        return bool(self._spool) or self.outcome.done()
+
+    def _take(self) -> Batch:
         with self._changed:
-            self._wake = lambda: own_loop.call_soon_threadsafe(ready.set)
-            if self._events or self.outcome.done():
-                ready.set()
-        await ready.wait()
-        return self.take(0)
+            was_full, taken = self._spool.is_full, self._spool.take()
+            if self.cell and was_full and not self._spool.is_full:
+                loop.soon(self._let_flow)
+            is_last = self.outcome.done() and not self._spool
+        events: list[Event] = []
+        for is_output, group in groupby(taken, lambda event: isinstance(event, bytes)):
+            run = list(group)
+            events += [b"".join(part for part in run if isinstance(part, bytes))] if is_output else run
+        return Batch(events, is_last)
+
+    def _let_flow(self) -> None:
+        with self._changed:
+            if self.cell and not self._spool.is_full:
+                self.cell.let_flow()
 
     def _notify(self) -> None:
         self._changed.notify_all()
@@ -113,9 +119,8 @@ class Job(Generic[T]):
     def _interrupt(self) -> None:
         if self.cell:
             self.cell.interrupt()
-        elif self._task and not self._interrupted:
+        elif self._task and not self._task.cancelling():
             self._task.cancel()
-        self._interrupted = True
 
     def _finish(self, task: "asyncio.Task[T]") -> None:
         with self._changed:

@@ -13,6 +13,13 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class Arrival:
+    """A client has its first shell. The text says on which VM, and whether that is new."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Background:
     """Output that belongs to no cell of ours, such as a job's between cells."""
 
@@ -47,5 +54,5 @@ class Ended:
 
 
 # Plain bytes are the command's output.
-Event = bytes | Notice | Background | Display | Prompt | Progress
+Event = bytes | Notice | Arrival | Background | Display | Prompt | Progress
 Sink = Callable[[Event], None]

@@ -1,136 +1,102 @@
-"""One WebSocket to one shell: opening it, pacing what we send, and noticing silence."""
+"""One WebSocket to one shell: pacing what we send, noting what it says of itself, and noticing silence."""
 
 import asyncio
-import logging
-import ssl
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 
-from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
-from websockets.typing import Subprotocol
+from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import ConnectionClosed
 
-from agentcore_kernel.errors import LinkError, UsageError
+from agentcore_kernel.waiting import Tasks
 from agentcore_kernel.wire import frames
-from agentcore_kernel.wire.address import Address
 from agentcore_kernel.wire.frames import Channel, Frame
+from agentcore_kernel.wire.outbox import Outbox
 from agentcore_kernel.wire.pacing import FRAME_BURST, FRAMES_PER_SECOND, Timing, TokenBucket
-from agentcore_kernel.wire.refusals import UnreachableError, explain_refusal
-from agentcore_kernel.wire.upgrade import Upgrade
 
-# At debug level websockets logs headers and frames, which hold credentials and secrets.
-_NO_LOG = logging.Logger("agentcore_kernel.socket", logging.CRITICAL + 1)
-
-
-class _ConnectWithoutRedirects(connect):
-    def process_redirect(self, exc: Exception) -> Exception:
-        return exc
-
-
-@cache
-def _tls(ca_bundle: str | None) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=ca_bundle)
-    except OSError as error:
-        raise UsageError(f"The CA bundle {ca_bundle} can't be loaded: {error}") from None
-    if ca_bundle is None:
-        from botocore.httpsession import get_cert_path
-
-        context.load_verify_locations(get_cert_path(True))
-    return context
-
-
-async def dial(upgrade: Upgrade, address: Address, timing: Timing) -> "Connection":
-    host = upgrade.url.split("/")[2]
-    try:
-        socket = await _ConnectWithoutRedirects(
-            upgrade.url,
-            additional_headers=upgrade.headers,
-            subprotocols=[Subprotocol(name) for name in upgrade.subprotocols] or None,
-            ssl=_tls(upgrade.ca_bundle) if upgrade.url.startswith("wss") else None,
-            proxy=upgrade.use_proxy or None,
-            compression=None,
-            open_timeout=timing.upgrade,
-            ping_interval=None,
-            close_timeout=1,
-            logger=_NO_LOG,
-        )
-    except InvalidStatus as error:
-        response = error.response
-        headers = {name.lower(): value for name, value in response.headers.raw_items()}
-        raise explain_refusal(
-            response.status_code,
-            headers,
-            bytes(response.body),
-            arn=address.arn,
-            auth=upgrade.auth,
-            secrets=upgrade.secrets,
-        ) from None
-    except ssl.SSLCertVerificationError as error:
-        raise LinkError(
-            f"The certificate of {host} is not trusted ({error.verify_message}). "
-            "Behind a proxy that inspects TLS, set AWS_CA_BUNDLE."
-        ) from None
-    except (OSError, EOFError, ImportError, WebSocketException) as error:
-        reason = str(error).replace(upgrade.url, host) or type(error).__name__
-        raise UnreachableError(
-            f"{host} can't be reached ({reason}). Check the network, the region and any proxy."
-        ) from None
-    return Connection(socket, timing)
+CLOSE_SECONDS = 2
+END_SHELL_SECONDS = 5
 
 
 class Connection:
-    def __init__(self, socket: ClientConnection, timing: Timing) -> None:
-        self.opened = time.monotonic()
-        self.round_trip: float | None = None
+    def __init__(self, socket: ClientConnection, timing: Timing, tasks: Tasks) -> None:
+        self.opened = self.heard_at = time.monotonic()
         self.request_id = socket.response.headers.get("x-amzn-RequestId") if socket.response else None
-        self._socket, self._timing = socket, timing
-        self._outbox: deque[tuple[Channel, bytes]] = deque()
-        self._sendable = asyncio.Event()
-        self._last_contact = self._heartbeat_sent = self.opened
+        self.outbox = Outbox()
+        # What its STATUS frames have said.
+        self.reconnected: bool | None = None
+        self.bytes_dropped = 0
+        self.exit: frames.Exited | None = None
+        self._socket, self._timing, self._tasks = socket, timing, tasks
+        self._sendable, self._receiving = asyncio.Event(), asyncio.Lock()
 
     def send_input(self, data: bytes) -> None:
-        # Keys typed faster than the frame rate share a frame.
-        if self._outbox and self._outbox[-1][0] is Channel.STDIN:
-            data = self._outbox.pop()[1] + data
-        for start in range(0, len(data), frames.MAX_PAYLOAD):
-            self.send(Channel.STDIN, data[start : start + frames.MAX_PAYLOAD])
-
-    def send(self, channel: Channel, payload: bytes = b"") -> None:
-        self._outbox.append((channel, payload))
+        self.outbox.add_input(data)
         self._sendable.set()
 
-    def discard_unsent_input(self) -> None:
-        self._outbox = deque(item for item in self._outbox if item[0] is not Channel.STDIN)
+    def send_urgent(self, channel: Channel, payload: bytes = b"") -> None:
+        self.outbox.add_urgent(channel, payload)
+        self._sendable.set()
 
-    async def serve(self, receive: Callable[[Frame], None]) -> int:
-        """Passes on frames until the connection ends, and returns its close code."""
-        helpers = [asyncio.create_task(self._write()), asyncio.create_task(self._keep_alive())]
+    async def serve(self, receive: Callable[[Frame], None], reading: asyncio.Event) -> int:
+        """Passes on frames while `reading` is set, and returns the close code.
+
+        If it is cancelled, the socket stays open for `close` or `end_shell`.
+        """
+        chores = [self._tasks.start(self._write()), self._tasks.start(self._keep_alive(reading))]
         try:
-            while True:
-                frame = frames.decode(await self._socket.recv())
-                self._last_contact = time.monotonic()
-                if isinstance(frame, frames.Heartbeat):
-                    self.round_trip = self._last_contact - self._heartbeat_sent
-                if frame is not None:
-                    receive(frame)
+            async with self._receiving:
+                while await reading.wait():
+                    if (frame := frames.decode(await self._socket.recv())) is not None:
+                        self._note(frame)
+                        receive(frame)
+                    if isinstance(frame, frames.Closing | frames.Fault):
+                        break
         except ConnectionClosed as closed:
             return closed.rcvd.code if closed.rcvd else 1006
         finally:
-            for helper in helpers:
-                helper.cancel()
+            for chore in chores:
+                chore.cancel()
+        return 1006
+
+    async def end_shell(self) -> bool:
+        """Kills the shell. Returns whether the service confirmed it."""
+        try:
+            async with asyncio.timeout(END_SHELL_SECONDS), self._receiving:
+                await self._socket.send(frames.encode(Channel.CLOSE))
+                while not isinstance(
+                    frames.decode(await self._socket.recv()), frames.Closing | frames.Exited
+                ):
+                    pass
+            return True
+        except ConnectionClosed as closed:
+            return bool(closed.rcvd and closed.rcvd.code == 1000)
+        except TimeoutError:
+            return False
+        finally:
             self.abort()
 
     async def close(self) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._socket.close(), 2)
-        self.abort()
+        """Leaves the shell running."""
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._socket.close(), CLOSE_SECONDS)
+        finally:
+            self.abort()
 
     def abort(self) -> None:
         self._socket.transport.abort()
+
+    def _note(self, frame: Frame) -> None:
+        self.heard_at = time.monotonic()
+        match frame:
+            case frames.Heartbeat():
+                self.outbox.note_echo(self.heard_at)
+            case frames.Connected():
+                self.reconnected = self.reconnected or frame.reconnected
+                self.bytes_dropped = frame.bytes_dropped or self.bytes_dropped
+            case frames.Exited():
+                self.exit = frame
 
     async def _write(self) -> None:
         bucket = TokenBucket(FRAMES_PER_SECOND, FRAME_BURST)
@@ -138,23 +104,16 @@ class Connection:
             while await self._sendable.wait():
                 if wait := bucket.take(time.monotonic()):
                     await asyncio.sleep(wait)
-                if self._outbox:
-                    channel, payload = self._outbox.popleft()
-                    if channel is Channel.HEARTBEAT:
-                        self._heartbeat_sent = time.monotonic()
-                    await self._socket.send(frames.encode(channel, payload))
-                    # On a slow uplink the heartbeat queues behind an upload that is going fine.
-                    if len(payload) == frames.MAX_PAYLOAD:
-                        self._last_contact = time.monotonic()
-                if not self._outbox:
+                if self.outbox:
+                    await self._socket.send(frames.encode(*self.outbox.take(time.monotonic())))
+                if not self.outbox:
                     self._sendable.clear()
 
-    async def _keep_alive(self) -> None:
+    async def _keep_alive(self, reading: asyncio.Event) -> None:
         while True:
-            asked = time.monotonic()
-            self._outbox.appendleft((Channel.HEARTBEAT, b""))
-            self._sendable.set()
+            asked, was_reading = time.monotonic(), reading.is_set()
+            self.send_urgent(Channel.HEARTBEAT)
             await asyncio.sleep(self._timing.silence)
-            if self._last_contact <= asked:
+            if self.heard_at <= asked and was_reading and reading.is_set():
                 self.abort()
             await asyncio.sleep(max(self._timing.heartbeat - self._timing.silence, 0))

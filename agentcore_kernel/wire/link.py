@@ -8,15 +8,18 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from agentcore_kernel.errors import AgentCoreError, LinkError
+from agentcore_kernel.trace import trace
+from agentcore_kernel.waiting import Changes, Observable, Tasks, never
 from agentcore_kernel.wire import frames
 from agentcore_kernel.wire.connection import Connection
 from agentcore_kernel.wire.frames import Channel, Diagnostic, Frame
-from agentcore_kernel.wire.link_state import LinkState, Observable, Phase
+from agentcore_kernel.wire.link_state import LinkState, Phase
 from agentcore_kernel.wire.pacing import Timing, connection_worked
 from agentcore_kernel.wire.refusals import (
     TAKEN_OVER,
     RetryableError,
     TokenRefusedError,
+    UnansweredError,
     UnreachableError,
     explain_close,
 )
@@ -28,31 +31,52 @@ class Opened:
 
 
 LinkEvent = bytes | Opened | Diagnostic
-Dial = Callable[[], Awaitable[Connection]]
+Receiver = Callable[[LinkEvent], None]
+Dial = Callable[["Link"], Awaitable[Connection]]
 
 
 class Link:
     """Input is never carried from one connection to the next: its fate is unknown."""
 
-    def __init__(self, dial: Dial, timing: Timing, receive: Callable[[LinkEvent], None]) -> None:
+    def __init__(self, shell_id: str, dial: Dial, timing: Timing, tasks: Tasks, receive: Receiver) -> None:
+        self.shell_id = shell_id
         self.state = Observable(LinkState(Phase.DETACHED))
-        self.generation = 0
+        # Notified of each frame and each change of state.
+        self.changes = Changes()
+        # Counts of connections that became ready, of output, and of dials in a row with no answer.
+        self.generation = self.bytes_received = self.unanswered_dials = 0
         self.size = (120, 30)
-        # What the current connection's STATUS frames said.
-        self.reconnected: bool | None = None
-        self.bytes_dropped = 0
-        self.is_idle: Callable[[], bool] = lambda: True
-        self._dial, self._timing, self._receive = dial, timing, receive
-        self._connection: Connection | None = None
+        self.is_busy: Callable[[], bool] = never
+        # Someone who has never been connected wants to hear of a wrong setting soon.
+        self.gives_up_early = True
+        self.connection: Connection | None = None
+        self._dial, self._timing, self._tasks, self._receive = dial, timing, tasks, receive
         self._task: asyncio.Task[None] | None = None
         self._error: AgentCoreError | None = None
-        self._exit: frames.Exited | None = None
-        self._evicted = self._ending = False
-        self._hurry = asyncio.Event()
+        self._hurry, self._reading = asyncio.Event(), asyncio.Event()
+        self._holders: set[object] = set()
+        self._reading.set()
+
+    @property
+    def phase(self) -> Phase:
+        return self.state.value.phase
+
+    @property
+    def active(self) -> bool:
+        return self.state.value.active
 
     @property
     def connected(self) -> bool:
-        return self.state.value.phase is Phase.CONNECTED
+        return self.phase is Phase.CONNECTED
+
+    @property
+    def reconnected(self) -> bool | None:
+        """The service's word on whether this connection found the shell there. It may be a false no."""
+        return self.connection.reconnected if self.connection else None
+
+    @property
+    def is_held(self) -> bool:
+        return bool(self._holders)
 
     @property
     def error(self) -> AgentCoreError:
@@ -60,167 +84,229 @@ class Link:
         return self._error or LinkError(self.state.value.detail or "The shell was detached.")
 
     def start(self) -> None:
-        """Connects in the background, or cuts short the wait for the next try."""
-        if self.state.value.active:
+        """Connects in the background, or cuts short the wait for the next try. An ended link stays so."""
+        if self.active:
             self._hurry.set()
-        else:
-            self._error, self._ending = None, False
-            self.state.set(LinkState(Phase.CONNECTING, attempt=1))
-            self._task = asyncio.create_task(self._run())
+        elif self.phase is not Phase.ENDED:
+            self._error, self._task = None, self._tasks.start(self._run())
+            self._set(LinkState(Phase.CONNECTING, attempt=1))
+
+    def halt(self, state: LinkState) -> Connection | None:
+        """Stops at once, in `state`. Any open connection is the caller's to close."""
+        task, self._task = self._task, None
+        connection, self.connection = self.connection, None
+        if task:
+            task.cancel()
+        if self.phase is not Phase.ENDED:
+            self._set(state)
+        return connection
+
+    def detach(self) -> "asyncio.Task[None] | None":
+        """Leaves the shell running. Returns the task that closes any connection."""
+        connection = self.halt(LinkState(Phase.DETACHED)) if self.active else None
+        return self._tasks.start(connection.close()) if connection else None
+
+    def fail(self, error: BaseException) -> None:
+        """Gives up until the next `start`."""
+        if not isinstance(error, AgentCoreError):
+            error = LinkError(f"The link failed unexpectedly: {type(error).__name__}: {error}.")
+        # The kinds of LinkError only steer retries.
+        self._error = LinkError(str(error)) if isinstance(error, LinkError) else error
+        if connection := self.halt(LinkState(Phase.FAILED, str(error))):
+            connection.abort()
 
     def send(self, data: bytes) -> None:
-        if self._connection:
-            self._connection.send_input(data)
+        """Raises InputRefusedError if too much is waiting."""
+        if self.connected and self.connection and data:
+            self.connection.send_input(data)
 
     def discard_unsent_input(self) -> None:
-        if self._connection:
-            self._connection.discard_unsent_input()
+        if self.connection:
+            self.connection.outbox.discard_input()
 
     def resize(self, columns: int, rows: int) -> None:
         self.size = (columns, rows)
-        if self._connection:
-            self._connection.send(Channel.RESIZE, frames.resize_payload(columns, rows))
+        self._send_urgent(Channel.RESIZE, frames.resize_payload(columns, rows))
 
     async def nudge(self) -> None:
         """Changes the size for a moment, which signals the foreground program without typing."""
-        if self._connection:
-            columns, rows = self.size
-            other = rows + 1 if rows < frames.MAX_SIDE else frames.MAX_SIDE - 1
-            self._connection.send(Channel.RESIZE, frames.resize_payload(columns, other))
-            try:
-                await asyncio.sleep(0.02)
-            finally:
-                self.resize(*self.size)
+        columns, rows = self.size
+        other = rows + 1 if rows < frames.MAX_SIDE else frames.MAX_SIDE - 1
+        self._send_urgent(Channel.RESIZE, frames.resize_payload(columns, other))
+        try:
+            await asyncio.sleep(0.02)
+        finally:
+            self.resize(*self.size)
 
-    async def detach(self) -> None:
-        """Leaves the shell running."""
-        if self.state.value.active:
-            await self._stop(LinkState(Phase.DETACHED))
+    def has_spoken_since(self, moment: float) -> bool:
+        """One that is held back has more to say than we are reading."""
+        return bool(
+            self.connected and self.connection and (self.is_held or self.connection.heard_at >= moment)
+        )
 
-    async def end(self) -> None:
-        """Kills the shell, if we hold it."""
-        if self._connection and self._task:
-            self._ending = True
-            self.discard_unsent_input()
-            self._connection.send(Channel.CLOSE)
-            await asyncio.wait([self._task], timeout=2)
-        await self._stop(LinkState(Phase.ENDED, "The shell was closed."))
+    def ping(self) -> None:
+        self._send_urgent(Channel.HEARTBEAT)
 
-    async def _stop(self, state: LinkState) -> None:
-        task, connection, self._ending = self._task, self._connection, True
-        if connection:
-            await connection.close()
-        if task:
-            task.cancel()
-            await asyncio.wait([task])
+    async def round_trip(self, unless: Callable[[], object] = never) -> None:
+        """Waits for a heartbeat's echo, and so for the output ahead of it, or for the connection's end."""
+        connection, asked = self.connection, time.monotonic()
+        if connection and not unless():
+            self.ping()
+            await self.changes.until(
+                lambda: (
+                    self.connection is not connection or connection.outbox.echoed_through >= asked or unless()
+                )
+            )
+
+    async def waits_in_vain(self, condition: Callable[[], object], seconds: float) -> bool:
+        """Whether `condition` stays false for `seconds` on a connection that is neither stalled nor behind.
+
+        Silence from the shell proves nothing unless echoes come before and after it.
+        """
+        connection = self.connection
+
+        def is_over() -> object:
+            return condition() or not self.connected or self.connection is not connection
+
+        await self.round_trip(unless=is_over)
+        await self.changes.until(is_over, seconds)
+        await self.round_trip(unless=is_over)
+        return not is_over()
+
+    def hold(self, holder: object) -> None:
+        """Reads nothing until every holder has released it, which holds back the shell's output."""
+        self._holders.add(holder)
+        self._reading.clear()
+
+    def release(self, holder: object) -> None:
+        self._holders.discard(holder)
+        if not self._holders:
+            self._reading.set()
+        self.changes.notify()
+
+    def is_held_by_other_than(self, holder: object) -> bool:
+        return bool(self._holders - {holder})
+
+    def _send_urgent(self, channel: Channel, payload: bytes = b"") -> None:
+        if self.connected and self.connection:
+            self.connection.send_urgent(channel, payload)
+
+    def _set(self, state: LinkState) -> None:
+        if state.phase is not self.phase:
+            trace("link %s: %s -> %s", self.shell_id, self.phase, state.phase)
         self.state.set(state)
+        self.changes.notify()
 
     async def _run(self) -> None:
+        task = self._task
+        try:
+            await self._keep_connected()
+        except Exception as error:
+            if self._task is task:
+                self.fail(error)
+
+    async def _keep_connected(self) -> None:
         failures, failing_since = 0, time.monotonic()
         problem: LinkError | None = None
-        try:
-            while True:
-                try:
-                    connection = await self._dial()
-                except RetryableError as error:
-                    problem = error
-                except TokenRefusedError as error:
-                    if isinstance(problem, TokenRefusedError):
-                        raise
-                    problem = error
-                else:
-                    code = await self._serve(connection)
-                    if self._ending or self._is_final(code):
-                        return
-                    problem = RetryableError(explain_close(code) + _request_note(connection))
-                    lifetime = time.monotonic() - connection.opened
-                    if connection_worked(code, lifetime, connection.round_trip is not None):
-                        failures, failing_since = 0, time.monotonic()
-                failures += 1
-                await self._pause(problem, failures, time.monotonic() - failing_since)
-        except AgentCoreError as error:
-            self._fail(error)
-        except Exception as error:
-            self._fail(LinkError(f"The link failed unexpectedly: {error!r}"))
+        while True:
+            dialled = time.monotonic()
+            try:
+                connection = self.connection = await self._dial(self)
+            except (RetryableError, TokenRefusedError) as error:
+                if isinstance(error, TokenRefusedError) and isinstance(problem, TokenRefusedError):
+                    raise
+                problem = error
+                self.unanswered_dials = self.unanswered_dials + 1 if isinstance(error, UnansweredError) else 0
+            else:
+                self.unanswered_dials = 0
+                code = await self._serve(connection)
+                if ending := _ending(connection, code):
+                    self._set(ending)
+                    return
+                note = f" (request id {connection.request_id})" if connection.request_id else ""
+                problem, dialled = RetryableError(explain_close(code) + note), time.monotonic()
+                if connection_worked(
+                    code, dialled - connection.opened, connection.outbox.round_trip is not None
+                ):
+                    failures, failing_since = 0, dialled
+            failures += 1
+            await self._pause(problem, failures, time.monotonic() - failing_since, time.monotonic() - dialled)
 
-    def _fail(self, error: AgentCoreError) -> None:
-        # The kinds of LinkError only steer retries.
-        self._error = LinkError(str(error)) if isinstance(error, LinkError) else error
-        self.state.set(LinkState(Phase.FAILED, str(error)))
-
-    def _is_final(self, code: int) -> bool:
-        if code == TAKEN_OVER:
-            self.state.set(LinkState(Phase.TAKEN_OVER, explain_close(code)))
-        elif self._exit and not self._evicted:
-            self.state.set(LinkState(Phase.ENDED, f"The shell {self._exit}."))
-        elif code in (1003, 1009):
-            raise LinkError(explain_close(code))
-        return not self.state.value.active
-
-    async def _pause(self, problem: LinkError, failures: int, elapsed: float) -> None:
+    async def _pause(self, problem: LinkError, failures: int, elapsed: float, waited: float) -> None:
         delay = self._timing.retry_delay(failures, elapsed, random.random())
-        # Someone who has never been connected wants to hear of a wrong setting soon.
-        patience = 3 if isinstance(problem, UnreachableError) else 7
-        if delay is None or (self.generation == 0 and failures >= patience):
+        few = 3 if isinstance(problem, UnreachableError) else 7
+        if delay is None or (self.gives_up_early and self.generation == 0 and failures >= few):
             raise LinkError(f"Gave up after {failures} tries. {problem}")
+        delay = max(delay - waited, 0) if isinstance(problem, UnansweredError) else delay
         phase = Phase.RECONNECTING if self.generation else Phase.CONNECTING
-        self.state.set(LinkState(phase, str(problem), failures, time.time() + delay))
         self._hurry.clear()
+        self._set(LinkState(phase, str(problem), failures, time.time() + delay))
+        # A watcher of that state may have halted us, and a timeout of 0 would swallow the cancel.
+        await asyncio.sleep(0)
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._hurry.wait(), delay)
-        self.state.set(replace(self.state.value, next_try=None))
+            async with asyncio.timeout(delay):
+                await self._hurry.wait()
+        self._set(replace(self.state.value, next_try=None))
 
     async def _serve(self, connection: Connection) -> int:
-        self.reconnected, self.bytes_dropped = None, 0
-        self._exit, self._evicted = None, False
-        supervisor = asyncio.create_task(self._supervise(connection))
+        trace("link %s: open, request id %s", self.shell_id, connection.request_id)
+        renewal = self._tasks.start(self._renew(connection))
         try:
-            return await connection.serve(lambda frame: self._on_frame(connection, frame))
+            code = await connection.serve(lambda frame: self._on_frame(connection, frame), self._reading)
         finally:
-            supervisor.cancel()
-            self._connection = None
+            renewal.cancel()
+        # The last frame may have led to a halt, which must not be overruled.
+        await asyncio.sleep(0)
+        trace("link %s: close code %d, after %d bytes in all", self.shell_id, code, self.bytes_received)
+        connection.abort()
+        self.connection = None
+        return code
 
-    async def _supervise(self, connection: Connection) -> None:
+    async def _renew(self, connection: Connection) -> None:
         await asyncio.sleep(self._timing.ready)
-        while connection.round_trip is None:
+        while connection.outbox.round_trip is None:
             await asyncio.sleep(self._timing.ready)
         self._become_ready(connection)
         await asyncio.sleep(self._timing.renew_when_idle - self._timing.ready)
-        while not self.is_idle() and time.monotonic() - connection.opened < self._timing.renew_anyway:
+        while self.is_busy() and time.monotonic() - connection.opened < self._timing.renew_anyway:
             await asyncio.sleep(min(1, self._timing.heartbeat))
         await connection.close()
 
     def _become_ready(self, connection: Connection) -> None:
-        if self._connection is not connection:
-            self._connection = connection
+        if self.connection is connection and not self.connected:
             self.generation += 1
+            self._set(LinkState(Phase.CONNECTED, round_trip=connection.outbox.round_trip))
             self.resize(*self.size)
-            self._receive(Opened())
-            self.state.set(LinkState(Phase.CONNECTED, round_trip=connection.round_trip))
+            if self.connection is connection:
+                self._receive(Opened())
 
     def _on_frame(self, connection: Connection, frame: Frame) -> None:
+        if isinstance(frame, bytes | frames.Connected):
+            self._become_ready(connection)
+        if self.connection is not connection:
+            return
         match frame:
             case bytes():
-                self._become_ready(connection)
+                self.bytes_received += len(frame)
                 self._receive(frame)
-            case frames.Connected():
-                self.reconnected = self.reconnected or frame.reconnected
-                self.bytes_dropped = frame.bytes_dropped or self.bytes_dropped
-                self._become_ready(connection)
-            case frames.Heartbeat() if self._connection is connection:
-                self.state.set(LinkState(Phase.CONNECTED, round_trip=connection.round_trip))
-            case frames.Exited():
-                self._exit = frame
-            case frames.Fault():
-                self._receive(Diagnostic(f"The service reported a fault: {frame.message}\n"))
-                connection.abort()
-            case frames.Closing():
-                # Unless it echoes our own, the shell may still be there.
-                self._evicted = self._exit is None
-                connection.abort()
             case Diagnostic():
                 self._receive(frame)
+            case frames.Heartbeat() if self.connected:
+                self._set(LinkState(Phase.CONNECTED, round_trip=connection.outbox.round_trip))
+            case frames.Fault():
+                trace("link %s: the service reported a fault", self.shell_id)
+                self._receive(Diagnostic(f"The service reported a fault: {frame.message}\n"))
+            case frames.Connected() | frames.Closing():
+                trace("link %s: %s", self.shell_id, frame)
+        self.changes.notify()
 
 
-def _request_note(connection: Connection) -> str:
-    return f" (request id {connection.request_id})" if connection.request_id else ""
+def _ending(connection: Connection, code: int) -> LinkState | None:
+    """The state to stay in, unless the shell may still be there for us."""
+    if code == TAKEN_OVER:
+        return LinkState(Phase.TAKEN_OVER, explain_close(code))
+    if connection.exit:
+        return LinkState(Phase.ENDED, f"The shell {connection.exit}.")
+    if code in (1003, 1009):
+        raise LinkError(explain_close(code))
+    return None

@@ -11,12 +11,17 @@ FRAME_BURST = 10
 class Timing:
     retry_delays: tuple[float, ...] = (1, 2, 4, 8, 15, 30)
     retry_for: float = 900
-    upgrade: float = 330
+    upgrade: float = 330  # for a dial that may have to start a VM
+    redial: float = 15  # for any other; it doubles after each that goes unanswered
     ready: float = 2  # after this, a link that answers counts as ready without STATUS or output
     heartbeat: float = 10
     silence: float = 10  # how long a heartbeat may go unanswered
     renew_when_idle: float = 50 * 60
     renew_anyway: float = 58 * 60
+
+    def patience(self, unanswered: int) -> float:
+        """How long to wait for a VM that should be running, after so many dials with no answer."""
+        return min(self.redial * (1 << min(unanswered, 10)), self.upgrade)
 
     def retry_delay(self, failures: int, elapsed: float, jitter: float) -> float | None:
         """The wait after `failures` failures in a row, or None to give up. `jitter` is in [0, 1)."""

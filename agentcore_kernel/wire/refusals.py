@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 
-from agentcore_kernel.errors import LinkError
+from agentcore_kernel.errors import AgentCoreError, LinkError
 from agentcore_kernel.wire.address import Arn
 
 IAM_ACTION = "bedrock-agentcore:InvokeAgentRuntimeCommandShell"
@@ -35,8 +35,27 @@ class UnreachableError(RetryableError):
     """No answer came from the service at all."""
 
 
+class NoRouteError(UnreachableError):
+    """The request never left this machine."""
+
+
+class UnansweredError(UnreachableError):
+    """The time for an answer ran out."""
+
+
 class TokenRefusedError(LinkError):
     """Worth one more try, since the token file may have been renewed."""
+
+
+def started_nothing(error: BaseException) -> bool:
+    """Whether a dial that failed like this can't have started a VM."""
+    is_refusal = isinstance(error, AgentCoreError) and not isinstance(error, RetryableError)
+    return is_refusal or isinstance(error, NoRouteError)
+
+
+def may_have_opened_shell(error: BaseException) -> bool:
+    """Whether the service may have accepted a dial that failed like this."""
+    return isinstance(error, UnreachableError) and not isinstance(error, NoRouteError)
 
 
 def explain_close(code: int) -> str:

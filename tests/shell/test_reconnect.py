@@ -103,7 +103,7 @@ def test_a_stop_returns_control_during_a_long_catch_up(service):
             service.go_online()
             eventually(lambda: len(service.shells) == 2)
             stream.close()
-            assert not shell._client.shell.gate.online
+            assert not shell._client.shell.driver.is_online
             relay.bytes_per_second = None
             assert shell.run("echo $kept").output == "yes\n"
 

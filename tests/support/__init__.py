@@ -1,6 +1,8 @@
 """What the tests and the benchmarks share."""
 
+import subprocess
 import time
+from dataclasses import replace
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -13,3 +15,15 @@ def eventually(condition, seconds=30):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
     return value
+
+
+def hurried(shell, **timing):
+    shell._client.timing = replace(shell._client.timing, **timing)
+    return shell
+
+
+def cli(*arguments, exit_code=0):
+    """Runs the command in a process of its own, and returns all that it said."""
+    ran = subprocess.run(["agentcore-kernel", *arguments], capture_output=True, text=True)
+    assert ran.returncode == exit_code, ran.stdout + ran.stderr
+    return ran.stdout + ran.stderr

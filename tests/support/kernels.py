@@ -116,6 +116,12 @@ class Kernel:
         states = [message["content"].get("data", {}).get("state", {}) for message in self.heard]
         return [state[trait] for state in states if trait in state]
 
+    def await_status(self, label):
+        """Waits until the status line has the label, and returns all that it shows."""
+        shown = lambda: self.widget_values("status")[-1]  # noqa: E731
+        self.until(Reply(""), lambda: shown()["label"].startswith(label), 30)
+        return shown()
+
     def tell_widget(self, widget, content, buffers=None):
         session = self.client.session
         message = session.msg(

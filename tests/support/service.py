@@ -1,6 +1,7 @@
 """The emulator on a thread of its own, with handles for causing faults."""
 
 import asyncio
+import select
 import threading
 from contextlib import contextmanager
 
@@ -55,6 +56,10 @@ class Service:
             yield
         finally:
             self.call(lambda: [socket.resume() for socket in sockets])
+
+    def has_unread_requests(self):
+        """Whether someone has connected to the stalled service."""
+        return bool(select.select(self.emulator._listeners, [], [], 0)[0])
 
     def stop_vms(self):
         self.call(lambda: [self.emulator.stop_vm(key) for key in list(self.emulator.vms)])

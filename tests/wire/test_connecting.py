@@ -3,7 +3,6 @@
 import logging
 import os
 import ssl
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ import trustme
 
 from agentcore_kernel import LinkError, Shell, UsageError
 from agentcore_kernel.emulator.behaviour import HARNESS_ARN, LOCAL_ARN
-from support import eventually
+from support import eventually, hurried
 from support.proxy import Relay
 
 ENDPOINT = "AWS_ENDPOINT_URL_BEDROCK_AGENTCORE"
@@ -20,11 +19,6 @@ ENDPOINT = "AWS_ENDPOINT_URL_BEDROCK_AGENTCORE"
 def works(**settings):
     with Shell(**settings) as shell:
         return shell.run("echo $((6 * 7))").output == "42\n"
-
-
-def hurried(shell, **timing):
-    shell._client.timing = replace(shell._client.timing, **timing)
-    return shell
 
 
 @pytest.mark.parametrize("arn", [LOCAL_ARN, HARNESS_ARN, LOCAL_ARN.replace("aws:", "aws-cn:", 1)])

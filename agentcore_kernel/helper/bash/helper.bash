@@ -19,9 +19,28 @@ __ack_inspect() {
     [[ $state != Z ]]
 }
 
+# Whether process $1 has lost its terminal, as a shell has that is about to die of the hang-up.
+__ack_hung_up() {
+    # In an image that gives shells no controlling terminal, we have none either.
+    __ack_inspect $$ && ((terminal)) && __ack_inspect "$1" && ((!terminal))
+}
+
+# Sets shell, and what __ack_inspect does, for the identity $1.
 __ack_alive() {
     shell=${1%:*}
     __ack_inspect "$shell" && [[ $born == "${1#*:}" ]]
+}
+
+# Prints those of the identities given that a link can still reach.
+__ack_survivors() {
+    local identity outer
+    for identity; do
+        __ack_alive "$identity" || continue
+        # With a journal, the service's terminal belongs to `script`.
+        outer=$parent
+        __ack_inspect "$outer" && [[ $name == script ]] || outer=$shell
+        __ack_hung_up "$outer" || echo "$identity"
+    done
 }
 
 # Descriptor 48 holds the text of the running cell. See shell/bash/gate.bash.

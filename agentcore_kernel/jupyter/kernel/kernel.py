@@ -3,7 +3,7 @@
 import asyncio
 import re
 import signal
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -12,12 +12,13 @@ from ipykernel.kernelbase import Kernel
 
 from agentcore_kernel import __version__
 from agentcore_kernel.errors import AgentCoreError, CommandError, UsageError
-from agentcore_kernel.jupyter.commands import commands
+from agentcore_kernel.jupyter.commands import syntax
 from agentcore_kernel.jupyter.commands.commands import Commands
 from agentcore_kernel.jupyter.notebook import lab_comm
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import KernelFrontend
 from agentcore_kernel.session import loop
+from agentcore_kernel.shell.cells.remote import RemoteShell
 from agentcore_kernel.shell.completion import queries, words
 from agentcore_kernel.shell.events import Ended
 
@@ -60,16 +61,16 @@ class AgentCoreKernel(Kernel):
         return {**super().kernel_info, "supported_features": []}
 
     def pre_handler_hook(self) -> None:
-        self.saved_sigint_handler = signal.signal(signal.SIGINT, lambda *_: self.notebook.interrupt())
+        self.saved_sigint_handler = signal.signal(signal.SIGINT, lambda *_: self.notebook.runner.interrupt())
 
     async def interrupt_request(self, stream: Any, ident: Any, parent: Any) -> None:
-        self.notebook.interrupt()
+        self.notebook.runner.interrupt()
         assert self.session
         self.session.send(stream, "interrupt_reply", {"status": "ok"}, parent, ident=ident)
 
     def init_metadata(self, parent: Any) -> Any:
         # Before execute_input goes out, so that an interrupt in answer to it is not forgotten.
-        self.notebook.begin_cell()
+        self.notebook.runner.begin_cell()
         return super().init_metadata(parent)  # type: ignore[no-untyped-call]
 
     async def do_execute(  # type: ignore[override]
@@ -107,9 +108,11 @@ class AgentCoreKernel(Kernel):
         text = code[:cursor_pos]
         line, matches, start = text.rpartition("\n")[2].lstrip(), list[str](), cursor_pos
         if line.startswith("%"):
-            matches, start = commands.complete(line), cursor_pos + 1 - len(f"{line}.".split()[-1])
-        elif shell := self.notebook.shell:
-            matches, start = await _soon(queries.complete(shell, text), (matches, start))
+            matches, start = syntax.complete(line), cursor_pos + 1 - len(f"{line}.".split()[-1])
+        else:
+            matches, start = await self._ask_shell(
+                lambda shell: queries.complete(shell, text), (matches, start)
+            )
         return {
             "status": "ok",
             "matches": matches,
@@ -121,8 +124,7 @@ class AgentCoreKernel(Kernel):
     async def do_inspect(
         self, code: str, cursor_pos: int, detail_level: int = 0, omit_sections: Any = ()
     ) -> dict[str, Any]:
-        shell = self.notebook.shell
-        text = await _soon(queries.explain(shell, code, cursor_pos), "") if shell else ""
+        text = await self._ask_shell(lambda shell: queries.explain(shell, code, cursor_pos), "")
         return {
             "status": "ok",
             "found": bool(text),
@@ -134,8 +136,18 @@ class AgentCoreKernel(Kernel):
         return {"status": "complete"} if words.is_complete(code) else {"status": "incomplete", "indent": ""}
 
     async def do_shutdown(self, restart: bool) -> dict[str, Any]:
-        await asyncio.to_thread(self.notebook.release)
+        await asyncio.to_thread(self.notebook.close, is_restart=restart)
         return {"status": "ok", "restart": restart}
+
+    async def _ask_shell(self, ask: Callable[[RemoteShell], Awaitable[T]], otherwise: T) -> T:
+        async def on_loop() -> T:
+            client = self.notebook.choice.current
+            return await ask(client.shell) if client and client.shell else otherwise
+
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(loop.submit(on_loop())), COMPLETION_SECONDS)
+        except TimeoutError:
+            return otherwise
 
     def _run(self, frontend: KernelFrontend, code: str) -> Ended | None:
         start, opening = 0, list[re.Match[str]]()
@@ -152,7 +164,7 @@ class AgentCoreKernel(Kernel):
         # Blank lines keep the line numbers in bash's messages right.
         script = "\n" * code.count("\n", 0, start) + code[start:]
         terminal_input = frontend.keyboard is not None
-        return self.notebook.follow(
+        return self.notebook.runner.follow(
             frontend, lambda client: client.run(script, terminal_input=terminal_input)
         )
 
@@ -165,13 +177,6 @@ def _refuse_stray_magic(script: str) -> None:
                 f"{stray[0].strip()} can't run there, so nothing ran. This kernel's only magic is "
                 "%agentcore, and its lines must come before the cell's bash."
             )
-
-
-async def _soon(work: Coroutine[Any, Any, T], otherwise: T) -> T:
-    try:
-        return await asyncio.wait_for(asyncio.wrap_future(loop.submit(work)), COMPLETION_SECONDS)
-    except TimeoutError:
-        return otherwise
 
 
 def _open_widget_control(channel: Any, message: Any) -> None:

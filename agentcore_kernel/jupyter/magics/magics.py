@@ -14,13 +14,14 @@ from typing import Any
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
 
 from agentcore_kernel.errors import CommandError, UsageError
-from agentcore_kernel.jupyter.commands import commands
-from agentcore_kernel.jupyter.commands.commands import Commands, Parser, split_words
+from agentcore_kernel.jupyter.commands.commands import Commands
+from agentcore_kernel.jupyter.commands.syntax import Parser, complete, split_words
 from agentcore_kernel.jupyter.magics.rewriting import protect_question_marks, rewrite_magic_calls
 from agentcore_kernel.jupyter.notebook import lab_comm
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import Frontend, PythonFrontend
 from agentcore_kernel.library import Collector, Result
+from agentcore_kernel.session.job import Batch
 from agentcore_kernel.settings import seconds
 from agentcore_kernel.shell.events import Display, Ended, Event
 
@@ -78,16 +79,17 @@ class AgentCoreMagics(Magics):
         ipython.events.register("pre_run_cell", partial(self._nest, 1))
         ipython.events.register("post_run_cell", partial(self._nest, -1))
         ipython.set_hook("complete_command", _complete, re_key="%%?agentcore")
-        atexit.register(self.notebook.release)
+        atexit.register(self.notebook.close)
         if self._kernel:
             lab_comm.serve(self.notebook)
             self._kernel.finish_metadata = partial(self._add_metadata, self._kernel.finish_metadata)
+            self._kernel.do_shutdown = partial(self._shut_down, self._kernel.do_shutdown)
 
     @contextmanager
     def _taking_interrupts(self) -> Iterator[None]:
         with ExitStack() as restoring:
             if threading.current_thread() is threading.main_thread():
-                usual = signal.signal(signal.SIGINT, lambda *_: self.notebook.interrupt())
+                usual = signal.signal(signal.SIGINT, lambda *_: self.notebook.runner.interrupt())
                 restoring.callback(signal.signal, signal.SIGINT, usual)
             yield
 
@@ -99,6 +101,10 @@ class AgentCoreMagics(Magics):
         may_await = bool(self._kernel and self._ipython.autoawait and not self._depth)
         return rewrite_magic_calls(lines, type(self).__name__, may_await)
 
+    def _shut_down(self, shut_down: Callable[[bool], Any], restart: bool) -> Any:
+        self.notebook.close(is_restart=restart)
+        return shut_down(restart)
+
     def _add_metadata(self, finish: Callable[..., Any], *arguments: Any) -> Any:
         ended, self._ended = self._ended, None
         return finish(*arguments) | ({"agentcore": self.notebook.describe(ended)} if ended else {})
@@ -106,7 +112,7 @@ class AgentCoreMagics(Magics):
     def _prepare(
         self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any]
     ) -> Callable[[], Result | None]:
-        self.notebook.begin_cell()
+        self.notebook.runner.begin_cell()
         frontend = PythonFrontend(self._ipython)
         if name == "agentcore":
             return partial(self._manage, frontend, line, cell)
@@ -138,11 +144,13 @@ class AgentCoreMagics(Magics):
         # After an interrupt, an earlier Result must not pass for this one.
         self._ipython.user_ns.pop(options.out, None)
 
-        def tap(events: list[Event], final: bool) -> list[Event]:
-            collector.take(events, final)
-            return [event for event in events if not (options.quiet and isinstance(event, bytes | Display))]
+        def tap(batch: Batch) -> list[Event]:
+            collector.take(batch)
+            return [
+                event for event in batch.events if not (options.quiet and isinstance(event, bytes | Display))
+            ]
 
-        self._ended = self.notebook.follow(
+        self._ended = self.notebook.runner.follow(
             frontend,
             lambda client: client.run(
                 code, terminal_input=bool(frontend.keyboard), timeout=options.timeout, variables=variables
@@ -186,4 +194,4 @@ def _as_text(name: str, scope: Mapping[str, Any]) -> str | list[str]:
 
 
 def _complete(_: object, event: Any) -> list[str]:
-    return commands.complete(event.text_until_cursor)
+    return complete(event.text_until_cursor)

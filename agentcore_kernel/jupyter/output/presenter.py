@@ -4,6 +4,7 @@ import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import wait
+from contextlib import closing
 from typing import Any, TypeVar
 
 from agentcore_kernel.jupyter.link_view import label
@@ -11,14 +12,16 @@ from agentcore_kernel.jupyter.output import rich
 from agentcore_kernel.jupyter.output.cleaning import Cleaner, plain
 from agentcore_kernel.jupyter.output.frontend import Frontend
 from agentcore_kernel.jupyter.output.overflow import Overflow
-from agentcore_kernel.session.job import Job
-from agentcore_kernel.shell.events import Background, Display, Event, Notice, Progress, Prompt
+from agentcore_kernel.session.job import Batch, Job
+from agentcore_kernel.shell.events import Arrival, Background, Display, Event, Notice, Progress, Prompt
 from agentcore_kernel.shell.text import TextDecoder
-from agentcore_kernel.wire.link_state import LinkState, Observable, Phase
+from agentcore_kernel.waiting import Observable
+from agentcore_kernel.wire.link_state import LinkState, Phase
 
 T = TypeVar("T")
 
 BATCH_SECONDS = 0.05
+POLL_SECONDS = 0.1
 TICK_SECONDS = 0.25
 # Waits shorter than this are not worth a word.
 PATIENCE_SECONDS = 0.7
@@ -26,8 +29,12 @@ FULL_SCREEN = (
     "This program wants a full screen. Interrupt it, and start the cell with `%%agentcore terminal`."
 )
 
-# Sees each batch first, with whether it is the last, and returns the events still to show.
-Tap = Callable[[list[Event], bool], list[Event]]
+# Sees each batch first, and returns the events still to show.
+Tap = Callable[[Batch], list[Event]]
+
+
+def show_all(batch: Batch) -> list[Event]:
+    return batch.events
 
 
 class LiveText:
@@ -88,21 +95,19 @@ class Presenter:
         self._prompt: Prompt | None = None
         self._warned = False
 
-    def follow(self, job: Job[T], tap: Tap, batch: float) -> T:
+    def follow(self, job: Job[T], tap: Tap, pause: float) -> T:
+        """`pause` lets output gather between batches."""
         try:
-            while True:
-                events = job.take(BATCH_SECONDS if self._prompt else TICK_SECONDS)
-                final = job.drained
-                for event in tap(events, final):
-                    self._show(event)
-                if final:
-                    return job.outcome.result()
-                self._tick(job)
-                if events:
-                    wait([job.outcome], batch)
+            with closing(job.batches(POLL_SECONDS)) as batches:
+                for batch in batches:
+                    for event in tap(batch):
+                        self._show(event)
+                    if not batch.is_last:
+                        self._tick(job)
+                    if batch.events:
+                        wait([job.outcome], pause)
+            return job.outcome.result()
         finally:
-            if not job.outcome.done():
-                job.interrupt()
             self._background.finish()
             self._output.finish()
             self._waiting.clear()
@@ -113,7 +118,7 @@ class Presenter:
                 self._output.write(event)
             case Background():
                 self._background.write(event.data)
-            case Notice():
+            case Notice() | Arrival():
                 notify(self._frontend, event.text)
             case Display():
                 try:

@@ -9,13 +9,14 @@ from jupyter_server.base.handlers import APIHandler
 from jupyter_server.utils import url_path_join
 from tornado import web
 
-from agentcore_kernel import reports
 from agentcore_kernel.account import sessions, targets
 from agentcore_kernel.account.aws import aws_session
 from agentcore_kernel.errors import AgentCoreError, UsageError
 from agentcore_kernel.jupyter import kernel_record
 from agentcore_kernel.jupyter.server.terminals import RESOURCE, Terminals, TerminalSocket
+from agentcore_kernel.session import loop
 from agentcore_kernel.session.destination import Destination
+from agentcore_kernel.session.stopping import stop_vm
 from agentcore_kernel.settings import Settings
 
 
@@ -51,10 +52,13 @@ class SessionHandler(Handler):
     @web.authenticated
     @authorized
     async def delete(self, session_id: str) -> None:
-        await self.terminals.end_all(session_id)
-        await self.answer(
-            lambda: {"message": reports.stop_session(Destination.of(sessions.find(session_id)))}
-        )
+        def stop() -> dict[str, str]:
+            destination = Destination.of(sessions.find(session_id))
+            report = stop_vm(destination)
+            loop.submit(self.terminals.end_all(destination)).result()
+            return {"message": f"{report}\n"}
+
+        await self.answer(stop)
 
 
 class TargetsHandler(Handler):
@@ -102,7 +106,7 @@ class TerminalHandler(Handler):
     @web.authenticated
     @authorized
     async def delete(self, name: str) -> None:
-        await self.terminals.end(name)
+        await asyncio.wrap_future(loop.submit(self.terminals.end(name)))
         self.set_status(204)
 
 

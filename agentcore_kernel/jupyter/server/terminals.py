@@ -4,7 +4,6 @@ import asyncio
 import atexit
 import json
 import uuid
-from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -15,67 +14,70 @@ from jupyter_server.base.websocket import WebSocketMixin
 from tornado import web
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
-from agentcore_kernel.jupyter.link_view import watch_link
+from agentcore_kernel.jupyter.terminal_relay import Page, TerminalRelay
 from agentcore_kernel.session import loop
 from agentcore_kernel.session.client import Client
 from agentcore_kernel.session.destination import Destination
 from agentcore_kernel.settings import Settings
-from agentcore_kernel.shell.terminal.terminal import Terminal
+from agentcore_kernel.waiting import Tasks
 
 RESOURCE = "agentcore"
 # A connected shell keeps its VM billed, so one that no page shows is ended.
 ABANDONED_SECONDS = 600
+EXIT_SECONDS = 3
 
 
 @dataclass
 class Held:
     client: Client
-    place: Destination
-    terminal: Terminal
+    destination: Destination
+    relay: TerminalRelay
     socket: "TerminalSocket | None" = None
-    visits: int = 0
+
+    def describe(self, name: str) -> dict[str, Any]:
+        title = "local (no sandbox)" if self.destination.is_local else self.destination.address.arn.id
+        return {"name": name, "title": title, "session_id": self.destination.session_id}
 
 
 class Terminals:
+    """Its coroutines run on the loop thread, which alone changes `held`."""
+
     def __init__(self) -> None:
         self.held: dict[str, Held] = {}
-        atexit.register(lambda: wait([loop.submit(held.client.close()) for held in self.held.values()], 3))
+        self._tasks = Tasks()
+        atexit.register(self._end_at_exit)
 
     def open(self, settings: Settings | None) -> dict[str, Any]:
         """May block. Without settings, the page is told to ask for a target."""
         if not settings:
             return {"name": None}
-        place = Destination.find(settings)
-        client, name = Client(settings, place), uuid.uuid4().hex
-        self.held[name] = Held(client, place, client.new_terminal())
-        self.expire_if_abandoned(name)
-        return self._describe(name)
+        return loop.submit(self._open(Destination.find(settings))).result()
 
     def describe(self) -> list[dict[str, Any]]:
-        return [self._describe(name) for name in list(self.held)]
+        return [held.describe(name) for name, held in self.held.copy().items()]
 
     async def end(self, name: str) -> None:
         if held := self.held.pop(name, None):
-            await asyncio.wrap_future(loop.submit(held.client.close()))
+            await held.client.close()
 
-    async def end_all(self, session_id: str) -> None:
-        for name, held in list(self.held.items()):
-            if held.place.address.session_id == session_id:
-                await self.end(name)
+    async def end_all(self, on: Destination | None = None) -> None:
+        names = [name for name, held in self.held.items() if not on or held.destination.is_at(on)]
+        await asyncio.gather(*map(self.end, names))
 
-    def expire_if_abandoned(self, name: str) -> None:
-        async def expire(held: Held, visits: int) -> None:
-            await asyncio.sleep(ABANDONED_SECONDS)
-            if held.visits == visits:
-                await self.end(name)
+    async def _open(self, destination: Destination) -> dict[str, Any]:
+        client, name = Client(destination.settings, destination), uuid.uuid4().hex
+        relay = TerminalRelay(
+            await client.open_terminal(), ABANDONED_SECONDS, lambda: self._tasks.start(self.end(name))
+        )
+        # No page shows it yet, and perhaps none ever will.
+        relay.leave(None)
+        self.held[name] = Held(client, destination, relay)
+        return self.held[name].describe(name)
 
-        if held := self.held.get(name):
-            loop.submit(expire(held, held.visits))
-
-    def _describe(self, name: str) -> dict[str, Any]:
-        place = self.held[name].place
-        title = "local (no sandbox)" if place.is_local else place.address.arn.id
-        return {"name": name, "title": title, "session_id": place.address.session_id}
+    def _end_at_exit(self) -> None:
+        with suppress(TimeoutError):
+            if self.held:
+                loop.submit(self.end_all()).result(EXIT_SECONDS)
 
 
 class TerminalSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):
@@ -90,9 +92,9 @@ class TerminalSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):
         user = self.current_user
         if not user or not await ensure_async(self.authorizer.is_authorized(self, user, "execute", RESOURCE)):
             raise web.HTTPError(403)
-        if name not in self.terminals.held:
+        if not (held := self.terminals.held.get(name)):
             raise web.HTTPError(404)
-        self._name, self._held = name, self.terminals.held[name]
+        self._held = held
         await super().get(name)
 
     def open(self, *args: str, **kwargs: str) -> None:
@@ -101,32 +103,22 @@ class TerminalSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):
         server_loop, held = asyncio.get_running_loop(), self._held
         if held.socket:
             held.socket.close(4000)
-        held.socket, held.visits = self, held.visits + 1
+        held.socket = self
 
-        def relay(message: bytes | dict[str, Any]) -> None:
+        def pass_on(message: bytes | dict[str, Any]) -> None:
             server_loop.call_soon_threadsafe(self._send, message)
 
-        self._unwatch = watch_link(held.terminal.link.state, relay)
-        loop.soon(held.terminal.screen.attach, relay)
-        loop.soon(held.terminal.handle, "redraw", None)
+        self._page = Page(pass_on, pass_on)
+        loop.soon(held.relay.attach, self._page)
 
     def on_message(self, message: str | bytes) -> None:
-        handle = self._held.terminal.handle
-        if isinstance(message, bytes):
-            return loop.soon(handle, "input", message)
         with suppress(ValueError):
-            match json.loads(message):
-                case {"type": "resize", "columns": int(columns), "rows": int(rows)}:
-                    loop.soon(handle, "resize", (columns, rows))
-                case {"type": "reconnect"}:
-                    loop.soon(handle, "reconnect", None)
+            self._held.relay.obey(message if isinstance(message, bytes) else json.loads(message))
 
     def on_close(self) -> None:
-        self._unwatch()
         if self._held.socket is self:
             self._held.socket = None
-            loop.soon(self._held.terminal.screen.attach, None)
-            self.terminals.expire_if_abandoned(self._name)
+            loop.soon(self._held.relay.leave, self._page)
 
     def _send(self, message: bytes | dict[str, Any]) -> None:
         with suppress(WebSocketClosedError):

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from anywidget import AnyWidget
@@ -9,38 +10,53 @@ from ipywidgets import VBox
 from traitlets import Dict
 
 from agentcore_kernel.errors import AgentCoreError
-from agentcore_kernel.jupyter.notebook.actions import act
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.rich import Bundle
 from agentcore_kernel.jupyter.widgets.assets import static, widget_bundle
 from agentcore_kernel.jupyter.widgets.terminal import TerminalWidget
 from agentcore_kernel.reports import span
+from agentcore_kernel.session import loop
 
 
 class StatusWidget(AnyWidget):
+    """A notebook has one, however often it is shown."""
+
     _esm = static("status.js")
     status: "Dict[str, Any]" = Dict().tag(sync=True)
 
     def __init__(self, notebook: Notebook) -> None:
-        super().__init__(status=notebook.view.value)
+        super().__init__(status=notebook.status.view.value)
         self._notebook = notebook
-        # Terminals opened with the button appear under the line.
-        self.box = VBox([self])
-        notebook.view.watch(lambda view: setattr(self, "status", view))
+        self._boxes: dict[str, VBox] = {}
+        loop.call(notebook.status.view.watch, lambda view: setattr(self, "status", view))
         self.on_msg(self._on_message)
 
+    def new_box(self) -> VBox:
+        """A place to show it. Terminals opened with the button appear in the box where it was pressed."""
+        box = VBox([self])
+        box.add_class(name := f"agentcore-box-{len(self._boxes)}")
+        self._boxes[name] = box
+        return box
+
     def _on_message(self, _: object, message: Any, buffers: object) -> None:
-        if message == {"action": "refresh"}:
-            self._notebook.publish()
-        elif message == {"action": "terminal"}:
-            with suppress(AgentCoreError):
-                self.box.children += (TerminalWidget.with_own_shell(self._notebook),)
-        else:
-            act(self._notebook, message)
+        match message:
+            case {"action": "terminal"}:
+                box = self._boxes.get(str(message.get("box"))) or next(reversed(self._boxes.values()))
+                loop.soon(self._notebook.tasks.start, self._open_terminal(box))
+            case _:
+                self._notebook.act(message)
+
+    async def _open_terminal(self, box: VBox) -> None:
+        with suppress(AgentCoreError):
+            terminal = await self._notebook.choice.client().open_terminal()
+            box.children += (TerminalWidget(terminal),)
+
+
+_widget_of = cache(StatusWidget)
 
 
 def status_bundle(notebook: Notebook) -> Bundle:
-    view = notebook.view.value
+    view = notebook.status.view.value
     parts = [view["label"], view.get("name") or view["target"]]
     if view["session"]:
         parts.append(f"session {view['session']}")
@@ -49,4 +65,4 @@ def status_bundle(notebook: Notebook) -> Bundle:
     if view["roundTrip"] is not None:
         parts.append(f"round trip {view['roundTrip'] * 1000:.0f} ms")
     text = " · ".join(filter(None, [*parts, view["detail"], view["lost"]]))
-    return widget_bundle(StatusWidget(notebook).box, text)
+    return widget_bundle(_widget_of(notebook).new_box(), text)

@@ -2,9 +2,12 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 from agentcore_kernel.errors import UsageError
-from agentcore_kernel.shell.cells.driver import Gate
+from agentcore_kernel.helper.channel import NoAnswerError
+from agentcore_kernel.helper.helper import Echo, Reader
+from agentcore_kernel.shell.cells.driver import Driver
 from agentcore_kernel.shell.events import Prompt, Sink
 
 # How long output must pause before we look: briefly after an unfinished line, else longer.
@@ -17,12 +20,12 @@ END_OF_FILE = b"\x04"
 
 
 class Prompter:
-    def __init__(self, gate: Gate, sink: Sink) -> None:
-        self._gate, self._sink = gate, sink
+    def __init__(self, driver: Driver, sink: Sink) -> None:
+        self._driver, self._sink = driver, sink
         self._line = b""
         self._last_activity = time.monotonic()
         self._prompt: Prompt | None = None
-        self._reader: list[str] = []
+        self._reader: Reader | None = None
         self._echo = self._held = b""
         self._interrupt_echo = b""
         # Until when an echo may come after other output.
@@ -60,39 +63,54 @@ class Prompter:
             activity, now = self._last_activity, time.monotonic()
             if activity > looked:
                 pause = PAUSE_AFTER_PROMPT if self._line else PAUSE_OTHERWISE
-            if now - max(activity, looked) >= pause and self._gate.online:
+            if now - max(activity, looked) >= pause and self._may_look():
                 looked, pause = now, min(pause * 1.5, LONGEST_PAUSE)
-                reply = await self._find_reader()
-                if reply is not None and activity == self._last_activity:
-                    self._note(reply.split())
+                with suppress(NoAnswerError):
+                    reader = await self._find_reader()
+                    if reader and not self._prompt:
+                        # The helper has a link of its own, and may be ahead of the prompt's text.
+                        await self._driver.link.round_trip()
+                    if activity == self._last_activity and self._may_look():
+                        self._note(reader)
 
     async def answer(self, prompt: Prompt | None, text: str | None) -> bool:
         """Sends a line, or end of file for None. Fails if `prompt` is given and no longer open."""
-        is_hidden = bool(prompt) and "-echo" in self._reader
+        driver, reader = self._driver, self._reader
+        is_hidden = bool(prompt and reader and reader.echo is Echo.OFF)
         # If the wait has just timed out, the terminal would echo a password.
-        if is_hidden and self._gate.online and "-echo" not in (await self._find_reader() or "").split():
+        if is_hidden and driver.is_online and not await self._is_echo_off():
             self._prompt = None
-        if (prompt and prompt is not self._prompt) or not self._gate.online:
+        if (prompt and prompt is not self._prompt) or not driver.is_online:
             self._prompt = None if prompt is self._prompt else self._prompt
             return False
         data = (text or "").rstrip("\r\n").encode(errors="replace")
-        if len(data) > MAX_LINE and "-icanon" not in self._reader:
+        if len(data) > MAX_LINE and (not reader or reader.takes_lines):
             self._prompt = None
             raise UsageError(f"A terminal takes at most {MAX_LINE} bytes in a line. Use `%agentcore env`.")
         # A program that wants one key would take the newline as its next.
-        one_key = prompt and len(text or "") == 1 and {"read", "-icanon"} <= set(self._reader)
-        self._gate.type(END_OF_FILE if text is None else data + (b"" if one_key else b"\n"))
+        one_key = prompt and len(text or "") == 1 and reader and reader.is_in_read and not reader.takes_lines
+        driver.type(END_OF_FILE if text is None else data + (b"" if one_key else b"\n"))
         if data and not is_hidden:
             self._echo = data + (b"" if one_key else b"\r\n")
         self._line, self._prompt, self._last_activity = b"", None, time.monotonic()
         self._hide_until = 0 if prompt else self._last_activity + ECHO_SECONDS
         return True
 
-    async def _find_reader(self) -> str | None:
-        gate = self._gate
-        return await asyncio.shield(
-            gate.control.ask("find_reader", gate.feed.identity, unless=lambda: gate.idle)
+    def _may_look(self) -> bool:
+        driver = self._driver
+        return driver.is_online and driver.protocol.is_started and not driver.link.is_held
+
+    async def _find_reader(self) -> Reader | None:
+        driver = self._driver
+        return await driver.host.helper.find_reader(
+            driver.output.identity, unless=lambda: not self._may_look()
         )
+
+    async def _is_echo_off(self) -> bool:
+        with suppress(NoAnswerError):
+            reader = await self._find_reader()
+            return bool(reader and reader.echo is Echo.OFF)
+        return False
 
     def _without_answer(self, data: bytes) -> bytes:
         echo, answer = self._echo, self._echo.removesuffix(b"\r\n")
@@ -108,10 +126,10 @@ class Prompter:
         self._echo = echo if is_open else b""
         return data
 
-    def _note(self, reader: list[str]) -> None:
-        if reader[:1] != self._reader[:1]:
+    def _note(self, reader: Reader | None) -> None:
+        if not (reader and self._reader and reader.process == self._reader.process):
             self._prompt = None
         self._reader = reader
         if reader and not self._prompt:
-            self._prompt = Prompt(self._line.decode(errors="replace"), masked="echo" not in reader)
+            self._prompt = Prompt(self._line.decode(errors="replace"), masked=reader.echo is not Echo.ON)
             self._sink(self._prompt)

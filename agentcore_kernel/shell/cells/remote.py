@@ -3,38 +3,36 @@
 import asyncio
 import base64
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from agentcore_kernel.bash_text import call, quote
-from agentcore_kernel.errors import AgentCoreError, LinkError, ShellLostError, UsageError
-from agentcore_kernel.helper.helper import Helper
+from agentcore_kernel.errors import AgentCoreError, ShellLostError, UsageError
 from agentcore_kernel.shell.cells.between_cells import BetweenCells
 from agentcore_kernel.shell.cells.cell import Cell
-from agentcore_kernel.shell.cells.driver import Gate
+from agentcore_kernel.shell.cells.driver import Driver
 from agentcore_kernel.shell.cells.interrupting import WARNING_SECONDS
-from agentcore_kernel.shell.cells.opening import OccupiedError, open_shell
-from agentcore_kernel.shell.events import Event, Sink
+from agentcore_kernel.shell.cells.opening import Found, open_shell
+from agentcore_kernel.shell.events import Event, Notice, Sink
+from agentcore_kernel.shell.host import Host
 from agentcore_kernel.shell.protocol.launch import Launch
-from agentcore_kernel.shell.protocol.marks import token_for
-from agentcore_kernel.wire.address import Address
-from agentcore_kernel.wire.connection import Connection
-from agentcore_kernel.wire.link_state import LinkState, Observable, Phase
-from agentcore_kernel.wire.pacing import Timing
+from agentcore_kernel.shell.protocol.states import InterruptState, ShellState
+from agentcore_kernel.waiting import Observable
+from agentcore_kernel.wire.link_state import LinkState, Phase
 
 # How soon after a cell a named shell starts to take lines that a person types in another client.
 UNLOCK_AFTER = 0.3
 FAREWELL_SECONDS = 2
+# How long `connect` waits to hear who used the shell last. A busy one never says.
+SETTLE_SECONDS = 1
 
 
 @dataclass(frozen=True)
 class Options:
     named: bool = False
     journal: bool = True
-    control: bool = True
     detach_after: float | None = None
-    timing: Timing = Timing()
 
 
 @dataclass(frozen=True)
@@ -49,36 +47,30 @@ class Reply:
 
 class RemoteShell:
     def __init__(
-        self,
-        dial: Callable[[Address], Awaitable[Connection]],
-        address: Address,
-        options: Options,
-        state: Observable[LinkState],
+        self, host: Host, shell_id: str, options: Options, on_first_open: Callable[[Found], None]
     ) -> None:
-        self.address, self.options, self.state = address, options, state
+        self.shell_id, self.options = shell_id, options
+        self.state = Observable(LinkState(Phase.DETACHED))
         self.between_cells = BetweenCells()
         self.size = (120, 30)
-        self.gate: Gate | None = None
-        # Whether the shell had state before we came.
-        self.attached = False
-        self._dial = dial
-        helper = replace(address, shell_id=f"{address.shell_id[:100]}-{token_for(address)[:6]}-ctl")
-        self._control = Helper((lambda: dial(helper)) if options.control else None, options.timing)
+        self.driver: Driver | None = None
+        self._host = host
+        self._on_first_open: Callable[[Found], None] | None = on_first_open
+        # How many stops the VM had had when the driver was made.
+        self._stops_before = 0
         self._lock = asyncio.Lock()
-        self._opening: asyncio.Task[None] | None = None
+        self._opening: asyncio.Task[AgentCoreError | None] | None = None
         self._idling: asyncio.Task[None] | None = None
-        self._leaving: asyncio.Task[None] | None = None
-        self._loss_reported = False
 
     @property
     def available(self) -> bool:
         """Whether a request would run at once."""
-        return bool(self.gate and self.gate.idle and self.gate.online) and not self._lock.locked()
+        return bool(self.driver and self.driver.is_idle and self.driver.is_online) and not self._lock.locked()
 
     def start(self, launch: Launch, sink: Sink, timeout: float | None = None) -> Cell:
-        cell = Cell(self._turn, launch, sink, timeout)
+        cell, driver = Cell(self._turn, self._host.tasks, launch, sink, timeout), self.driver
         # Its turn may be as far off as the link's return.
-        if self.gate and self.gate.last_idle and self.gate.link.state.value.active and not self.gate.online:
+        if driver and driver.protocol.last_idle and driver.link.active and not driver.is_online:
             cell.start_clock()
         return cell
 
@@ -113,7 +105,7 @@ class RemoteShell:
 
     async def share_environment(self) -> str:
         """A command that gives another shell this one's directory and, unless it is busy, its exports."""
-        idle = self.gate and self.gate.last_idle
+        idle = self.driver and self.driver.protocol.last_idle
         if not idle:
             return ":"
         with suppress(AgentCoreError):
@@ -121,53 +113,57 @@ class RemoteShell:
                 return f"source /proc/{idle.identity.partition(':')[0]}/fd/44 2>/dev/null"
         return f"cd -- {quote(idle.cwd)}"
 
-    async def connect(self, sink: Sink) -> None:
+    async def connect(self) -> None:
         """Opens the shell, or takes it back after a detach, a failure or a takeover."""
-        gate = await self._open(take_back=True)
-        await gate.until(lambda: gate.link.connected)
+        driver = await self._open(take_back=True)
+        try:
+            await driver.until(lambda: driver.is_online)
+            await driver.until(lambda: driver.protocol.state is not ShellState.UNKNOWN, SETTLE_SECONDS)
+        except ShellLostError:
+            if self._stops_before != self._host.stops_seen:
+                raise
+            # The user has just asked for a shell, and the old one turns out to be gone.
+            self._host.wake()
+            await self._open(take_back=True)
         if not self._lock.locked():
-            self.between_cells.show_in(sink)
-            self.between_cells.show_in(None)
             self._begin_idling()
 
     def resize(self, columns: int, rows: int) -> None:
         if self.size != (columns, rows):
             self.size = (columns, rows)
-            if self.gate:
-                self.gate.link.resize(columns, rows)
+            if self.driver:
+                self.driver.link.resize(columns, rows)
 
     async def detach(self) -> None:
         """Leaves the shell, and any running cell, to go on without us."""
+        await self.prepare_to_leave()
+        if self.driver and (closing := self.driver.link.detach()):
+            await asyncio.wait([closing])
+
+    async def prepare_to_leave(self) -> None:
         if self.available:
             with suppress(AgentCoreError):
                 await self.request("__ack_open=1", FAREWELL_SECONDS)
-        if gate := self.gate:
-            await gate.changes.until(lambda: not (gate.interrupting and gate.online), WARNING_SECONDS + 1)
-            await self._leave(gate)
-        self._stop_idling()
+        if driver := self.driver:
+            link, protocol = driver.link, driver.protocol
+            with suppress(TimeoutError):
+                # An interrupt that was just made must not be lost with the connection.
+                async with asyncio.timeout(WARNING_SECONDS + 1):
+                    await link.changes.until(
+                        lambda: protocol.interrupt_state is not InterruptState.WANTED or not driver.is_online
+                    )
+                    await link.round_trip(unless=lambda: protocol.interrupt_state is InterruptState.NONE)
 
-    async def say_farewell(self) -> None:
-        """Before `end`: runs the user's EXIT trap and removes the journal, if that is quick."""
+    async def run_exit_trap(self) -> None:
+        """Before the shell or its VM is ended: runs the user's EXIT trap, once, if that is quick."""
         with suppress(AgentCoreError, TimeoutError):
             async with asyncio.timeout(FAREWELL_SECONDS):
-                if (gate := self.gate) and gate.link.state.value.phase is Phase.RECONNECTING:
-                    gate.link.start()
-                    await gate.until(lambda: gate.link.connected)
+                if (driver := self.driver) and driver.link.phase is Phase.RECONNECTING:
+                    driver.link.start()
+                    await driver.until(lambda: driver.is_online and driver.is_idle)
                 if self.available:
-                    await self.request(call("farewell"))
-
-    async def end(self) -> None:
-        gate = self.gate
-        if not gate:
-            return
-        # Reconnecting only to end a shell could start a new VM.
-        if gate.link.state.value.phase in (Phase.TAKEN_OVER, Phase.DETACHED):
-            await self._control.detach()
-        else:
-            self._loss_reported = True
-            await asyncio.gather(gate.link.end(), self._control.end())
-        gate.release()
-        self._stop_idling()
+                    # The journal is left to go with the shell, since a stop may fail.
+                    await self.request(f"__ack_journal='' {call('farewell')}")
 
     async def _whole_reply(self, launch: Launch, timeout: float | None) -> Reply:
         while True:
@@ -183,81 +179,67 @@ class RemoteShell:
                 return Reply(ended.exit_code, bytes(output))
 
     @asynccontextmanager
-    async def _turn(self) -> AsyncIterator[Gate]:
+    async def _turn(self) -> AsyncIterator[Driver]:
         async with self._lock:
             self._stop_idling()
             try:
                 yield await self._open(take_back=False)
-            except ShellLostError:
-                self._loss_reported = True
-                await self._discard()
-                raise
             finally:
                 self._begin_idling()
 
-    async def _leave(self, gate: Gate) -> None:
-        async def leave() -> None:
-            await asyncio.gather(gate.link.detach(), self._control.end())
-            gate.release()
+    async def _open(self, take_back: bool) -> Driver:
+        self._host.check_open()
+        if not self.driver or self.driver.link.phase is Phase.ENDED:
+            self.driver, self._opening = self._new_driver(), None
+        driver = self.driver
+        if driver.link.phase is Phase.TAKEN_OVER and not take_back:
+            raise driver.link.error
+        driver.link.start()
+        if driver.protocol.state is ShellState.BOOTING:
+            if not self._opening or self._opening.done():
+                # It goes on if this cell is interrupted, so that a half-typed boot is never left.
+                self._opening = self._host.tasks.start(self._open_shell(driver))
+            if error := await asyncio.shield(self._opening):
+                raise error
+        return driver
 
-        self._leaving = asyncio.create_task(leave())
-        await asyncio.shield(self._leaving)
-
-    async def _open(self, take_back: bool) -> Gate:
-        if self._leaving:
-            await asyncio.shield(self._leaving)
-        if self.gate and self.gate.loss:
-            await self._discard()
-        if not self.gate:
-            self.gate = self._new_gate()
-        gate = self.gate
-        if gate.link.state.value.phase is Phase.TAKEN_OVER and not take_back:
-            raise gate.link.error
-        self._control.allow()
-        if gate.greeting is None:
-            gate.link.start()
-            return gate
-        if not self._opening or self._opening.done():
-            # It goes on if this cell is interrupted, so that a half-typed boot is never left.
-            self._opening = asyncio.create_task(self._open_shell(gate))
-            self._opening.add_done_callback(lambda task: task.cancelled() or task.exception())
-        await asyncio.shield(self._opening)
-        return gate
-
-    def _new_gate(self) -> Gate:
-        gate = Gate(
-            lambda: self._dial(self.address),
-            self.options.timing,
-            self._control,
-            token_for(self.address),
-            self.between_cells,
-        )
-        gate.link.size = self.size
-        gate.link.state.watch(self._on_state)
-        return gate
-
-    async def _open_shell(self, gate: Gate) -> None:
-        try:
-            self.attached = await open_shell(gate, may_exist=self.options.named, journal=self.options.journal)
-        except OccupiedError as error:
-            await self._leave(gate)
-            raise LinkError(str(error)) from None
-
-    async def _discard(self) -> None:
-        gate, self.gate = self.gate, None
-        if gate:
-            unreported = "" if self._loss_reported else f"{gate.loss} "
-            self._loss_reported = False
-            self.between_cells.notice(
-                f"{unreported}This is a new shell: earlier variables and jobs are gone."
+    def _new_driver(self) -> Driver:
+        if self.driver and not self._on_first_open:
+            self.between_cells.put(
+                Notice(f"{self.driver.link.state.value.detail} {self._describe_new_shell()}")
             )
-            gate.release()
-            await asyncio.shield(gate.link.end())
+        self._stops_before = self._host.stops_seen
+        driver = Driver(self._host, self.shell_id, self.options.named, self.between_cells)
+        driver.link.size = self.size
+        driver.link.state.watch(self._on_link_state)
+        return driver
 
-    def _on_state(self, state: LinkState) -> None:
+    def _describe_new_shell(self) -> str:
+        session = self._host.session_id
+        if self._stops_before != self._host.stops_seen:
+            return (
+                f"This is a new shell on a new VM, in session {session}: variables, jobs and files are gone."
+            )
+        return (
+            f"This is a new shell, in session {session}: earlier variables and jobs are gone, "
+            "and so are the files if it is on a new VM."
+        )
+
+    async def _open_shell(self, driver: Driver) -> AgentCoreError | None:
+        """Returns its error, since nobody may be waiting any more."""
+        try:
+            found = await open_shell(driver, journal=self.options.journal)
+        except AgentCoreError as error:
+            return error
+        announce, self._on_first_open = self._on_first_open, None
+        if announce:
+            announce(found)
+        return None
+
+    def _on_link_state(self, state: LinkState) -> None:
         self.state.set(state)
-        if state.phase is Phase.TAKEN_OVER:
-            self._leaving = asyncio.create_task(self._control.detach())
+        if not state.active:
+            self._stop_idling()
 
     def _stop_idling(self) -> None:
         if self._idling:
@@ -265,17 +247,15 @@ class RemoteShell:
 
     def _begin_idling(self) -> None:
         self._stop_idling()
-        if self.gate and (self.options.named or self.options.detach_after):
-            self._idling = asyncio.create_task(self._idle(self.gate))
+        if self.driver and self.driver.link.active and (self.options.named or self.options.detach_after):
+            self._idling = self._host.tasks.start(self._idle(self.driver))
 
-    async def _idle(self, gate: Gate) -> None:
-        with suppress(AgentCoreError):
-            await gate.until(lambda: gate.idle and gate.online)
-            await asyncio.sleep(UNLOCK_AFTER)
-            if self.options.named and self.available:
-                await gate.ready()
-                gate.launch(Launch.request("__ack_open=1"), lambda _: None)
-            if self.options.detach_after:
-                await asyncio.sleep(self.options.detach_after)
-                self.between_cells.notice("The shell was detached while this notebook was idle.")
-                await self._leave(gate)
+    async def _idle(self, driver: Driver) -> None:
+        await driver.link.changes.until(lambda: driver.is_idle and driver.is_online)
+        await asyncio.sleep(UNLOCK_AFTER)
+        if self.options.named and self.available:
+            driver.link.send(driver.protocol.unlock())
+        if self.options.detach_after:
+            await asyncio.sleep(self.options.detach_after)
+            self.between_cells.put(Notice("The shell was detached while this notebook was idle."))
+            driver.link.detach()

@@ -86,6 +86,10 @@ class ShellProtocol:
         return self._attempt is not None
 
     @property
+    def is_submitted(self) -> bool:
+        return self._submitted is not None
+
+    @property
     def is_typed(self) -> bool:
         """Whether the submitted launch may be running."""
         return bool(self._attempt and self._attempt.purpose is _Purpose.AWAITED)

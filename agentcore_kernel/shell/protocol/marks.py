@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass
 
 from agentcore_kernel.bash_text import spell_mark
-from agentcore_kernel.wire.address import Address
 
 # The longest is an idle mark, which holds two paths.
 MAX_MARK = 10_000
@@ -62,9 +61,9 @@ Mark = Idle | Start | NamedMark
 Item = bytes | Mark | Gap
 
 
-def token_for(address: Address) -> str:
+def token_for(session_id: str, shell_id: str) -> str:
     """The same for every client of a shell, so that a new one can attach."""
-    return hashlib.sha256(f"{address.session_id}/{address.shell_id}".encode()).hexdigest()[:12]
+    return hashlib.sha256(f"{session_id}/{shell_id}".encode()).hexdigest()[:12]
 
 
 class MarkParser:

@@ -1,180 +1,188 @@
 """Turns a link's output, replays and all, into each byte once and in order."""
 
 import asyncio
-import base64
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
 
 from agentcore_kernel.bash_text import spell_mark
-from agentcore_kernel.helper.helper import Helper
-from agentcore_kernel.shell.protocol.marks import Gap, Item
+from agentcore_kernel.helper.channel import NoAnswerError
+from agentcore_kernel.helper.helper import ShellGoneError
+from agentcore_kernel.shell.host import Host
+from agentcore_kernel.shell.protocol.marks import Gap, Idle, Item
 from agentcore_kernel.shell.recovery.overlap import REPLAY_WINDOW
+from agentcore_kernel.shell.recovery.replay import Backlog, await_replay
 from agentcore_kernel.shell.recovery.transcript import Transcript
-from agentcore_kernel.shell.spool import Spool
-from agentcore_kernel.waiting import Changes
+from agentcore_kernel.trace import trace
 from agentcore_kernel.wire.link import Link
 
-STEP = 256 * 1024
 JOURNAL_STEP = 1024 * 1024
-# A replay has no end mark, so a pause stands for one. With a journal, ending early costs nothing.
+# With a journal, taking the replay for ended too early costs nothing.
 REPLAY_PAUSE = 0.25
 REPLAY_PAUSE_WITH_JOURNAL = 0.02
-REPLAY_SECONDS = 1
 MARK_SECONDS = 1.5
+# How often a shell that lives may fail to show a mark before we go on without.
+MARK_TRIES = 6
 
-# Where to go on in the backlog, and what is missing before that.
-Resumption = tuple[int, Gap | None]
+
+class Recognition(Enum):
+    """What catching up showed about the shell on the connection."""
+
+    SAME = auto()
+    GONE = auto()
+    UNPROVEN = auto()
+
+
+@dataclass(frozen=True)
+class Resumption:
+    """Where in the backlog the new output starts, and what is missing before it."""
+
+    offset: int
+    gap: Gap | None = None
+    recognition: Recognition = Recognition.SAME
 
 
 class OrderedOutput:
-    def __init__(
-        self, link: Link, control: Helper, token: str, deliver: Callable[[list[Item]], None]
-    ) -> None:
+    def __init__(self, link: Link, host: Host, token: str, deliver: Callable[[list[Item]], None]) -> None:
         self.identity = self.journal = ""
-        # Whether the shell behind the link is proven gone, or else proven the same.
-        self.gone, self.recognised = False, True
-        self.transcript = Transcript(token)
-        self._link, self._control, self._token, self._deliver = link, control, token, deliver
-        self._backlog = Spool()
-        self._changes = Changes()
-        self._catching_up: asyncio.Task[None] | None = None
-        link.state.watch(self._changes.notify)
+        self._link, self._host, self._token, self._deliver = link, host, token, deliver
+        self._transcript = Transcript(token)
+        self._find_resumption = self._find_place
+        # There is one only while we catch up.
+        self._backlog: Backlog | None = None
 
     @property
-    def live(self) -> bool:
-        return self._catching_up is None
+    def is_live(self) -> bool:
+        return self._backlog is None
 
     def receive(self, data: bytes) -> None:
-        if self.live:
-            self._deliver(self.transcript.advance(data))
+        if self._backlog is None:
+            self._advance(data)
         else:
             self._backlog.append(data)
-            self._changes.notify()
+            # Before the mark has come, holding the link would keep it from being written.
+            if self._backlog.is_full and self._backlog.mark_at is not None:
+                self._link.hold(self)
 
-    def resume(self) -> None:
-        """A new connection has opened: goes on from our place."""
-        self._hold(self._find_place)
+    def forget_place(self) -> None:
+        """Takes what comes as it is, replay and all."""
+        self._transcript.skip(None)
 
-    def join(self) -> None:
-        """Skips all output so far, and goes on from now."""
-        self.transcript = Transcript(self._token)
-        self._hold(self._find_present)
+    def skip_the_past(self) -> None:
+        """The next catch-up goes on from the present."""
+        self._transcript, self._find_resumption = Transcript(self._token), self._find_present
 
-    def stop(self) -> None:
-        if self._catching_up:
-            self._catching_up.cancel()
-        self._catching_up = None
-        self._backlog.clear()
+    def keep_back(self) -> None:
+        """Nothing is delivered until `catch_up` has found our place in what comes."""
+        self._link.release(self)
+        self._backlog = Backlog()
 
-    def _hold(self, find: Callable[[], Awaitable[Resumption]]) -> None:
-        self.stop()
-        self._catching_up = asyncio.create_task(self._catch_up(find))
+    def _advance(self, data: bytes, gap: Gap | None = None) -> None:
+        items = self._transcript.advance(data)
+        for item in items:
+            if isinstance(item, Idle):
+                self.identity, self.journal = item.identity, item.journal
+        self._deliver([gap, *items] if gap else items)
 
-    async def _catch_up(self, find: Callable[[], Awaitable[Resumption]]) -> None:
-        place, gap = await find()
-        await self._changes.until(lambda: self._backlog.size >= place)
-        while gap or place < self._backlog.size:
-            data = self._backlog.read(place, REPLAY_WINDOW)
-            self._deliver([*filter(None, [gap]), *self.transcript.advance(data)])
-            place, gap = place + len(data), None
-            await asyncio.sleep(0)
-        self._catching_up = None
-        self._backlog.clear()
+    async def catch_up(self) -> Recognition:
+        backlog = self._backlog
+        assert backlog
+        try:
+            await self._await_room()
+            resumption = await self._find_resumption(backlog)
+        except ShellGoneError:
+            return Recognition.GONE
+        self._find_resumption = self._find_place
+        offset, gap = resumption.offset, resumption.gap
+        trace("shell %s: goes on at offset %d of the connection, %r", self._link.shell_id, offset, gap)
+        if resumption.recognition is Recognition.SAME:
+            self._host.confirm(self._link, self.identity)
+        await self._link.changes.until(lambda: backlog.end >= offset)
+        backlog.skip_to(offset)
+        while gap or offset < backlog.end:
+            if offset < backlog.start:
+                self._transcript.skip(backlog.start - offset)
+                gap = Gap(backlog.start - offset)
+            data = backlog.take(REPLAY_WINDOW)
+            self._advance(data, gap)
+            offset, gap = backlog.start, None
+            await self._await_room()
+        self._backlog = None
+        self._link.release(self)
         self._deliver([])
+        return resumption.recognition
 
-    async def _find_place(self) -> Resumption:
-        replay = await self._await_replay()
-        self.recognised = True
-        if (place := self.transcript.find_place(replay)) is not None:
-            return place, None
-        mark, mark_offset = await self._sync()
-        if mark_offset is not None and self.transcript.journal_offset is not None:
-            complete = await self._read_journal(mark_offset)
-            place = await self._find_in_backlog(mark)
-            if not complete:
-                self.transcript.skip(missing := mark_offset - self.transcript.journal_offset)
-                return place, Gap(missing)
-            return place, None
-        replay = self._backlog.read(0, REPLAY_WINDOW)
-        # The mark follows the replay, however late or slow that is.
-        while mark not in replay and len(replay) < REPLAY_WINDOW:
-            if not await self._changes.until(lambda: self._backlog.size > len(replay), MARK_SECONDS):
-                break
-            replay = self._backlog.read(0, REPLAY_WINDOW)
-        if (place := self.transcript.find_place(replay)) is not None:
-            return place, None
-        place = self.transcript.guess_place(replay)
-        self.transcript.skip(None)
-        if mark_offset is not None:
-            self.transcript.journal_offset = mark_offset - (await self._find_in_backlog(mark) - place)
-        return place, Gap(reported=self._link.bytes_dropped)
+    async def _await_room(self) -> None:
+        """A reader that holds the link back must not be flooded from the backlog or the journal."""
+        await asyncio.sleep(0)
+        await self._link.changes.until(lambda: not self._link.is_held_by_other_than(self))
 
-    async def _find_present(self) -> Resumption:
-        mark, self.transcript.journal_offset = await self._sync()
-        if mark:
-            with suppress(TimeoutError):
-                return await asyncio.wait_for(self._find_in_backlog(mark), 10), None
-        await self._await_replay()
-        self.transcript.skip(None)
-        return self._backlog.size, None
+    async def _find_place(self, backlog: Backlog) -> Resumption:
+        transcript = self._transcript
+        pause = REPLAY_PAUSE if transcript.journal_offset is None else REPLAY_PAUSE_WITH_JOURNAL
+        replay = await await_replay(
+            self._link, backlog, pause, lambda part: transcript.find_place(part) is not None
+        )
+        if (place := transcript.find_place(replay)) is not None:
+            return Resumption(place)
+        if self._host.is_vouched_for(self._link):
+            self._host.confirm(self._link)
+        mark_at, in_journal = await self._sync(backlog)
+        if mark_at is not None and in_journal is not None and transcript.journal_offset is not None:
+            self._host.confirm(self._link)
+            return Resumption(mark_at, await self._read_journal(in_journal))
+        if mark_at is None:
+            await await_replay(self._link, backlog, MARK_SECONDS)
+        if (place := transcript.find_place(backlog.head)) is not None:
+            return Resumption(place)
+        place = transcript.guess_place(backlog.head)
+        transcript.skip(None)
+        if mark_at is not None and in_journal is not None:
+            transcript.journal_offset = in_journal - (mark_at - place)
+        gap = Gap(reported=self._link.connection.bytes_dropped if self._link.connection else 0)
+        return Resumption(place, gap, Recognition.UNPROVEN if mark_at is None else Recognition.SAME)
 
-    async def _await_replay(self) -> bytes:
-        pause = REPLAY_PAUSE if self.transcript.journal_offset is None else REPLAY_PAUSE_WITH_JOURNAL
-        replay = b""
-        # On a slow link, the first heartbeat's echo queues behind the replay.
-        await self._changes.until(lambda: self._link.state.value.round_trip is not None)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(REPLAY_SECONDS):
-                while await self._changes.until(lambda: self._backlog.size > len(replay), pause):
-                    replay = self._backlog.read(0, REPLAY_WINDOW)
-                    if len(replay) == REPLAY_WINDOW or self.transcript.find_place(replay) is not None:
-                        break
-        return replay
+    async def _find_present(self, backlog: Backlog) -> Resumption:
+        mark_at, self._transcript.journal_offset = await self._sync(backlog)
+        if mark_at is not None:
+            return Resumption(mark_at)
+        await await_replay(self._link, backlog, REPLAY_PAUSE)
+        self._transcript.skip(None)
+        return Resumption(backlog.end)
 
-    async def _sync(self) -> tuple[bytes, int | None]:
-        """Has a new mark written into the output. Returns it, and its offset in the journal."""
-        mark = spell_mark(self._token, f"sync;{secrets.token_hex(6)}")
-        reply = await self._control.ask("sync", self.identity, mark, self.journal) if self.identity else None
-        self.gone, self.recognised = reply is not None and "gone" in reply, reply is not None
-        if self.gone or not self._link.connected:
-            # There is nothing to go on with. The next connection, or the end, cancels us.
-            self._deliver([])
-            await asyncio.Event().wait()
-        if reply is None:
-            return b"", None
-        return mark, _number(reply)
+    async def _sync(self, backlog: Backlog) -> tuple[int | None, int | None]:
+        """Has a new mark written into the output. Returns its offsets in the backlog and the journal."""
+        link = self._link
+        with suppress(NoAnswerError):
+            # The shell may have been dying when a mark was written, so the next try finds it gone.
+            for _ in range(MARK_TRIES if self.identity else 0):
+                backlog.look_for(mark := spell_mark(self._token, f"sync;{secrets.token_hex(6)}"))
+                in_journal = await self._host.helper.write_mark(self.identity, mark, self.journal)
+                if not await link.waits_in_vain(lambda: backlog.mark_at is not None, MARK_SECONDS):
+                    break
+            if backlog.mark_at is not None:
+                return backlog.mark_at, in_journal
+        # Without a connection there is nothing to go on with. The next one, or the end, cancels us.
+        await link.changes.until(lambda: link.connected)
+        return None, None
 
-    async def _read_journal(self, end: int) -> bool:
-        while (offset := self.transcript.journal_offset) is not None and offset < end:
-            reply = await self._control.ask(
-                "read_journal", self.journal, offset, min(end - offset, JOURNAL_STEP)
-            )
-            head, _, encoded = (reply or "").partition("\n")
-            start = _number(head)
-            try:
-                data = base64.b64decode(encoded, validate=True)
-            except ValueError:
-                return False
-            if start is None or not data or not offset <= start < end:
-                return False
-            if start > offset:
-                self.transcript.skip(start - offset)
-                self._deliver([Gap(start - offset)])
-            self._deliver(self.transcript.advance(data[: end - start]))
-        return True
-
-    async def _find_in_backlog(self, mark: bytes) -> int:
-        start = 0
-        while (found := (data := self._backlog.read(start, STEP)).find(mark)) < 0:
-            end = start + len(data)
-            if not await self._changes.until(lambda: self._backlog.size > end, MARK_SECONDS):
-                # The shell may have been dying when the mark was written.
-                await self._sync()
-            start = max(end - len(mark), 0)
-        return start + found
-
-
-def _number(text: str) -> int | None:
-    text = text.strip()
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 20 else None
+    async def _read_journal(self, end: int) -> Gap | None:
+        """Delivers the journal up to `end`. Returns what could not be read."""
+        transcript = self._transcript
+        while (offset := transcript.journal_offset) is not None and offset < end:
+            trace("shell %s: reads the journal from offset %d to %d", self._link.shell_id, offset, end)
+            part = None
+            with suppress(NoAnswerError):
+                part = await self._host.helper.read_journal(
+                    self.journal, offset, min(end - offset, JOURNAL_STEP)
+                )
+            if not part or part.start >= end:
+                transcript.skip(end - offset)
+                return Gap(end - offset)
+            if lost := part.start - offset:
+                transcript.skip(lost)
+            self._advance(part.data[: end - part.start], Gap(lost) if lost else None)
+            await self._await_room()
+        return None

@@ -2,150 +2,146 @@
 
 import asyncio
 import re
-import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from enum import Enum, auto
 
-from agentcore_kernel.shell.recovery.overlap import REPLAY_WINDOW, Recent
+from agentcore_kernel.bash_text import CLEAR_LINE
+from agentcore_kernel.helper.channel import NoAnswerError
+from agentcore_kernel.shell.host import Host
+from agentcore_kernel.shell.protocol.machine import CTRL_C
+from agentcore_kernel.shell.recovery.overlap import Recent
+from agentcore_kernel.shell.recovery.replay import MAX_BACKLOG, Backlog, await_replay
+from agentcore_kernel.shell.terminal.screen import Screen
 from agentcore_kernel.wire.frames import Diagnostic
-from agentcore_kernel.wire.link import Dial, Link, LinkEvent, Opened
-from agentcore_kernel.wire.link_state import Phase
-from agentcore_kernel.wire.pacing import Timing, TokenBucket
+from agentcore_kernel.wire.link import LinkEvent, Opened
+from agentcore_kernel.wire.link_state import LinkState, Phase
+from agentcore_kernel.wire.outbox import MAX_INPUT, InputRefusedError
 
 REPLAY_PAUSE = 0.15
-REPLAY_SECONDS = 1
 SETUP_SECONDS = 5
-_SET_UP = b"\x1b]7770;ready\a"
-
-# A flood is thinned to what a browser can draw. What is dropped would have scrolled away.
-BYTES_PER_SECOND = 600_000
-BATCH = 24_000
-SCROLLBACK = 200_000
-# A terminal answers these, and an answer to an old one would be typed into the shell.
-_QUERY = re.compile(rb"\x1b\[[>=?]?[0-9]*(?:[cn]|\$p)|\x1b\]1[0-2];\?(?:\a|\x1b\\)")
+# The shell ends its setup by printing its line of /proc, which has its identity.
+_REPORT = b"""history -d $HISTCMD || history -d -1; printf '\\e]7770;ready;%s\\a' "$(</proc/$$/stat)"\n"""
+_READY = re.compile(rb"\x1b\]7770;ready;(?:(\d+) \([^\a]*\) (?:\S+ ){19}(\d+))?[^\a]*\a")
+_LONGEST_GREETING = 64 * 1024
 
 
-class Screen:
-    """Paces output on its way to a browser, and keeps the end of it for a page that reloads."""
-
-    def __init__(self) -> None:
-        self._viewer: Callable[[bytes], None] | None = None
-        self._history = bytearray()
-        self._unsent = 0
-        self._bucket = TokenBucket(BYTES_PER_SECOND, BATCH)
-        self._timer: asyncio.TimerHandle | None = None
-
-    @property
-    def has_wrapped(self) -> bool:
-        return len(self._history) == SCROLLBACK
-
-    def attach(self, viewer: Callable[[bytes], None] | None) -> None:
-        """The viewer should start blank: the history comes first."""
-        self._history[:] = _QUERY.sub(b"", self._history)
-        self._viewer, self._unsent = viewer, len(self._history)
-        self.show(b"")
-
-    def show(self, data: bytes) -> None:
-        self._history += data
-        del self._history[:-SCROLLBACK]
-        self._unsent = min(self._unsent + len(data), len(self._history))
-        if not self._timer:
-            self._flush()
-
-    def _flush(self) -> None:
-        self._timer = None
-        if self._viewer and self._unsent:
-            start = len(self._history) - self._unsent
-            batch = bytes(self._history[start : start + BATCH])
-            self._unsent -= len(batch)
-            # Small messages count too, since Jupyter limits their rate.
-            wait = self._bucket.take(time.monotonic(), max(len(batch), BATCH // 12))
-            if wait or self._unsent:
-                self._timer = asyncio.get_running_loop().call_later(wait, self._flush)
-            self._viewer(batch)
+class _Stage(Enum):
+    OPENING = auto()  # keys are kept for the shell, and output is kept back
+    CHECKING = auto()  # the same, after a drop, until we know that the shell is ours
+    LIVE = auto()
 
 
 class Terminal:
-    def __init__(self, dial: Dial, timing: Timing) -> None:
-        self.link, self.screen = Link(dial, timing, self._receive), Screen()
-        # A command to run unseen before the first prompt.
-        self.setup = ""
-        self._recent = Recent()
-        self._replay: bytearray | None = None
-        self._hidden: bytearray | None = None
-        self._typed_ahead = b""
-        self._task: asyncio.Task[None] | None = None
-        self._timers: list[asyncio.TimerHandle] = []
+    def __init__(
+        self, host: Host, shell_id: str, setup: Callable[[], Awaitable[str]], describe: Callable[[], str]
+    ) -> None:
+        """`setup` gives a command to run unseen before the first prompt, and `describe` the first line."""
+        self.link, self.screen = host.open_link(shell_id, self._receive), Screen()
+        self.state = self.link.state
+        self._host, self._setup, self._describe = host, setup, describe
+        self._stage, self._identity = _Stage.OPENING, ""
+        self._recent, self._backlog = Recent(), Backlog()
+        self._greeting, self._typed_ahead = bytearray(), bytearray()
+        self._settling: asyncio.Task[None] | None = None
+        self.state.watch(self._on_link_state)
+        self.link.start()
 
-    def handle(self, kind: str, detail: Any) -> None:
-        """Obeys a viewer: input (bytes), resize (columns and rows), redraw, reconnect or close."""
-        if kind == "input":
-            self._type(detail)
-        elif kind == "resize":
-            self.link.resize(*detail)
-        elif kind == "reconnect" and self.link.state.value.phase is not Phase.ENDED:
+    def type(self, data: bytes) -> None:
+        if data == CTRL_C:
+            self.link.discard_unsent_input()
+        try:
+            # Keys pressed while the link is down would surprise whoever finds them run later.
+            if self._stage is _Stage.LIVE or (self.link.generation and not self.link.connected):
+                self.link.send(data)
+            elif len(self._typed_ahead) + len(data) > MAX_INPUT:
+                raise InputRefusedError
+            else:
+                self._typed_ahead += data
+        except InputRefusedError as error:
+            self._say(str(error))
+
+    def resize(self, columns: int, rows: int) -> None:
+        self.link.resize(columns, rows)
+
+    def redraw(self) -> None:
+        if self.screen.has_wrapped:
+            self._host.tasks.start(self.link.nudge())
+
+    def reconnect(self) -> None:
+        if self.link.phase is not Phase.ENDED:
+            self._host.wake()
             self.link.start()
-        elif kind == "close" or (kind == "redraw" and self.screen.has_wrapped):
-            self._task = asyncio.create_task(self.link.end() if kind == "close" else self.link.nudge())
 
-    def _type(self, data: bytes) -> None:
-        # Keys pressed while the link is down would surprise whoever finds them run later.
-        if self.link.generation == 0 or self._hidden is not None:
-            self._typed_ahead += data
-        else:
-            self.link.send(data)
+    def close(self) -> None:
+        self._host.free(self.link, "The shell was closed.")
+
+    def _say(self, text: str) -> None:
+        self.screen.show(f"\x1b[2m[agentcore] {text}\x1b[0m\r\n".encode())
+
+    def _on_link_state(self, state: LinkState) -> None:
+        if state.phase is not Phase.CONNECTED and self._settling:
+            self._settling.cancel()
 
     def _receive(self, event: LinkEvent) -> None:
-        loop = asyncio.get_running_loop()
         match event:
             case Diagnostic():
                 self.screen.show(f"\r\n{event.text.strip()}\r\n".encode())
-            case Opened() if self.link.generation > 1:
-                self._end_replay()
-                self._replay = bytearray()
-                self._timers = [loop.call_later(REPLAY_SECONDS, self._on_pause)]
-            case Opened() if self.setup:
-                self._hidden = bytearray()
-                self.link.send(f"{self.setup}; history -d $HISTCMD || history -d -1; ".encode())
-                self.link.send(b"printf '\\e]7770;ready\\a'\n")
-                loop.call_later(SETUP_SECONDS, self._reveal)
             case Opened():
-                self._reveal()
-            case bytes() if self._replay is not None:
-                self._replay += event
-                if len(self._replay) >= REPLAY_WINDOW:
-                    self._end_replay()
-                elif len(self._timers) > 1:
-                    self._timers.pop().cancel()
-                if self._replay is not None:
-                    self._timers.append(loop.call_later(REPLAY_PAUSE, self._on_pause))
+                self._backlog = Backlog()
+                if self._stage is not _Stage.OPENING:
+                    self._stage = _Stage.CHECKING
+                    self._typed_ahead.clear()
+                self._settling = self._host.tasks.start(
+                    self._set_up() if self._stage is _Stage.OPENING else self._check()
+                )
             case bytes():
-                self._take(event)
+                self._look_for_identity(event)
+                (self._show if self._stage is _Stage.LIVE else self._backlog.append)(event)
 
-    def _on_pause(self) -> None:
-        # On a slow link, the first heartbeat's echo queues behind the replay.
-        if self.link.connected and self.link.state.value.round_trip is None:
-            self._timers.append(asyncio.get_running_loop().call_later(REPLAY_PAUSE, self._on_pause))
+    def _look_for_identity(self, data: bytes) -> None:
+        if not self._identity and len(self._greeting) < _LONGEST_GREETING:
+            self._greeting += data
+            if (ready := _READY.search(self._greeting)) and ready[1]:
+                self._identity = f"{int(ready[1])}:{int(ready[2])}"
+                if self._stage is not _Stage.CHECKING:
+                    self._host.confirm(self.link, self._identity)
+
+    async def _set_up(self) -> None:
+        self._host.confirm(self.link)
+        setup = await self._setup()
+        self.link.send(CLEAR_LINE + f"{setup}; ".encode() + _REPORT)
+        await self.link.changes.until(lambda: _READY.search(self._backlog.head), SETUP_SECONDS)
+        self._say(self._describe())
+        greeting = self._backlog.take(MAX_BACKLOG)
+        hidden = ready.end() if (ready := _READY.search(greeting)) else 0
+        self._recent.add(greeting[:hidden])
+        self._go_live(greeting[hidden:])
+
+    async def _check(self) -> None:
+        repeated = self._recent.repeated_by(await await_replay(self.link, self._backlog, REPLAY_PAUSE))
+        if self._host.is_vouched_for(self.link) or await self._has_survived(repeated):
+            self._host.confirm(self.link)
+            self._backlog.skip_to(repeated)
+            self._go_live(self._backlog.take(MAX_BACKLOG))
         else:
-            self._end_replay()
+            await self._host.report_gone(self.link)
 
-    def _end_replay(self) -> None:
-        while self._timers:
-            self._timers.pop().cancel()
-        replay, self._replay = bytes(self._replay or b""), None
-        self._take(replay[self._recent.repeated_by(replay) :])
+    async def _has_survived(self, repeated: int) -> bool:
+        # A new shell's first prompt can match a few bytes by chance, but not this many.
+        if repeated > len(_REPORT):
+            return True
+        with suppress(NoAnswerError):
+            if self._identity:
+                return bool(await self._host.helper.survivors(self._identity))
+        return bool(self.link.reconnected)
 
-    def _take(self, data: bytes) -> None:
+    def _go_live(self, output: bytes) -> None:
+        self._stage, self._backlog = _Stage.LIVE, Backlog()
+        self._show(output)
+        keys, self._typed_ahead = bytes(self._typed_ahead), bytearray()
+        self.type(keys)
+
+    def _show(self, data: bytes) -> None:
         self._recent.add(data)
-        if self._hidden is None:
-            self.screen.show(data)
-        else:
-            self._hidden += data
-            if _SET_UP in self._hidden:
-                self._reveal()
-
-    def _reveal(self) -> None:
-        hidden, self._hidden = self._hidden or b"", None
-        self.screen.show(bytes(hidden.rpartition(_SET_UP)[2]))
-        self.link.send(self._typed_ahead)
-        self._typed_ahead = b""
+        self.screen.show(data)

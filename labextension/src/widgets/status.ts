@@ -33,7 +33,11 @@ function render({ model, el }: IContext<{ status: INotebookView }>): () => void 
   const input = inputRow(text => model.send({ action: 'send', text }));
   const reconnect = button('Reconnect', act('reconnect'));
   const detach = button('Detach', act('detach'));
-  const terminal = button('Terminal', act('terminal'));
+  const terminal = button('Terminal', () => {
+    // Every status line shares one model, so the kernel is told which one's box the terminal goes in.
+    const box = el.closest('[class*="agentcore-box-"]')?.className.match(/agentcore-box-\d+/)?.[0];
+    model.send({ action: 'terminal', box });
+  });
   const copy = button('Copy reattach line', async () => {
     const line = model.get('status').reattach ?? '';
     try {

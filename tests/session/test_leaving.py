@@ -6,20 +6,8 @@ import threading
 import pytest
 
 from agentcore_kernel import AgentCoreError, AsyncShell, LinkError, Shell
-from agentcore_kernel.session import loop
 from agentcore_kernel.session.destination import Destination
 from support import eventually
-
-
-@pytest.fixture
-def settle(service):
-    """Waits until the links' thread has nothing left to do."""
-
-    async def other_tasks():
-        return asyncio.all_tasks() - {asyncio.current_task()}
-
-    before = loop.submit(other_tasks()).result()
-    return lambda: eventually(lambda: loop.submit(other_tasks()).result() <= before)
 
 
 def test_a_detached_shell_is_attached_by_the_next_use(service, shell):

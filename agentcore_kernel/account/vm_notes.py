@@ -1,0 +1,121 @@
+"""What the processes on this machine tell each other about a VM: its stops, and shells left on it.
+
+Each note is a file in the session's folder, and its name says all that a client needs. So one
+listing reads them, and an empty file will do on a full disk.
+"""
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from agentcore_kernel.account.sessions import KEEP_SECONDS, SessionRecord
+from agentcore_kernel.private_files import state_folder, state_path
+
+_STOPPING, _STOPPED, _LEFTOVER = "stopping-", "stopped-", "leftover-"
+
+# Stops under way, and those that could not be written. At least this process then knows of them.
+_in_memory: set[Path] = set()
+
+
+class VmNotes:
+    def __init__(self, target: str, session_id: str) -> None:
+        self._folder = state_path("vms", f"{_digest(session_id)}-{_digest(target)}")
+
+    def stops(self) -> set[str]:
+        """A name for each stop that was made."""
+        return self._names(_STOPPED)
+
+    def is_being_stopped(self) -> bool:
+        return any(_is_alive(self._folder / f"{_STOPPING}{name}") for name in self._names(_STOPPING))
+
+    @contextmanager
+    def stopping(self) -> Iterator[None]:
+        """Clients wait for the block's end before they dial. Its lock ends with this process too."""
+        note = self._folder / f"{_STOPPING}{secrets.token_hex(8)}"
+        with ExitStack() as stack:
+            _in_memory.add(note)
+            stack.callback(_in_memory.remove, note)
+            stack.callback(_remove, note)
+            with suppress(OSError):
+                self._make_folder()
+                stack.enter_context(FileLock(note, timeout=1))
+            yield
+
+    def add_stop(self, record: SessionRecord) -> None:
+        """Raises OSError if other processes can't be told."""
+        note = self._folder / f"{_STOPPED}{secrets.token_hex(8)}"
+        for shell_id in self.leftovers():
+            self.remove_leftover(shell_id)
+        try:
+            self._make_folder()
+            note.touch(0o600)
+        except OSError:
+            _in_memory.add(note)
+            raise
+        with suppress(OSError):
+            note.write_text(json.dumps(asdict(record)))
+            _sweep(self._folder.parent)
+
+    def leftovers(self) -> set[str]:
+        """The ids of shells that were closed, and may still be on the VM."""
+        return self._names(_LEFTOVER)
+
+    def add_leftover(self, shell_id: str) -> None:
+        with suppress(OSError):
+            self._make_folder()
+            (self._folder / f"{_LEFTOVER}{shell_id}").touch(0o600)
+
+    def remove_leftover(self, shell_id: str) -> None:
+        _remove(self._folder / f"{_LEFTOVER}{shell_id}")
+
+    def _make_folder(self) -> None:
+        state_folder("vms", self._folder.name)
+
+    def _names(self, kind: str) -> set[str]:
+        names = [note.name for note in list(_in_memory) if note.parent == self._folder]
+        with suppress(OSError):
+            names += os.listdir(self._folder)
+        return {name.removeprefix(kind) for name in names if name.startswith(kind)}
+
+
+def stopped_sessions(session_id: str) -> list[SessionRecord]:
+    """How to reach a session that was stopped here, and so is no longer listed."""
+    records = {}
+    for note in state_path("vms").glob(f"{_digest(session_id)}-*/{_STOPPED}*"):
+        with suppress(OSError, ValueError, TypeError):
+            records[note.parent] = SessionRecord(**json.loads(note.read_bytes()))
+    return list(records.values())
+
+
+def _is_alive(note: Path) -> bool:
+    if note in _in_memory:
+        return True
+    try:
+        with FileLock(note, timeout=0):
+            return False
+    except OSError as error:
+        return isinstance(error, Timeout)
+
+
+def _remove(note: Path) -> None:
+    with suppress(OSError):
+        note.unlink()
+
+
+def _sweep(folders: Path) -> None:
+    for folder in folders.iterdir():
+        if time.time() - folder.stat().st_mtime > KEEP_SECONDS:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

@@ -1,0 +1,107 @@
+"""How `%agentcore` lines are read, completed and explained."""
+
+import argparse
+import io
+import os
+import shlex
+from typing import Any, NoReturn
+
+from agentcore_kernel.errors import UsageError
+from agentcore_kernel.settings import FLAGS, flag
+
+# Each command: its positional arguments (optional ones end in ?), its flags, and what it does.
+COMMANDS: dict[str, tuple[str, list[str], str]] = {
+    "connect": (
+        "target?",
+        [*(name for name in FLAGS if name != "target"), "new"],
+        "Connect to an ARN, a name, or local",
+    ),
+    "status": ("", [], "Show the link's state, live"),
+    "terminal": ("", [], "Open a terminal on the same VM"),
+    "detach": ("", [], "Leave the shell running, and print the line that reattaches"),
+    "reconnect": ("", [], "Take the shell back, or try again now"),
+    "sessions": ("", [], "List the sessions that you have opened"),
+    "stop": ("session?", ["target", "profile", "all"], "End a session's VM; by default this one"),
+    "targets": ("", ["profile", "region"], "List runtimes and harnesses"),
+    "put": ("local remote?", [], "Copy a file or folder to the VM"),
+    "get": ("remote local?", [], "Copy a file or folder from the VM"),
+    "env": ("name+", [], "Export a local variable, or a masked answer, in the shell"),
+    "help": ("", [], "Show this"),
+}
+# The flags that take no value.
+SWITCHES = {
+    "new": "start a new session, even if this notebook has one on the target",
+    "all": "every recorded session, or all on --target",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, name: str, help_line: str = "%agentcore help") -> None:
+        super().__init__(name, add_help=False, allow_abbrev=False)
+        self._help = help_line
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{self.prog}: {message}. See `{self._help}`.")
+
+
+def split_words(line: str) -> list[str]:
+    """As a shell would, except that on Windows a backslash is part of a path."""
+    typed = line.translate(str.maketrans("\u201c\u201d\u2018\u2019\u00a0", "\"\"'' "))
+    source = io.StringIO(typed)
+    lexer = shlex.shlex(source, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", "" if os.name == "nt" else "\\"
+    words: list[str] = []
+    try:
+        while not typed[source.tell() :].lstrip().startswith("#") and (word := lexer.get_token()) is not None:
+            words.append(word)
+    except ValueError as error:
+        raise UsageError(f"That line can't be read: {str(error).lower()}.") from None
+    return words
+
+
+def complete(line: str) -> list[str]:
+    """The ways to finish the last word of a line that starts with %agentcore."""
+    *before, word = f"{line}.".split()
+    if not before:
+        options = ["%agentcore", "%%agentcore"]
+    elif len(before) == 1:
+        options = ["terminal"] if before[0].startswith("%%") else list(COMMANDS)
+    else:
+        options = [flag(name) for name in COMMANDS.get(before[1], ("", [], ""))[1]]
+        options += ["local"] if before[1:] == ["connect"] else []
+    return [option for option in options if option.startswith(word[:-1])]
+
+
+def parse(line: str) -> tuple[str, dict[str, Any]]:
+    """The command's name, and the arguments that were given."""
+    name, *words = split_words(line) or ["help"]
+    if {name, *words} & {"-h", "--help"}:
+        name, words = "help", []
+    if name not in COMMANDS:
+        raise UsageError(f"%agentcore has no command {name!r}. It has: {', '.join(COMMANDS)}.")
+    if any(word.partition("=")[0] in ("--bearer-token", "--presigned-url") for word in words):
+        raise UsageError(
+            "A secret can't be a flag, since it would be saved in the notebook. Remove it, and use "
+            "--bearer-token-file, AGENTCORE_BEARER_TOKEN or AGENTCORE_PRESIGNED_URL."
+        )
+    positionals, flags, _ = COMMANDS[name]
+    parser = Parser(f"%agentcore {name}")
+    for positional in positionals.split():
+        parser.add_argument(positional.rstrip("?+"), nargs=positional[-1] if positional[-1] in "?+" else None)
+    for option in flags:
+        parser.add_argument(flag(option), action="store_true" if option in SWITCHES else "store")
+    given = vars(parser.parse_args(words))
+    return name, {key: value for key, value in given.items() if value is not None}
+
+
+def help_text() -> str:
+    lines = []
+    for name, (positionals, flags, meaning) in COMMANDS.items():
+        words = [
+            f"[{word[:-1]}]" if "?" in word else word.replace("+", "...")
+            for word in positionals.upper().split()
+        ]
+        lines.append(f"{' '.join(['%agentcore', name, *words]):32} {meaning}")
+        lines += [f"    {flag(option):28} {(FLAGS | SWITCHES)[option]}" for option in flags]
+    lines.append(f"{'%%agentcore terminal':32} Run this cell in a terminal, for full-screen programs")
+    return "\n".join(lines) + "\n"

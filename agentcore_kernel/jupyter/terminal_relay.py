@@ -1,0 +1,72 @@
+"""Between a terminal and the page that shows it, be that a cell's widget or JupyterLab's panel.
+
+It lives on the loop thread. Only `obey` may be called from another.
+"""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from agentcore_kernel.jupyter.link_view import watch_link
+from agentcore_kernel.session import loop
+from agentcore_kernel.shell.terminal.screen import Screen
+from agentcore_kernel.waiting import Observable, ignore
+from agentcore_kernel.wire.link_state import LinkState
+
+
+class TerminalLike(Protocol):
+    screen: Screen
+    state: Observable[LinkState]
+
+    def type(self, data: bytes) -> None: ...
+    def resize(self, columns: int, rows: int) -> None: ...
+    def redraw(self) -> None: ...
+    def reconnect(self) -> None: ...
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Page:
+    show_output: Callable[[bytes], None]
+    show_link: Callable[[dict[str, Any]], None]
+
+
+class TerminalRelay:
+    def __init__(self, terminal: TerminalLike, patience: float, on_abandoned: Callable[[], object]) -> None:
+        """`on_abandoned` is called when a page has left, and none has come for `patience` seconds."""
+        self._terminal, self._patience, self._on_abandoned = terminal, patience, on_abandoned
+        self._page: Page | None = None
+        self._unwatch: Callable[[], None] = ignore
+        self._timer: asyncio.TimerHandle | None = None
+
+    def obey(self, message: object) -> None:
+        """Takes keys as bytes, or a message from the page."""
+        match message:
+            case bytes():
+                loop.soon(self._terminal.type, message)
+            case {"type": "resize", "columns": int(columns), "rows": int(rows)}:
+                loop.soon(self._terminal.resize, columns, rows)
+            case {"type": "reconnect"}:
+                loop.soon(self._terminal.reconnect)
+            case {"type": "close"}:
+                loop.soon(self._terminal.close)
+
+    def attach(self, page: Page) -> None:
+        """The page should start blank, since the history comes first. It replaces any other."""
+        self._reset()
+        self._page, self._unwatch = page, watch_link(self._terminal.state, page.show_link)
+        self._terminal.screen.attach(page.show_output)
+        self._terminal.redraw()
+
+    def leave(self, page: Page | None) -> None:
+        if page is self._page:
+            self._reset()
+            self._terminal.screen.attach(None)
+            self._timer = asyncio.get_running_loop().call_later(self._patience, self._on_abandoned)
+
+    def _reset(self) -> None:
+        self._unwatch()
+        if self._timer:
+            self._timer.cancel()
+        self._page, self._unwatch, self._timer = None, ignore, None

@@ -1,0 +1,349 @@
+"""The owner of one VM. It alone dials it, as states.py allows, records it and stops it."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from agentcore_kernel.account.vm_notes import VmNotes
+from agentcore_kernel.errors import AgentCoreError, LinkError, ShellLostError
+from agentcore_kernel.helper.channel import NoAnswerError
+from agentcore_kernel.helper.helper import Helper
+from agentcore_kernel.session.destination import Destination, new_shell_id
+from agentcore_kernel.session.leftovers import Leftovers
+from agentcore_kernel.session.listing import Listing
+from agentcore_kernel.session.states import PERMITS, VM_STEPS, Origin, Permit, Purpose, VmEvent, VmState
+from agentcore_kernel.session.stopping import stop_vm
+from agentcore_kernel.state_machine import StateMachine
+from agentcore_kernel.trace import log, trace
+from agentcore_kernel.waiting import Changes, Tasks, ignore
+from agentcore_kernel.wire.connection import Connection
+from agentcore_kernel.wire.dialling import open_socket
+from agentcore_kernel.wire.link import Link, Receiver
+from agentcore_kernel.wire.link_state import LinkState, Phase
+from agentcore_kernel.wire.pacing import Timing
+from agentcore_kernel.wire.refusals import may_have_opened_shell, started_nothing
+
+# Seconds: between looks for a stop by another process, and between those of a dial that waits.
+LOOK_EVERY = 0.5
+WAITING_LOOK_EVERY = 0.05
+# How long ago a shell's link may have spoken, for a helper that has seen no drop.
+JUST_HEARD = 0.5
+# The service's default life for a VM with no connection.
+IDLE_LIMIT = 15 * 60
+# How long a close waits for its shells to be freed, and a first dial for other clients' leftovers.
+FREEING_SECONDS = 2
+LEFTOVERS_SECONDS = 10
+
+STOPPED = "The VM was stopped."
+GONE = "The shell is gone: it ended, or its VM did, while the link was down."
+CLOSED = "The shell was closed."
+
+
+@dataclass
+class _Tenant:
+    """What we know of the shell behind a link."""
+
+    purpose: Purpose
+    may_exist: bool = False
+    identity: str = ""
+    # The link's generation at which the shell was last shown to be ours.
+    confirmed: int = 0
+
+
+class Session:
+    def __init__(
+        self,
+        destination: Destination,
+        timing: Timing,
+        origin: Origin | None,
+        on_change: Callable[[], None],
+        warn: Callable[[str], None],
+    ) -> None:
+        self.destination, self.session_id = destination, destination.session_id
+        # Known from the first dial, unless an earlier client passes it on.
+        self.origin = origin
+        self.why_ended, self.stops_seen = "", 0
+        self.tasks, self.helper = Tasks(self._on_task_failure), Helper(self)
+        self.listing = Listing(destination, warn)
+        self._timing, self._on_change = timing, on_change
+        self._machine = StateMachine(f"session {self.session_id}", VM_STEPS, VmState.NEW)
+        self._notes = VmNotes(destination.target, self.session_id)
+        self._known_stops = self._notes.stops()
+        self._leftovers = Leftovers(
+            self._notes, self.tasks, lambda name: self._open(name, Purpose.FREEING, ignore)
+        )
+        self._tenants: dict[Link, _Tenant] = {}
+        # The link that is finding out whether the VM is still there.
+        self._scout: Link | None = None
+        self._seen_at = time.time()
+        self._changes = Changes()
+        self._look_from_now_on()
+
+    @property
+    def state(self) -> VmState:
+        return self._machine.state
+
+    @property
+    def may_run(self) -> bool:
+        """Whether a VM that we have dialled may be running. Finding ours gone has started another."""
+        return self.origin is not None
+
+    @property
+    def held_shells(self) -> list[str]:
+        return [link.shell_id for link, tenant in self._tenants.items() if tenant.may_exist]
+
+    def wake(self) -> None:
+        self._look_for_stop()
+        self._observe(VmEvent.USER_ACTS)
+        if self.state is VmState.RUNNING and self.listing.is_due:
+            self.tasks.start(self.listing.refresh())
+
+    def check_open(self) -> None:
+        if self.state is VmState.ENDED:
+            raise ShellLostError(self.why_ended)
+        if self.state in (VmState.CLOSING, VmState.CLOSED):
+            raise LinkError(CLOSED)
+
+    def open_link(self, shell_id: str, receive: Receiver) -> Link:
+        return self._open(shell_id, Purpose.SHELL, receive)
+
+    def open_helper_link(self, receive: Receiver) -> Link:
+        return self._open(new_shell_id("helper"), Purpose.HELPER, receive)
+
+    def may_use_helper(self) -> bool:
+        # A presigned URL opens one shell only.
+        return not self.destination.settings.presigned_url and any(
+            link.active for link in self._shell_links()
+        )
+
+    def confirm(self, link: Link, identity: str = "") -> None:
+        if (tenant := self._tenants.get(link)) and link.connected:
+            tenant.identity, tenant.confirmed = identity or tenant.identity, link.generation
+            self._on_link_state(link)
+
+    def is_vouched_for(self, link: Link) -> bool:
+        return bool(link.reconnected) and self._tenants[link].confirmed >= link.generation - 1
+
+    async def report_gone(self, link: Link, *, may_be_anothers: bool = False) -> None:
+        self._tenants[link].may_exist = not may_be_anothers
+        others = [self._tenants[other] for other in self._shell_links() if other is not link]
+        witnesses = [tenant.identity for tenant in others if tenant.may_exist]
+        has_vm_ended = not witnesses
+        # Without an answer, each of the other links finds out for itself.
+        with suppress(NoAnswerError):
+            if witnesses and all(witnesses):
+                has_vm_ended = not await self.helper.survivors(*witnesses)
+        if not has_vm_ended:
+            self.free(link, GONE)
+        elif self._machine.allows(VmEvent.FOUND_GONE):
+            # Only a dial straight after the drop leaves nobody else the time to start the new VM.
+            self.origin = self.origin if self.state is VmState.DROPPED else Origin.FOUND
+            self._end(VmEvent.FOUND_GONE, GONE)
+
+    def free(self, link: Link, reason: str) -> None:
+        tenant = self._tenants.pop(link, None)
+        connection = link.halt(LinkState(Phase.ENDED, reason))
+        if tenant and tenant.may_exist:
+            self._leftovers.free(link.shell_id, connection)
+        elif connection:
+            self.tasks.start(connection.close())
+        if tenant:
+            self._on_departure()
+
+    def inherit_leftovers(self, shell_ids: Iterable[str]) -> None:
+        """Shells whose owner died. They are freed once the user has asked for the VM."""
+        for shell_id in shell_ids:
+            self._notes.add_leftover(shell_id)
+
+    async def close(self, *, stop: bool, keep: Link | None = None) -> None:
+        """Ends every shell but that of `keep`. What can't be freed soon is freed in the background."""
+        self._look_for_stop()
+        stop, links = stop and self.may_run, dict(self._tenants)
+        self._tenants.clear()
+        self._observe(VmEvent.CLOSE)
+        connections = {
+            link: link.halt(LinkState(Phase.DETACHED if link is keep else Phase.ENDED, CLOSED))
+            for link in links
+        }
+        # The stop comes first, since a dial to free a shell could start the VM again.
+        is_stopped = stop and await self._stop()
+        for link, connection in connections.items():
+            if links[link].may_exist and link is not keep and not is_stopped:
+                self._leftovers.free(link.shell_id, connection)
+            elif connection:
+                await connection.close()
+        await self._leftovers.wait(seconds=FREEING_SECONDS)
+        await self.listing.settle()
+        self.tasks.start(self._finish_closing())
+
+    async def _stop(self) -> bool:
+        await self.listing.settle()
+        try:
+            await asyncio.to_thread(stop_vm, self.destination, was_reached=True)
+        except AgentCoreError as error:
+            log.warning("Session %s is left to expire. %s", self.session_id, error)
+            return False
+        self._look_for_stop()
+        return True
+
+    async def _finish_closing(self) -> None:
+        await self._leftovers.wait()
+        self._observe(VmEvent.ALL_FREED)
+
+    def _observe(self, event: VmEvent) -> None:
+        before = self.state
+        if self._machine.allows(event):
+            self._machine.take(event)
+        if self.state is not before:
+            if self.state is VmState.RUNNING:
+                self._free_leftovers()
+            self._changes.notify()
+            self._on_change()
+
+    def _free_leftovers(self) -> None:
+        self._leftovers.free_noted(but={link.shell_id for link in self._tenants})
+
+    def _look_from_now_on(self) -> None:
+        if self.state is not VmState.CLOSED:
+            asyncio.get_running_loop().call_later(LOOK_EVERY, self._look_from_now_on)
+            self._look_for_stop()
+            if time.time() - self._seen_at > IDLE_LIMIT:
+                self._observe(VmEvent.IDLE_LIMIT_PASSED)
+
+    def _look_for_stop(self) -> None:
+        if new_stops := self._notes.stops() - self._known_stops:
+            self._known_stops |= new_stops
+            self.origin, self.stops_seen = None, self.stops_seen + 1
+            self.listing.start_over()
+            self._end(VmEvent.STOPPED, STOPPED)
+
+    def _end(self, event: VmEvent, reason: str) -> None:
+        self.why_ended = reason
+        tenants, self._tenants = self._tenants, {}
+        self._observe(event)
+        for link, tenant in tenants.items():
+            connection = link.halt(LinkState(Phase.ENDED, reason))
+            # A connection that has outlived our VM is to a new shell on the one that we found.
+            if connection and tenant.may_exist and event is VmEvent.FOUND_GONE:
+                self._leftovers.free(link.shell_id, connection)
+            elif connection:
+                connection.abort()
+        self._on_change()
+
+    def _on_task_failure(self, error: BaseException) -> None:
+        """Whatever waits on a link then fails, and doesn't hang. The user's next act starts afresh."""
+        for link in list(self._tenants):
+            if link.active:
+                link.fail(error)
+
+    def _shell_links(self) -> list[Link]:
+        return [link for link, tenant in self._tenants.items() if tenant.purpose is Purpose.SHELL]
+
+    def _open(self, shell_id: str, purpose: Purpose, receive: Receiver) -> Link:
+        link = Link(shell_id, self._dial, self._timing, self.tasks, receive)
+        self._tenants[link] = _Tenant(purpose)
+        link.state.watch(lambda _: self._on_link_state(link))
+        return link
+
+    def _on_link_state(self, link: Link) -> None:
+        tenant, has_failed = self._tenants.get(link), link.state.value.next_try is not None
+        is_confirmed = tenant is not None and link.connected and tenant.confirmed == link.generation
+        if link is self._scout and (is_confirmed or has_failed or not link.active):
+            self._scout = None
+        self._changes.notify()
+        if not tenant:
+            return
+        if is_confirmed:
+            self._seen_at = time.time()
+            self._observe(VmEvent.CONFIRMED)
+        elif has_failed and link.generation and tenant.purpose is Purpose.SHELL:
+            was_silent = time.time() - self._seen_at > 1.5 * self._timing.heartbeat
+            self._observe(VmEvent.LOST_SIGHT if was_silent else VmEvent.LINK_DROPPED)
+        elif not link.active:
+            tenant.may_exist &= link.phase is not Phase.TAKEN_OVER
+            if link.phase is Phase.ENDED:
+                del self._tenants[link]
+            self._on_departure()
+
+    def _on_departure(self) -> None:
+        if not any(link.active for link in self._shell_links()):
+            # Its connection would keep the VM billed.
+            self.helper.dismiss()
+            self._observe(VmEvent.LOST_SIGHT)
+        self._on_change()
+
+    async def _dial(self, link: Link) -> Connection:
+        tenant, asked = self._tenants[link], time.monotonic()
+        address = replace(self.destination.address, shell_id=link.shell_id)
+        if tenant.purpose is Purpose.SHELL:
+            await self._make_room(link)
+        while True:
+            await self._await_permit(link, asked)
+            upgrade = await asyncio.to_thread(lambda: self.destination.auth().upgrade(address))
+            await self.listing.refresh()
+            # Signing can take seconds, and a stop may have been made meanwhile.
+            if self._may_dial(link, asked):
+                break
+        was_new, origin, existed = self.state is VmState.NEW, self.origin, tenant.may_exist
+        self.origin, tenant.may_exist = self.origin or self._first_origin(), True
+        self._observe(VmEvent.DIAL_SENT)
+        self._on_change()
+        may_start_vm = (
+            tenant.purpose is Purpose.SHELL and not link.generation and self.state is not VmState.RUNNING
+        )
+        seconds = self._timing.upgrade if may_start_vm else self._timing.patience(link.unanswered_dials)
+        trace("link %s: dials, and waits up to %g s", link.shell_id, seconds)
+        try:
+            return Connection(await open_socket(upgrade, address, seconds), self._timing, self.tasks)
+        except AgentCoreError as error:
+            if self.state is VmState.DROPPED and tenant.purpose is not Purpose.HELPER:
+                self._observe(VmEvent.LOST_SIGHT)
+            tenant.may_exist = existed or may_have_opened_shell(error)
+            if was_new and started_nothing(error) and not self.held_shells:
+                self.origin = origin
+                self._observe(VmEvent.DIAL_REFUSED)
+                if not self.may_run:
+                    await self.listing.withdraw()
+            raise
+
+    async def _make_room(self, link: Link) -> None:
+        if self.state is VmState.NEW:
+            self._free_leftovers()
+            await self._leftovers.wait(seconds=LEFTOVERS_SECONDS)
+        # An earlier shell of the same id must be gone first, and its note must not cost us this one.
+        await self._leftovers.wait(link.shell_id)
+        self._notes.remove_leftover(link.shell_id)
+
+    def _first_origin(self) -> Origin:
+        if self.listing.predates_us:
+            return Origin.LISTED
+        return Origin.STARTED if self.destination.is_fresh or self._known_stops else Origin.UNKNOWN
+
+    async def _await_permit(self, link: Link, asked: float) -> None:
+        if self._may_dial(link, asked):
+            return
+        for shell in self._shell_links():
+            shell.ping()
+        while not await self._changes.until(lambda: self._may_dial(link, asked), WAITING_LOOK_EVERY):
+            pass
+
+    def _may_dial(self, link: Link, asked: float) -> bool:
+        """Raises if the answer is no for good."""
+        # Which event a stop will be is not known until it returns.
+        if self._notes.is_being_stopped():
+            return False
+        self._look_for_stop()
+        tenant = self._tenants.get(link)
+        match PERMITS[self.state][tenant.purpose] if tenant else Permit.NO:
+            case Permit.YES:
+                return True
+            case Permit.ALONE:
+                self._scout = self._scout or link
+                return self._scout is link
+            case Permit.BESIDE:
+                since = asked if link.generation else asked - JUST_HEARD
+                return any(shell.has_spoken_since(since) for shell in self._shell_links())
+            case Permit.NO:
+                raise LinkError(self.why_ended or CLOSED)
