@@ -28,7 +28,7 @@ IMAGES = {"full": {}, "bare": {"bare_image": True}} | {
 
 def pytest_addoption(parser):
     parser.addoption("--target", help="run only the behavioural tests, against this real ARN")
-    parser.addoption("--soak", type=int, default=40, help="how many cells the fault test runs")
+    parser.addoption("--soak", type=int, default=45, help="how many cells the fault test runs")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import random
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -237,23 +236,3 @@ def test_a_named_shell_is_attached_with_its_state_and_none_of_its_output(image):
     assert (result.output, result.notices) == ("yes\n", ())
 
 
-@in_both_replay_modes
-@pytest.mark.timeout(3600)
-def test_cells_run_once_with_exact_output_under_random_cuts(service, request, caplog, replay):
-    service.behaviour.replay = replay
-    cells, choices, lives = request.config.getoption("--soak"), random.Random(1), random.Random(2)
-    with Relay(service.endpoint, lambda: lives.uniform(0.15, 0.6)) as relay, caplog.at_level(logging.WARNING):
-        os.environ[ENDPOINT] = relay.endpoint
-        with Shell() as shell:
-            for number in range(1, cells + 1):
-                size, code = choices.choice([1, 300, 80_000]), choices.choice([0, 0, 3])
-                command, expected = choices.choice(
-                    [(f"seq {size}", count_to(size)), (f"yes | head -n {size}", "y\n" * size)]
-                )
-                padding = "#" * choices.choice([0, 0, 50_000])
-                pause = choices.choice([0, 0.05, 0.2])
-                result = shell.run(f"echo $((++runs)); sleep {pause}; {command}; (exit {code}) {padding}")
-                assert (result.output == f"{number}\n{expected}", result.exit_code) == (True, code), number
-    assert not caplog.messages
-    assert relay.cuts >= cells // 10
-    print(f"{cells} cells, {relay.cuts} cuts")

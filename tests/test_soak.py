@@ -1,0 +1,72 @@
+"""Cells under random cuts, stops and expiries, counting the VMs that start and the shells that are left."""
+
+import logging
+import os
+import random
+from collections import Counter
+
+import pytest
+
+from agentcore_kernel import Shell, ShellLostError, list_sessions, stop_session
+from support import eventually
+from support.proxy import Relay
+
+SESSION = "s" * 33
+CELLS_PER_VM = 20
+
+
+def run_cell(shell, choices, number):
+    """`number` counts the cells that this shell has run."""
+    size, code = choices.choice([1, 300, 80_000]), choices.choice([0, 0, 3])
+    counted = "".join(f"{count}\n" for count in range(1, size + 1))
+    command, expected = choices.choice([(f"seq {size}", counted), (f"yes | head -n {size}", "y\n" * size)])
+    padding, pause = "#" * choices.choice([0, 0, 50_000]), choices.choice([0, 0.05, 0.2])
+    result = shell.run(f"echo $((++runs)); sleep {pause}; {command}; (exit {code}) {padding}")
+    assert (result.output == f"{number}\n{expected}", result.exit_code) == (True, code), number
+    return result.notices
+
+
+def end_vm(service, shell, choices, how):
+    def end():
+        if how == "stop":
+            stop_session(SESSION)
+        else:
+            service.stop_vms()
+
+    service.behaviour.stop_with = choices.choice(["evict", "1000", "1006"])
+    if choices.random() < 0.5:
+        end()
+    else:
+        running = shell.stream("echo on; sleep 600")
+        next(running)
+        end()
+        with pytest.raises(ShellLostError):
+            list(running)
+
+
+@pytest.mark.parametrize("replay", ["transcript", "detached"])
+@pytest.mark.timeout(3600)
+def test_cells_run_once_and_vms_stay_ended_under_random_cuts(service, settle, request, caplog, replay):
+    service.behaviour.replay = replay
+    cells, choices, lives = request.config.getoption("--soak"), random.Random(1), random.Random(2)
+    endings, emulator = Counter(), service.emulator
+    with Relay(service.endpoint, lambda: lives.uniform(0.15, 0.6)) as relay, caplog.at_level(logging.ERROR):
+        os.environ["AWS_ENDPOINT_URL_BEDROCK_AGENTCORE"] = relay.endpoint
+        with Shell(session_id=SESSION) as shell:
+            for index in range(cells):
+                is_new_vm = index > 0 and index % CELLS_PER_VM == 0
+                if is_new_vm:
+                    how, started = ("stop", "expiry")[endings.total() % 2], emulator.vms_started
+                    end_vm(service, shell, choices, how)
+                    settle()
+                    eventually(lambda: not emulator.sockets)
+                    # After a stop nothing dials. After an expiry one dial finds out, and leaves no shell.
+                    assert (emulator.vms_started - started, len(list_sessions())) == (how == "expiry",) * 2
+                    assert service.shells == {}
+                    endings[how] += 1
+                notices = run_cell(shell, choices, index % CELLS_PER_VM + 1)
+                assert [SESSION in notice for notice in notices] == [True] * is_new_vm, notices
+        settle()
+    assert (emulator.vms_started, service.shells, caplog.messages) == (1 + endings.total(), {}, [])
+    assert relay.cuts >= cells // 10
+    print(f"{cells} cells, {relay.cuts} cuts, {dict(endings)}, {emulator.vms_started} VMs, no shell left")
