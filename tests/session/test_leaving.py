@@ -90,7 +90,7 @@ def test_a_shell_that_is_closed_while_it_connects_leaves_no_vm(service, settle, 
     assert not service.emulator.vms
 
 
-def test_detaching_from_a_quiet_cell_leaves_no_control_shell_open(service, settle, shell):
+def test_detaching_from_a_quiet_cell_leaves_no_helper_open(service, settle, shell):
     running = shell.stream("printf 'Sure? '; sleep 60")
     next(running)
     # The look for a prompt falls due while the link is closing.
@@ -100,7 +100,7 @@ def test_detaching_from_a_quiet_cell_leaves_no_control_shell_open(service, settl
     eventually(lambda: not service.emulator.sockets)
 
 
-def test_a_takeover_during_a_cell_frees_the_control_shell(service, settle, shell):
+def test_a_takeover_during_a_cell_frees_the_helper(service, settle, shell):
     running = shell.stream("echo on; sleep 60")
     next(running)
     eventually(lambda: len(service.emulator.sockets) == 2)

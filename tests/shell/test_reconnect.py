@@ -174,7 +174,7 @@ def test_a_vm_that_ended_between_cells_is_not_passed_off_as_the_same(service, sh
     assert "new shell" in result.notices[0]
 
 
-def test_without_room_for_a_control_shell_cells_run_and_stop(service, shell):
+def test_without_room_for_a_helper_cells_run_and_stop(service, shell):
     service.behaviour.max_shells = 1
     result = run_across_outage(service, shell, "echo during")
     assert (result.output, result.exit_code) == ("before\nduring\n", 7)
