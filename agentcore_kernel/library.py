@@ -18,6 +18,7 @@ from agentcore_kernel.session.job import Batch, Job
 from agentcore_kernel.session.stopping import find_session, stop_vm
 from agentcore_kernel.settings import Settings
 from agentcore_kernel.shell.events import Background, Ended, Notice
+from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.shell.text import TextDecoder
 from agentcore_kernel.trace import log
 
@@ -139,9 +140,17 @@ class _Base:
     def _start(self, command: str, timeout: float | None) -> Job[Ended]:
         if not isinstance(command, str):
             raise UsageError("A command is one string of bash. `shlex.join` makes one from a list.")
-        return self._use().run(
-            command, timeout=Settings.load(timeout=timeout).timeout if timeout is not None else None
-        )
+        client, launch = self._use(), Launch.cell(command, terminal_input=False)
+        timeout = Settings.load(timeout=timeout).timeout if timeout is not None else None
+        return Job(lambda job: client.run(job, launch, timeout))
+
+    def _put(self, local: LocalPath, remote: str) -> Job[str]:
+        client = self._use()
+        return Job(lambda job: client.put(os.fspath(local), os.fspath(remote), job.emit))
+
+    def _get(self, remote: str, local: LocalPath) -> Job[Path]:
+        client = self._use()
+        return Job(lambda job: client.get(os.fspath(remote), os.fspath(local), job.emit))
 
     def _detach(self) -> None:
         loop.submit(self._client.detach()).result()
@@ -189,11 +198,11 @@ class Shell(_Base):
 
     def put(self, local: LocalPath, remote: str) -> str:
         """Copies a file or folder as `cp -r` would, and returns where it went."""
-        return _finish(self._use().put(os.fspath(local), os.fspath(remote)))
+        return _finish(self._put(local, remote))
 
     def get(self, remote: str, local: LocalPath) -> Path:
         """Copies a file or folder as `cp -r` would, and returns where it went."""
-        return _finish(self._use().get(os.fspath(remote), os.fspath(local)))
+        return _finish(self._get(remote, local))
 
     def detach(self) -> None:
         """Leaves the shell and its VM running, even at `close`. Further use attaches again."""
@@ -229,10 +238,10 @@ class AsyncShell(_Base):
         collector.result(job.outcome.result(), check)
 
     async def put(self, local: LocalPath, remote: str) -> str:
-        return await _finish_async(self._use().put(os.fspath(local), os.fspath(remote)))
+        return await _finish_async(self._put(local, remote))
 
     async def get(self, remote: str, local: LocalPath) -> Path:
-        return await _finish_async(self._use().get(os.fspath(remote), os.fspath(local)))
+        return await _finish_async(self._get(remote, local))
 
     async def detach(self) -> None:
         await asyncio.to_thread(self._detach)

@@ -29,6 +29,8 @@ class Changes:
 
     async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
         """Returns False if the time runs out first."""
+        if condition():
+            return True
         try:
             async with asyncio.timeout(seconds):
                 while not condition():

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -24,6 +25,11 @@ if TYPE_CHECKING:
 _ours = ContextVar("agentcore_request", default=False)
 for _part in ("auth", "endpoint", "parsers"):
     logging.getLogger(f"botocore.{_part}").addFilter(lambda _: not _ours.get())
+
+
+def preload() -> None:
+    """Imports botocore while the user has yet to run a cell."""
+    import_module("botocore.session")
 
 
 @contextmanager

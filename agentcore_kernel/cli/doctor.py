@@ -16,8 +16,6 @@ from agentcore_kernel.session.client import Client
 from agentcore_kernel.session.destination import Destination
 from agentcore_kernel.session.stopping import stop_vm
 from agentcore_kernel.settings import Settings
-from agentcore_kernel.shell.cells.remote import RemoteShell
-from agentcore_kernel.shell.events import Sink
 from agentcore_kernel.shell.recovery.replay import Backlog, await_replay
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
@@ -96,7 +94,7 @@ class Doctor:
 
     def _permission(self) -> str:
         began = time.monotonic()
-        self._client.connect().outcome.result()
+        loop.submit(self._client.connect()).result()
         return f"a shell opened in {time.monotonic() - began:.1f} s"
 
     def _bash(self) -> str:
@@ -116,12 +114,12 @@ class Doctor:
         return f"{(time.monotonic() - began) * 1000:.0f} ms for a command"
 
     def _replay(self) -> str:
-        self._client.job(lambda shell, _: shell.request("echo seen-$((6 * 7))")).outcome.result()
-        replay = self._client.job(self._capture_replay).outcome.result()
+        replay = loop.submit(self._capture_replay()).result()
         return "the whole recent transcript" if b"seen-42" in replay else "only output made while detached"
 
-    async def _capture_replay(self, shell: RemoteShell, _: Sink) -> bytes:
-        session, backlog = self._client.prepare()[0], Backlog()
+    async def _capture_replay(self) -> bytes:
+        (session, shell), backlog = self._client.prepare(), Backlog()
+        await shell.request("echo seen-$((6 * 7))")
         await shell.detach()
         link = session.open_link(
             shell.shell_id, lambda event: backlog.append(event) if isinstance(event, bytes) else None
@@ -139,4 +137,5 @@ class Doctor:
         return replay
 
     def _ask(self, code: str) -> str:
-        return self._client.job(lambda shell, _: shell.query(code, 30)).outcome.result().text.strip()
+        _, shell = loop.call(self._client.prepare)
+        return loop.submit(shell.query(code, 30)).result().text.strip()

@@ -1,11 +1,10 @@
 """One user's shell, from its settings. The kernel, the magic, the library and the CLI all work through it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from pathlib import Path
-from typing import TypeVar
 
 from agentcore_kernel.errors import LinkError, UsageError
 from agentcore_kernel.files import download, upload
@@ -24,8 +23,6 @@ from agentcore_kernel.waiting import Observable, ignore
 from agentcore_kernel.wire.link_state import LinkState, Phase
 from agentcore_kernel.wire.pacing import Timing
 
-T = TypeVar("T")
-
 
 class Use(Enum):
     OPEN = auto()
@@ -43,7 +40,7 @@ class StopRule(Enum):
 
 
 class Client:
-    """It lives on the loop thread. Only the methods that return a Job may be called from any other."""
+    """It lives on the loop thread. Other threads start its work as a Job."""
 
     def __init__(
         self,
@@ -97,39 +94,30 @@ class Client:
         kept = self.shell.shell_id if self.shell and self.keeps_shell else None
         return [shell_id for shell_id in self.session.held_shells if shell_id != kept] if self.session else []
 
-    def job(self, work: Callable[[RemoteShell, Sink], Awaitable[T]]) -> Job[T]:
-        async def with_shell(job: Job[T]) -> T:
-            return await work(await self.wake(), job.emit)
-
-        return Job(with_shell)
-
-    def run(
+    async def run(
         self,
-        code: str,
-        *,
-        terminal_input: bool = False,
+        job: Job[Ended],
+        launch: Launch,
         timeout: float | None = None,
         variables: Mapping[str, str | Sequence[str]] | None = None,
-    ) -> Job[Ended]:
-        launch = Launch.cell(code, terminal_input=terminal_input)
+    ) -> Ended:
+        shell = await self.wake()
+        if variables:
+            await shell.assign(variables)
+        job.cell = shell.start(launch, job.emit, timeout or self.settings.timeout)
+        return await job.cell.outcome
 
-        async def run_cell(job: Job[Ended]) -> Ended:
-            shell = await self.wake()
-            if variables:
-                await shell.assign(variables)
-            job.cell = shell.start(launch, job.emit, timeout or self.settings.timeout)
-            return await job.cell.outcome
+    async def connect(self) -> None:
+        await (await self.wake()).connect()
 
-        return Job(run_cell)
+    async def export(self, values: Mapping[str, str]) -> None:
+        await (await self.wake()).assign(values, export=True)
 
-    def connect(self) -> Job[None]:
-        return self.job(lambda shell, _: shell.connect())
+    async def put(self, local: str, remote: str, sink: Sink) -> str:
+        return await upload.put(await self.wake(), local, remote, sink)
 
-    def put(self, local: str, remote: str) -> Job[str]:
-        return self.job(lambda shell, sink: upload.put(shell, local, remote, sink))
-
-    def get(self, remote: str, local: str) -> Job[Path]:
-        return self.job(lambda shell, sink: download.get(shell, remote, local, sink))
+    async def get(self, remote: str, local: str, sink: Sink) -> Path:
+        return await download.get(await self.wake(), remote, local, sink)
 
     async def wake(self) -> RemoteShell:
         """Every act of the user starts here. Nothing else lets a VM that has ended start again."""

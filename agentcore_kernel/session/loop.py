@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -20,20 +21,21 @@ class _DaemonThreads(ThreadPoolExecutor):
 
     def submit(self, work: Callable[P, T], /, *arguments: P.args, **keywords: P.kwargs) -> Future[T]:
         outcome: Future[T] = Future()
-        outcome.set_running_or_notify_cancel()
-
-        def run() -> None:
-            try:
-                outcome.set_result(work(*arguments, **keywords))
-            except BaseException as error:
-                outcome.set_exception(error)
-
+        run = partial(_fulfil, outcome, partial(work, *arguments, **keywords))
         try:
             threading.Thread(target=run, name="agentcore-blocking", daemon=True).start()
         except RuntimeError:
             # Python 3.12 starts no thread at all by then.
             run()
         return outcome
+
+
+def _fulfil(outcome: Future[T], work: Callable[[], T]) -> None:
+    if outcome.set_running_or_notify_cancel():
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
 
 
 def _loop() -> asyncio.AbstractEventLoop:
@@ -55,8 +57,6 @@ def soon(action: Callable[..., object], *arguments: object) -> None:
 
 def call(action: Callable[P, T], /, *arguments: P.args, **keywords: P.kwargs) -> T:
     """From another thread: runs something quick on the loop thread, and returns its result."""
-
-    async def act() -> T:
-        return action(*arguments, **keywords)
-
-    return submit(act()).result()
+    outcome: Future[T] = Future()
+    soon(_fulfil, outcome, partial(action, *arguments, **keywords))
+    return outcome.result()

@@ -282,8 +282,9 @@ class Session:
         while True:
             await self._await_permit(link, asked)
             upgrade = await asyncio.to_thread(lambda: self.destination.auth().upgrade(address))
-            await self.listing.refresh()
             # Signing can take seconds, and a stop may have been made meanwhile.
+            if self.listing.is_due and self._may_dial(link, asked):
+                await self.listing.refresh()
             if self._may_dial(link, asked):
                 break
         was_new, origin, existed = self.state is VmState.NEW, self.origin, tenant.may_exist

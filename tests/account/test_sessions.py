@@ -30,6 +30,12 @@ def test_version_1_of_the_record_opens():
     assert sessions.recorded() == [session("a", now)]
 
 
+def test_a_session_is_kept_for_the_longest_life_of_a_vm():
+    for days in (13.9, 14.1):
+        sessions.remember(session(str(days), time.time() - days * 24 * 3600))
+    assert [record.session_id for record in sessions.recorded()] == ["13.9"]
+
+
 def test_a_session_keeps_its_age_and_is_found_by_its_start():
     first = sessions.remember(session("abc", time.time() - 100))
     sessions.remember(session("abc"))

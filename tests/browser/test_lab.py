@@ -53,6 +53,11 @@ def test_a_notebook_shows_its_link_and_never_trusts_the_vm(service, open_lab):
     window.state.click()
     page.get_by_role("menuitem", name="Reconnect to AgentCore").click()
     expect(status).to_contain_text("Connected")
+    later = window.run("%agentcore status")
+    expect(later).to_contain_text("Connected")
+    status.get_by_role("button", name="Terminal").click()
+    expect(status.locator(".xterm-rows")).to_contain_text("This is a new shell, in session")
+    expect(later.locator(".xterm")).to_have_count(0)
 
     width = int(eventually(lambda: window.run_text("stty size")).split()[1])
     page.set_viewport_size({"width": 1600, "height": 900})
@@ -180,3 +185,14 @@ def test_the_terminal_panel_needs_no_kernel_and_the_dialogs_pick_and_stop(servic
     window.command("agentcore:open-terminal")
     focus_terminal()
     assert len(service.emulator.vms) == 1
+
+    started = service.emulator.vms_started
+    window.command("agentcore:sessions")
+    page.get_by_role("button", name="Stop").click()
+    page.get_by_role("button", name="Stop, and lose its files").click()
+    expect(page.locator(".agentcore-sessions")).to_contain_text("Stopped")
+    page.keyboard.press("Escape")
+    expect(page.locator(".agentcore-panel").get_by_role("status")).to_contain_text("Ended")
+    window.command("docmanager:open", path="cloned.ipynb")
+    expect(window.state).to_have_text("AgentCore: Ended")
+    assert (service.emulator.vms_started, service.emulator.vms) == (started, {})

@@ -33,6 +33,25 @@ c.ServerApp.authorizer_class = Switched
 """
 
 
+def test_stop_ends_the_terminals_only_if_it_works(service):
+    def await_label(socket, label):
+        while isinstance(message := socket.recv(30), bytes) or json.loads(message)["label"] != label:
+            pass
+
+    with closing(Lab()) as lab:
+        opened = json.loads(lab.call("POST", API + "terminals", {})[1])
+        url = f"{lab.url.replace('http', 'ws')}{API}terminals/{opened['name']}/socket?token={TOKEN}"
+        with connect(url) as socket:
+            await_label(socket, "Connected")
+            service.behaviour.refuse_stops = "denied"
+            assert lab.call("DELETE", f"{API}sessions/{opened['session_id']}")[0] == 502
+            assert (opened["name"] in lab.call("GET", API + "terminals")[1], len(service.shells)) == (True, 1)
+            service.behaviour.refuse_stops = ""
+            assert "is stopped" in lab.call("DELETE", f"{API}sessions/{opened['session_id']}")[1]
+            await_label(socket, "Ended")
+    assert (service.emulator.vms_started, service.emulator.vms) == (1, {})
+
+
 def test_every_route_is_guarded_and_no_request_picks_the_endpoint(service):
     Path("config.py").write_text(AUTHORIZER)
     with closing(Lab(f"--config={os.path.abspath('config.py')}")) as lab:

@@ -5,7 +5,6 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 
 from agentcore_kernel import AgentCoreError, Shell
@@ -108,14 +107,14 @@ def test_a_full_local_disk_costs_no_output_while_catching_up(service):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as client:
         try:
             assert client.stdout.readline() == "on\n"
-            before = psutil.Process(client.pid).memory_info().rss
             service.go_offline()
             (service.home / "go").touch()
             eventually((service.home / "ended").exists)
             service.go_online()
-            eventually(lambda: len(service.shells) == 2)
-            # The reader stays paused until more than fits in memory has come.
-            eventually(lambda: psutil.Process(client.pid).memory_info().rss > before + 5e6)
+            eventually(lambda: len(service.emulator.sockets) == 2)
+            # The reader stays paused for as long as the journal is being read.
+            (helper,) = (each for each in service.emulator.sockets if not each.shell_id.startswith("cells"))
+            eventually(lambda: time.monotonic() - helper._last_drained > 2, 60)
             assert client.communicate("\n", 60)[0] == f"{12 * 2**20} alive\n"
         finally:
             client.kill()

@@ -234,5 +234,3 @@ def test_a_named_shell_is_attached_with_its_state_and_none_of_its_output(image):
     with Shell(session_id=first.session_id, shell_id="named") as second:
         result = second.run("echo $kept")
     assert (result.output, result.notices) == ("yes\n", ())
-
-

@@ -5,21 +5,25 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
 from agentcore_kernel import reports
 from agentcore_kernel.account import sessions
 from agentcore_kernel.errors import UsageError
 from agentcore_kernel.jupyter.commands.syntax import help_text, parse, split_words
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
+from agentcore_kernel.jupyter.notebook.runner import Work
 from agentcore_kernel.jupyter.output.frontend import Frontend
-from agentcore_kernel.jupyter.output.presenter import BATCH_SECONDS, notify
+from agentcore_kernel.jupyter.output.presenter import BATCH_SECONDS, Tap, notify, show_all
 from agentcore_kernel.session import loop
-from agentcore_kernel.session.client import Client
 from agentcore_kernel.session.destination import Destination, flags_of
-from agentcore_kernel.session.job import Batch, Job
+from agentcore_kernel.session.job import Batch
 from agentcore_kernel.session.stopping import StopReport, find_session
 from agentcore_kernel.settings import Settings, clean
 from agentcore_kernel.shell.events import Arrival, Ended, Event
+from agentcore_kernel.shell.protocol.launch import Launch
+
+T = TypeVar("T")
 
 
 class Commands:
@@ -35,7 +39,8 @@ class Commands:
         if split_words(line) != ["terminal"]:
             raise UsageError("The only cell form is `%%agentcore terminal`. Other commands take one %.")
         if not self._frontend.keyboard:
-            return self._runner.follow(self._frontend, lambda client: client.run(code))
+            launch = Launch.cell(code, terminal_input=False)
+            return self._follow(lambda client, job: client.run(job, launch))
         from agentcore_kernel.jupyter.widgets.cell_terminal import run_in_terminal
 
         return run_in_terminal(self._notebook, self._frontend, code)
@@ -45,19 +50,19 @@ class Commands:
             with suppress(UsageError):
                 recorded = flags_of(sessions.find(clean(flags["session_id"] or "")))
                 flags = recorded | flags | {"session_id": recorded["session_id"]}
-        self._open(lambda: Job(lambda job: self._choice.connect(flags, new, job.emit)))
+        self._open(partial(self._runner.connect, self._frontend, flags, new))
 
     def _reconnect(self) -> None:
-        self._open(lambda: self._choice.client().connect())
+        self._open(partial(self._follow, lambda client, _: client.connect()))
 
-    def _open(self, start: Callable[[], Job[None]]) -> None:
+    def _open(self, connect: Callable[[Tap], object]) -> None:
         said: list[str] = []
 
         def keep_arrival(batch: Batch) -> list[Event]:
             said.extend(event.text for event in batch.events if isinstance(event, Arrival))
             return [event for event in batch.events if not isinstance(event, Arrival)]
 
-        self._runner.follow_job(self._frontend, start, keep_arrival)
+        connect(keep_arrival)
         if text := "\n".join(said + loop.call(self._describe_stop_rule)):
             self._frontend.show({"text/plain": text})
         self._status()
@@ -77,8 +82,8 @@ class Commands:
     def _terminal(self) -> None:
         from agentcore_kernel.jupyter.widgets.terminal import TerminalWidget
 
-        self._runner.follow(self._frontend, Client.connect)
-        terminal = self._runner.follow(self._frontend, lambda client: Job(lambda _: client.open_terminal()))
+        self._follow(lambda client, _: client.connect())
+        terminal = self._follow(lambda client, _: client.open_terminal())
         self._frontend.show(TerminalWidget(terminal).bundle())
 
     def _detach(self) -> None:
@@ -86,7 +91,7 @@ class Commands:
             lambda: (client := self._choice.open_client) and client.shell and client.shell.driver
         ):
             raise UsageError("There is no shell to detach from yet.")
-        self._runner.follow(self._frontend, lambda client: Job(lambda _: client.detach()))
+        self._follow(lambda client, _: client.detach())
         line = self._notebook.status.view.value["reattach"]
         self._print(f"Detached. The shell goes on until its VM expires. To reattach:\n{line}\n")
 
@@ -99,7 +104,7 @@ class Commands:
         if all and session:
             raise UsageError("%agentcore stop takes a session or --all, but not both.")
         own = loop.call(self._choice.destination)
-        session = session or (own.session_id if own else self._settings().session_id or "")
+        session = session or (own.session_id if own else self._choice.settings.session_id or "")
         if all:
             chosen = self._runner.wait_for(partial(reports.recorded_destinations, target, profile))
         elif own and session == own.session_id and not (target or profile or own.settings.presigned_url):
@@ -109,7 +114,7 @@ class Commands:
         else:
             raise UsageError("This notebook has no session. Name one from `%agentcore sessions`.")
         if own and not own.settings.presigned_url and any(map(own.is_at, chosen)):
-            self._runner.follow(self._frontend, lambda client: Job(lambda _: client.run_exit_trap()))
+            self._follow(lambda client, _: client.run_exit_trap())
             # Its own has any token that the record lacks.
             chosen = [own if own.is_at(each) and not profile else each for each in chosen]
         self._stop_all(chosen, own)
@@ -124,27 +129,25 @@ class Commands:
                 loop.submit(self._choice.forget_session()).result()
 
     def _targets(self, **flags: str) -> None:
-        settings = self._settings(**flags)
+        settings = Settings.load(**self._choice.flags | flags)
         table, problems = self._runner.wait_for(lambda: reports.list_targets(settings))
         self._print(table)
         for problem in problems:
             notify(self._frontend, problem)
 
     def _put(self, local: str, remote: str = ".") -> None:
-        where = self._runner.follow(self._frontend, lambda client: client.put(local, remote))
+        where = self._follow(lambda client, job: client.put(local, remote, job.emit))
         self._print(f"Copied {local} to {where} on the VM.\n")
 
     def _get(self, remote: str, local: str = ".") -> None:
-        where = self._runner.follow(self._frontend, lambda client: client.get(remote, local))
+        where = self._follow(lambda client, job: client.get(remote, local, job.emit))
         self._print(f"Copied {remote} from the VM to {where}.\n")
 
     def _env(self, name: list[str]) -> None:
         if any("=" in each for each in name):
             raise UsageError("Give only the name: a value here would be saved in the notebook.")
         values = {each: os.environ.get(each) or self._ask_secret(each) for each in name}
-        self._runner.follow(
-            self._frontend, lambda client: client.job(lambda shell, _: shell.assign(values, export=True))
-        )
+        self._follow(lambda client, _: client.export(values))
 
     def _ask_secret(self, name: str) -> str:
         keyboard = self._frontend.keyboard
@@ -161,8 +164,8 @@ class Commands:
     def _help(self) -> None:
         self._print(help_text())
 
-    def _settings(self, **flags: str) -> Settings:
-        return Settings.load(**loop.call(lambda: self._choice.flags) | flags)
+    def _follow(self, work: Work[T], tap: Tap = show_all) -> T:
+        return self._runner.follow(self._frontend, work, tap)
 
     def _print(self, text: str) -> None:
         self._frontend.write("stdout", text)

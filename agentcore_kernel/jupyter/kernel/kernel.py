@@ -21,6 +21,7 @@ from agentcore_kernel.session import loop
 from agentcore_kernel.shell.cells.remote import RemoteShell
 from agentcore_kernel.shell.completion import queries, words
 from agentcore_kernel.shell.events import Ended
+from agentcore_kernel.shell.protocol.launch import Launch
 
 T = TypeVar("T")
 
@@ -163,10 +164,8 @@ class AgentCoreKernel(Kernel):
             return None
         # Blank lines keep the line numbers in bash's messages right.
         script = "\n" * code.count("\n", 0, start) + code[start:]
-        terminal_input = frontend.keyboard is not None
-        return self.notebook.runner.follow(
-            frontend, lambda client: client.run(script, terminal_input=terminal_input)
-        )
+        launch = Launch.cell(script, terminal_input=frontend.keyboard is not None)
+        return self.notebook.runner.follow(frontend, lambda client, job: client.run(job, launch))
 
 
 def _refuse_stray_magic(script: str) -> None:

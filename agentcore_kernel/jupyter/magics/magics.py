@@ -24,6 +24,7 @@ from agentcore_kernel.library import Collector, Result
 from agentcore_kernel.session.job import Batch
 from agentcore_kernel.settings import seconds
 from agentcore_kernel.shell.events import Display, Ended, Event
+from agentcore_kernel.shell.protocol.launch import Launch
 
 # No command starts with two dashes, so in the line form these can only be ours.
 _OPTIONS = re.compile(r"\s*(?:(?:--(?:var|out|timeout)\s+\S+|--\S+)\s*)*(?:--\s)?")
@@ -150,12 +151,9 @@ class AgentCoreMagics(Magics):
                 event for event in batch.events if not (options.quiet and isinstance(event, bytes | Display))
             ]
 
+        launch = Launch.cell(code, terminal_input=bool(frontend.keyboard))
         self._ended = self.notebook.runner.follow(
-            frontend,
-            lambda client: client.run(
-                code, terminal_input=bool(frontend.keyboard), timeout=options.timeout, variables=variables
-            ),
-            tap,
+            frontend, lambda client, job: client.run(job, launch, options.timeout, variables), tap
         )
         result = collector.result(self._ended, check=False)
         if options.out:

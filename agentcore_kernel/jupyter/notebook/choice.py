@@ -6,13 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from agentcore_kernel.account import aws
 from agentcore_kernel.errors import AgentCoreError
 from agentcore_kernel.jupyter.kernel_record import KernelRecord, KernelRecordFile
 from agentcore_kernel.jupyter.notebook.guardian import Guardian
 from agentcore_kernel.session.client import Client, StopRule, Use
 from agentcore_kernel.session.destination import Destination
 from agentcore_kernel.session.states import Origin
-from agentcore_kernel.settings import Settings
+from agentcore_kernel.settings import LOCAL, Settings
 from agentcore_kernel.shell.events import Notice, Sink
 from agentcore_kernel.waiting import Tasks, ignore
 
@@ -38,17 +39,25 @@ class ShellChoice:
 
     @property
     def open_client(self) -> Client | None:
-        return self.current if self.current and self.current.use is not Use.CLOSED else None
+        return client if (client := self.current) and client.use is not Use.CLOSED else None
+
+    @property
+    def settings(self) -> Settings:
+        """Any thread may read them, since neither they nor the flags are changed in place."""
+        return client.settings if (client := self.open_client) else Settings.load(**self.flags)
 
     def destination(self) -> Destination | None:
         """Of the notebook's session, if it has one."""
         return self.client().destination if self.open_client or self._earlier else None
 
-    def restore(self) -> None:
-        """A VM that was to be stopped before a restart still is, even if no cell runs again."""
+    async def start_up(self) -> None:
         with suppress(AgentCoreError):
-            if self._earlier and self._earlier.started_vm and Settings.load(**self.flags).stop_on_close:
+            settings = self.settings
+            # A VM that was to be stopped before a restart still is, even if no cell runs again.
+            if self._earlier and self._earlier.started_vm and settings.stop_on_close:
                 self.client()
+            if settings.target not in (None, LOCAL):
+                await asyncio.to_thread(aws.preload)
 
     def client(self) -> Client:
         if client := self.open_client:
@@ -110,14 +119,14 @@ class ShellChoice:
             self.current = self._make(flags, settings, destination, origin)
             await asyncio.shield(self._tasks.start(old.close(keep_vm=True)))
         self._on_client_change()
-        await (await self.client().wake()).connect()
+        await self.client().connect()
 
     async def _move(
         self, old: Client | None, flags: Flags, settings: Settings, destination: Destination, sink: Sink
     ) -> None:
         new = self.candidate = self._make(flags, settings, destination)
         try:
-            await (await new.wake()).connect()
+            await new.connect()
         except asyncio.CancelledError:
             self.candidate = None
             new.stop_rule = StopRule.IF_STARTED if destination.is_fresh else StopRule.NEVER

@@ -26,7 +26,7 @@ class Notebook:
         self.status = StatusView(self.choice)
         self.runner = CellRunner(self.choice, self.status)
         self.tasks = Tasks()
-        loop.soon(self.choice.restore)
+        loop.soon(self.tasks.start, self.choice.start_up())
         overflow.sweep()
 
     def describe(self, ended: Ended | None) -> dict[str, Any]:
@@ -44,7 +44,7 @@ class Notebook:
         """What the buttons of the status line and bar do. It never blocks; a failure shows in the status."""
         match message:
             case {"action": "reconnect"}:
-                loop.soon(self._reconnect)
+                loop.soon(self.tasks.start, self._reconnect())
             case {"action": "detach"}:
                 loop.soon(lambda: self.choice.current and self.tasks.start(self.choice.current.detach()))
             case {"action": "send", "text": str() | None as text}:
@@ -58,6 +58,6 @@ class Notebook:
         with suppress(TimeoutError):
             loop.submit(self.choice.close(is_restart=is_restart)).result(CLOSE_SECONDS)
 
-    def _reconnect(self) -> None:
+    async def _reconnect(self) -> None:
         with suppress(AgentCoreError):
-            self.choice.client().connect()
+            await self.choice.client().connect()

@@ -1,13 +1,13 @@
 """Runs a cell's jobs and shows them. Its state is the loop thread's; its methods are for other threads."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from enum import Enum, auto
 from typing import Any, TypeVar
 
 from agentcore_kernel.errors import CellInterruptedError
-from agentcore_kernel.jupyter.notebook.choice import ShellChoice
+from agentcore_kernel.jupyter.notebook.choice import Flags, ShellChoice
 from agentcore_kernel.jupyter.notebook.status_view import StatusView
 from agentcore_kernel.jupyter.output.frontend import Frontend
 from agentcore_kernel.jupyter.output.presenter import BATCH_SECONDS, Presenter, Tap, show_all
@@ -18,6 +18,7 @@ from agentcore_kernel.settings import LOCAL, Settings
 from agentcore_kernel.shell.events import Arrival, Event, Notice
 
 T = TypeVar("T")
+Work = Callable[[Client, Job[T]], Awaitable[T]]
 
 LOCAL_WARNING = "The target `local` is this machine, and no sandbox: cells run here, as you."
 
@@ -50,27 +51,34 @@ class CellRunner:
         loop.soon(lambda: self._job.type(data) if self._job else None)
 
     def follow(
-        self,
-        frontend: Frontend,
-        start: Callable[[Client], Job[T]],
-        tap: Tap = show_all,
-        pause: float = BATCH_SECONDS,
+        self, frontend: Frontend, work: Work[T], tap: Tap = show_all, pause: float = BATCH_SECONDS
     ) -> T:
-        """Starts a job on the notebook's shell, and shows it until it ends."""
-        return self.follow_job(frontend, lambda: start(self._choice.client()), tap, pause)
+        """Starts work on the notebook's client, and shows it until it ends."""
+        presenter = Presenter(frontend, self._status.link, self._choice.settings.output_limit)
+        return self._show(presenter, self._start(lambda job: work(self._choice.client(), job)), tap, pause)
 
-    def follow_job(
-        self,
-        frontend: Frontend,
-        start: Callable[[], Job[T]],
-        tap: Tap = show_all,
-        pause: float = BATCH_SECONDS,
-    ) -> T:
+    def connect(self, frontend: Frontend, flags: Flags, is_new: bool, tap: Tap) -> None:
+        job: Job[None] = self._start(lambda job: self._choice.connect(flags, is_new, job.emit))
+        self._show(Presenter(frontend, self._status.link, Settings.output_limit), job, tap, BATCH_SECONDS)
+
+    def wait_for(self, work: Callable[[], T]) -> T:
+        """Does blocking work so that the wait can be interrupted. The work itself goes on."""
+        job: Job[T] = self._start(lambda _: asyncio.to_thread(work))
+        return job.outcome.result()
+
+    def _start(self, work: Callable[[Job[T]], Awaitable[T]]) -> Job[T]:
+        async def unless_interrupted(job: Job[T]) -> T:
+            self._check_interrupt()
+            self._job = job
+            return await work(job)
+
+        return Job(unless_interrupted)
+
+    def _show(self, presenter: Presenter, job: Job[T], tap: Tap, pause: float) -> T:
         def annotate(batch: Batch) -> list[Event]:
             events: list[Event] = []
-            for event in batch.events + (
-                loop.call(self._take_unshown) if batch.is_last and not job.cell else []
-            ):
+            unshown = loop.call(self._take_unshown) if batch.is_last and not job.cell else []
+            for event in batch.events + unshown:
                 if isinstance(event, Notice) and event.is_loss:
                     loop.soon(self._status.note_loss, event.text)
                 elif isinstance(event, Arrival) and self._status.view.value["target"] == LOCAL:
@@ -78,20 +86,7 @@ class CellRunner:
                 events.append(event)
             return tap(replace(batch, events=events))
 
-        job, limit = loop.call(lambda: (self._start(start), self._output_limit()))
-        return Presenter(frontend, self._status.link, limit).follow(job, annotate, pause)
-
-    def wait_for(self, work: Callable[[], T]) -> T:
-        """Does blocking work so that the wait can be interrupted. The work itself goes on."""
-        return loop.call(self._start, lambda: Job(lambda _: asyncio.to_thread(work))).outcome.result()
-
-    def _start(self, start: Callable[[], Job[T]]) -> Job[T]:
-        self._check_interrupt()
-        self._job = start()
-        return self._job
-
-    def _output_limit(self) -> int:
-        return self._choice.current.settings.output_limit if self._choice.current else Settings.output_limit
+        return presenter.follow(job, annotate, pause)
 
     def _take_unshown(self) -> list[Event]:
         """What only a cell of bash would have shown, such as that the shell is new."""

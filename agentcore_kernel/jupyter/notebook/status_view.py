@@ -9,7 +9,7 @@ from agentcore_kernel.jupyter.link_view import is_news, link_view
 from agentcore_kernel.jupyter.notebook.choice import ShellChoice
 from agentcore_kernel.session.client import Client
 from agentcore_kernel.session.destination import Destination
-from agentcore_kernel.settings import Settings, flag
+from agentcore_kernel.settings import flag
 from agentcore_kernel.waiting import Observable
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
@@ -41,6 +41,9 @@ class StatusView:
     def _refresh(self) -> None:
         client = self._choice.candidate or self._choice.current
         state = client.state.value if client else LinkState(Phase.DETACHED)
+        if self._choice.candidate and state.phase is Phase.CONNECTED:
+            # The notebook has not moved to it yet.
+            state = LinkState(Phase.CONNECTING)
         facts = self._facts(client)
         self.link.set(state)
         if not self._shown or is_news(self._shown[0], state) or facts != self._shown[1]:
@@ -60,7 +63,7 @@ class StatusView:
                 "reattach": _reattach_line(destination),
             }
         with suppress(AgentCoreError):
-            facts["target"] = Settings.load(**self._choice.flags).target or ""
+            facts["target"] = self._choice.settings.target or ""
         return facts | {"label": "Not connected"}
 
 

@@ -6,9 +6,9 @@ from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import Frontend
 from agentcore_kernel.jupyter.widgets.terminal import TerminalWidget
 from agentcore_kernel.session import loop
-from agentcore_kernel.session.client import Client
 from agentcore_kernel.session.job import Batch
 from agentcore_kernel.shell.events import Ended, Event, Prompt
+from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.shell.terminal.screen import Screen
 from agentcore_kernel.waiting import Observable
 from agentcore_kernel.wire.link_state import LinkState, Phase
@@ -54,7 +54,8 @@ class CellTerminal:
 
 
 def run_in_terminal(notebook: Notebook, frontend: Frontend, code: str) -> Ended:
-    notebook.runner.follow(frontend, Client.connect)
+    launch = Launch.cell(code, terminal_input=True)
+    notebook.runner.follow(frontend, lambda client, _: client.connect())
     terminal = loop.call(CellTerminal, notebook)
 
     def divert(batch: Batch) -> list[Event]:
@@ -64,8 +65,6 @@ def run_in_terminal(notebook: Notebook, frontend: Frontend, code: str) -> Ended:
     try:
         frontend.show(TerminalWidget(terminal).bundle())
         terminal.sized.wait(FIRST_SIZE_SECONDS)
-        return notebook.runner.follow(
-            frontend, lambda client: client.run(code, terminal_input=True), divert, pause=0
-        )
+        return notebook.runner.follow(frontend, lambda client, job: client.run(job, launch), divert, pause=0)
     finally:
         loop.call(terminal.end)
