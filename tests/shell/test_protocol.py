@@ -113,13 +113,30 @@ class ClientAndGate(RuleBasedStateMachine):
             elif isinstance(event, Verdict):
                 self.awaited.verdict, self.awaited = event, None
 
-    @precondition(lambda self: not self.awaited and self.protocol.interrupt_state is InterruptState.NONE)
-    @rule(padding=st.sampled_from([0, 0, 2000]), progress=st.integers(0, 3))
-    def submit(self, padding, progress):
+    @rule(
+        padding=st.sampled_from([0, 2000]),
+        delivered=st.sampled_from([0, 1, 1000, 1000]),
+        ends=st.booleans(),
+        fault=st.sampled_from(["none", "cut", "lossy cut", "interrupt", "takeover"]),
+    )
+    def launch_into(self, padding, delivered, ends, fault):
+        """Goes straight to a launch that meets a fault, which single steps seldom reach."""
+        self.recover()
         self.cells.append(cell := Cell(f"cell{len(self.cells)}"))
         self.awaited = cell
         self.protocol.submit(Launch.cell(cell.name + " " * padding, terminal_input=False))
-        self.converse(progress)
+        self.act()
+        if not self.protocol.is_typed:
+            self.converse(4)
+        self.deliver(delivered)
+        if self.gate.running:
+            self.work(7 if ends else None)
+        if fault == "interrupt" and self.awaited:
+            self.interrupt()
+        elif fault == "takeover" and not self.gate.running:
+            self.lose_the_shell_to_another_client(9, ends)
+        elif fault.endswith("cut"):
+            self.cut(0, 2 * (fault == "lossy cut"), meanwhile=False)
 
     @rule(steps=st.integers(1, 6))
     def converse(self, steps):
@@ -213,18 +230,21 @@ class ClientAndGate(RuleBasedStateMachine):
                 assert b"".join(lines) == self.gate.printed[cell.name]
 
     def teardown(self):
+        self.recover()
+        self.each_verdict_is_true()
+        self.output_shows_once_or_its_loss_is_reported()
+
+    def recover(self):
         """On a link that has recovered, every cell gets its verdict."""
         for _ in range(8):
             self.converse(3)
             if self.gate.running:
-                self.gate.end(0)
+                self.work(0)
         assert not self.awaited
-        self.each_verdict_is_true()
-        self.output_shows_once_or_its_loss_is_reported()
 
 
 TestExactlyOnce = ClientAndGate.TestCase
-TestExactlyOnce.settings = settings(stateful_step_count=40)
+TestExactlyOnce.settings = settings(max_examples=settings().max_examples * 2, stateful_step_count=30)
 
 
 def booted():
