@@ -232,4 +232,4 @@ class Client:
             return f"Started a new VM, with a new shell, as {session}."
         if origin is Origin.UNKNOWN:
             return f"This is a new shell, in {session}. AWS doesn't say whether its VM was already running."
-        return f"Joined {session} with a new shell, unless its VM had expired: then the files are gone too."
+        return f"Joined {session}, with a new shell. If its VM had expired, this is another."

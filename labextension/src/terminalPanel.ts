@@ -36,10 +36,12 @@ export function createTerminalPanel(api: Api, name: string, info: ITerminalInfo)
   reconnect.hidden = true;
   connection.linkChanged.connect((_, view) => {
     state.show(view);
-    detail.textContent = view.detail || `${info.title} · session ${info.session_id.slice(0, 8)}`;
+    detail.textContent = detail.title = view.detail || `${info.title} · session ${info.session_id.slice(0, 8)}`;
     reconnect.hidden = view.phase === 'ended' || !canReconnect(view);
   });
   const node = element('div', { className: 'agentcore-panel-state', role: 'status' }, state.node, reconnect, detail);
-  panel.toolbar.addItem('state', new Widget({ node }));
+  // Not in the toolbar, which would move a long line into its overflow menu.
+  panel.contentHeader.addWidget(new Widget({ node }));
+  panel.toolbar.hide();
   return panel;
 }
