@@ -11,7 +11,6 @@ from agentcore_kernel.session.stopping import StopReport, stop_vm
 from agentcore_kernel.settings import Settings
 
 STOPS_AT_ONCE = 8
-NO_SESSIONS = "No sessions are recorded.\n"
 
 
 def list_targets(settings: Settings) -> tuple[str, list[str]]:
@@ -35,7 +34,7 @@ def list_sessions() -> str:
         )
         for session in sessions.recorded()
     ]
-    return _table(("SESSION", "AGE", "LAST USED", "TARGET"), rows) or NO_SESSIONS
+    return _table(("SESSION", "AGE", "LAST USED", "TARGET"), rows) or "No sessions are recorded.\n"
 
 
 def recorded_destinations(target: str | None, profile: str | None) -> list[Destination]:
@@ -44,6 +43,10 @@ def recorded_destinations(target: str | None, profile: str | None) -> list[Desti
     return [
         Destination.of(record, profile) for record in sessions.recorded() if only in (None, record.target)
     ]
+
+
+def nothing_to_stop(target: str | None) -> str:
+    return f"No sessions are recorded{f' on {target}' if target else ''}.\n"
 
 
 def stop_sessions(destinations: Sequence[Destination], on_ended: Callable[[StopReport], object]) -> None:

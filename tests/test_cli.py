@@ -45,6 +45,11 @@ def test_doctor_gives_the_fix_for_a_failure(service, run):
     assert "FAIL  Permission   Access denied" in run("doctor", exit_code=1)
 
 
+def test_doctor_fails_if_it_leaves_its_vm_running(service, run):
+    service.behaviour.refuse_stops = "denied"
+    assert "FAIL  Stop" in run("doctor", exit_code=1)
+
+
 def test_presign_refuses_a_long_life(service, run):
     assert "1 to 300" in run("presign", "--expires", "301", exit_code=1)
 

@@ -47,6 +47,14 @@ def recorded() -> list[SessionRecord]:
     return sorted(recent, key=lambda session: -session.last_used)
 
 
+def readable() -> list[SessionRecord]:
+    """For work that a damaged record must not hold up."""
+    try:
+        return recorded()
+    except UsageError:
+        return []
+
+
 def remember(session: SessionRecord) -> SessionRecord:
     """Returns it with the start time of any earlier record."""
     with _editing() as sessions:

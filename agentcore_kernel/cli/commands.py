@@ -128,7 +128,7 @@ def _stop(session: list[str], everything: bool, target: str | None, profile: str
     if chosen := reports.recorded_destinations(target, profile) if everything else named:
         reports.stop_sessions(chosen, print)
     else:
-        print(reports.NO_SESSIONS, end="")
+        print(reports.nothing_to_stop(target), end="")
 
 
 def _presign(expires: int, **flags: str | None) -> None:

@@ -28,9 +28,10 @@ def examine(settings: Settings) -> bool:
     doctor = Doctor(settings)
     installed = _report("Install", _check_install)
     try:
-        return all(_report(name, check) for name, check in doctor.checks.items()) and installed
+        passed = all(_report(name, check) for name, check in doctor.checks.items())
     finally:
-        doctor.clean_up()
+        is_tidy = doctor.clean_up()
+    return installed and passed and is_tidy
 
 
 def _report(name: str, check: Callable[[], str]) -> bool:
@@ -65,14 +66,18 @@ class Doctor:
             "Replay": self._replay,
         }
 
-    def clean_up(self) -> None:
+    def clean_up(self) -> bool:
         client, given = self._client, self._client.settings
-        is_ours = loop.call(lambda: client.may_have_vm) and not (
-            given.session_id or given.shell_id or given.presigned_url
-        )
+        destination = client.destination if loop.call(lambda: client.may_have_vm) else None
         loop.submit(client.close()).result()
-        if is_ours and (destination := client.destination):
-            _report("Stop", lambda: str(stop_vm(destination, was_reached=True)))
+        if not destination:
+            return True
+        if given.session_id or given.shell_id or given.presigned_url:
+            return _report(
+                "Stop",
+                lambda: f"Session {destination.session_id} is left running, since you named it or its shell.",
+            )
+        return _report("Stop", lambda: str(stop_vm(destination, was_reached=True)))
 
     def _target(self) -> str:
         if not (self._client.settings.target or self._client.settings.presigned_url):

@@ -11,7 +11,6 @@ from typing import Any
 
 from agentcore_kernel.account.sessions import KEEP_SECONDS
 from agentcore_kernel.private_files import state_folder, state_path, write_private
-from agentcore_kernel.session.destination import Destination
 
 VERSION = 2
 
@@ -21,13 +20,8 @@ class KernelRecord:
     flags: dict[str, Any]
     # Shells that would leak if the kernel were killed.
     held_shells: list[str] = field(default_factory=list)
-    started_vm: bool = False
-
-    def is_at(self, destination: Destination) -> bool:
-        return (self.flags.get("target"), self.flags.get("session_id")) == (
-            destination.target,
-            destination.session_id,
-        )
+    # If the kernel started its VM: the start time in sessions.json, which tells it from a later one.
+    own_vm_started: float | None = None
 
 
 class KernelRecordFile:
@@ -67,7 +61,7 @@ def load(kernel_id: str, key_digest: str | None = None) -> KernelRecord | None:
                 "version": 2,
                 "flags": dict(flags),
                 "held_shells": list(shells),
-                "started_vm": bool(started),
+                "own_vm_started": float() | None as started,
             }:
                 return KernelRecord(flags, shells, started)
     return None

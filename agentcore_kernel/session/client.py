@@ -69,6 +69,10 @@ class Client:
         return bool(self.session and self.session.may_run)
 
     @property
+    def has_shell(self) -> bool:
+        return bool(self.shell and self.shell.driver and self.shell.driver.link.phase is not Phase.ENDED)
+
+    @property
     def stops_vm(self) -> bool:
         """Whether closing now would stop a VM."""
         session = self.session

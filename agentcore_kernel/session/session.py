@@ -152,8 +152,9 @@ class Session:
         if tenant:
             self._on_departure()
 
-    def inherit_leftovers(self, shell_ids: Iterable[str]) -> None:
-        """Shells whose owner died. They are freed once the user has asked for the VM."""
+    def inherit(self, shell_ids: Iterable[str], started: float | None) -> None:
+        """From a client that died: its entry's start, and shells to free once the user asks for the VM."""
+        self.listing.started = started
         for shell_id in shell_ids:
             self._notes.add_leftover(shell_id)
 

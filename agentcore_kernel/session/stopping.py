@@ -1,6 +1,5 @@
 """Stopping a VM, from any process, and saying only what happened. All of it may block."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 
@@ -47,7 +46,9 @@ def stop_vm(destination: Destination, *, was_reached: bool = False) -> StopRepor
     """Raises unless the VM is known to have ended. No client on this machine dials it meanwhile."""
     target, session_id = destination.target, destination.session_id
     notes, known = VmNotes(target, session_id), _known(session_id)
-    others = sorted({record.target for record in _listed() if record.session_id == session_id} - {target})
+    others = sorted(
+        {record.target for record in sessions.readable() if record.session_id == session_id} - {target}
+    )
     warnings = [f"A session of that id is also recorded on {other}, and was not stopped." for other in others]
     with notes.stopping():
         answer = destination.request_stop()
@@ -75,13 +76,6 @@ def stop_vm(destination: Destination, *, was_reached: bool = False) -> StopRepor
 
 
 def _known(session: str) -> list[SessionRecord]:
-    listed = [record for record in _listed() if session and record.session_id.startswith(session)]
+    listed = [record for record in sessions.readable() if session and record.session_id.startswith(session)]
     whole = [record for record in listed if record.session_id == session]
     return whole or listed or stopped_sessions(session)
-
-
-def _listed() -> list[SessionRecord]:
-    # A record that can't be read must not keep a VM running.
-    with suppress(AgentCoreError):
-        return sessions.recorded()
-    return []

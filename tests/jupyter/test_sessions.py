@@ -125,15 +125,25 @@ def test_connect_new_wins_over_the_environment(service, start_kernel):
     )
     assert (first, third) == (SESSION, second)
     assert second != SESSION
+    assert "already ended" in kernel.out("%agentcore stop\n%agentcore stop")
+    assert "no shell" in kernel.run("%agentcore detach").error
+    assert session_of(kernel.run("true")) not in (SESSION, second)
+    assert len(service.emulator.vms) == 2
 
 
-@pytest.mark.parametrize("stage", ["finding its target", "starting its VM"])
+@pytest.mark.parametrize("stage", ["finding its target", "starting its VM", "opening another shell"])
 def test_an_interrupted_connect_never_switches_vms(service, kernel, stage):
     session = session_of(kernel.run("%agentcore connect\nkept=yes"))
     if stage == "starting its VM":
         service.behaviour.start_delay = 60
         reply = kernel.start(f"%agentcore connect {HARNESS_ARN}")
         kernel.until(reply, lambda: len(service.emulator.vms) == 2)
+        kernel.interrupt()
+        kernel.finish(reply)
+    elif stage == "opening another shell":
+        service.behaviour.refuse = ["unanswered"]
+        reply = kernel.start("%agentcore connect --shell-id other")
+        kernel.until(reply, lambda: "other" in service.emulator.upgrades)
         kernel.interrupt()
         kernel.finish(reply)
     else:

@@ -8,7 +8,7 @@ import subprocess
 import nbformat
 import pytest
 
-from agentcore_kernel import Shell
+from agentcore_kernel import Shell, list_sessions, stop_session
 from support import ROOT, eventually
 
 SESSION = "s" * 33
@@ -54,6 +54,39 @@ def test_a_vm_that_was_joined_or_detached_from_is_not_stopped(service, start_ker
     kernel.out("%agentcore connect --new\n%agentcore detach")
     kernel.close()
     assert (service.emulator.vms_started, len(service.emulator.vms)) == (4, 3)
+
+
+@pytest.mark.parametrize("before", ["a detach", "a stop"])
+def test_a_restart_does_not_claim_a_vm_that_is_no_longer_ours(service, start_kernel, before):
+    kernel = start_kernel("python3")
+    kernel.out("%load_ext agentcore_kernel\n%agentcore connect --stop-on-close on")
+    kernel.out("%agentcore detach" * (before == "a detach"))
+    kernel.restart()
+    if before == "a stop":
+        (session,) = list_sessions()
+        stop_session(session.session_id)
+        with Shell(session_id=session.session_id) as other:
+            other.run("true")
+    kernel.out("%load_ext agentcore_kernel")
+    kernel.close()
+    assert len(service.emulator.vms) == 1
+
+
+def test_connect_says_what_becomes_of_the_earlier_vm(service, kernel):
+    target = os.environ["AGENTCORE_TARGET"]
+    kernel.out("%agentcore connect --stop-on-close on")
+    assert "earlier VM is stopped" in kernel.run("%agentcore connect --new").stderr
+    assert "no longer" in kernel.run(f"%agentcore connect {target}").stderr
+    kernel.out("%agentcore connect --stop-on-close on")
+    mistyped = kernel.run(f"%agentcore connect {target}x")
+    assert (mistyped.status, "earlier VM runs" in mistyped.stderr, len(service.emulator.vms)) == (
+        "error",
+        True,
+        1,
+    )
+    kernel.out(f"%agentcore connect {target} --stop-on-close on")
+    service.behaviour.refuse_stops = "denied"
+    assert "earlier VM runs" in kernel.run("%agentcore connect --new").stderr
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=["terminated", "killed"])

@@ -87,10 +87,8 @@ class Commands:
         self._frontend.show(TerminalWidget(terminal).bundle())
 
     def _detach(self) -> None:
-        if not loop.call(
-            lambda: (client := self._choice.open_client) and client.shell and client.shell.driver
-        ):
-            raise UsageError("There is no shell to detach from yet.")
+        if not loop.call(lambda: (client := self._choice.open_client) and client.has_shell):
+            raise UsageError("There is no shell to detach from.")
         self._follow(lambda client, _: client.detach())
         line = self._notebook.status.view.value["reattach"]
         self._print(f"Detached. The shell goes on until its VM expires. To reattach:\n{line}\n")
@@ -103,7 +101,7 @@ class Commands:
     ) -> None:
         if all and session:
             raise UsageError("%agentcore stop takes a session or --all, but not both.")
-        own = loop.call(self._choice.destination)
+        own = loop.call(lambda: self._choice.current.destination if self._choice.current else None)
         session = session or (own.session_id if own else self._choice.settings.session_id or "")
         if all:
             chosen = self._runner.wait_for(partial(reports.recorded_destinations, target, profile))
@@ -114,9 +112,12 @@ class Commands:
         else:
             raise UsageError("This notebook has no session. Name one from `%agentcore sessions`.")
         if own and not own.settings.presigned_url and any(map(own.is_at, chosen)):
-            self._follow(lambda client, _: client.run_exit_trap())
+            if client := self._choice.open_client:
+                self._follow(lambda *_: client.run_exit_trap())
             # Its own has any token that the record lacks.
             chosen = [own if own.is_at(each) and not profile else each for each in chosen]
+        if not chosen:
+            self._print(reports.nothing_to_stop(target))
         self._stop_all(chosen, own)
 
     def _stop_all(self, chosen: list[Destination], own: Destination | None) -> None:
@@ -124,7 +125,7 @@ class Commands:
         try:
             self._runner.wait_for(partial(reports.stop_sessions, chosen, stopped.append))
         finally:
-            self._print("".join(f"{report}\n" for report in stopped) if chosen else reports.NO_SESSIONS)
+            self._print("".join(f"{report}\n" for report in stopped))
             if own and any(own.is_at(report.destination) for report in stopped):
                 loop.submit(self._choice.forget_session()).result()
 

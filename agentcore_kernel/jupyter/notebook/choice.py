@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from agentcore_kernel.account import aws
+from agentcore_kernel.account import aws, sessions
 from agentcore_kernel.errors import AgentCoreError
 from agentcore_kernel.jupyter.kernel_record import KernelRecord, KernelRecordFile
 from agentcore_kernel.jupyter.notebook.guardian import Guardian
@@ -32,10 +32,6 @@ class ShellChoice:
         self.candidate: Client | None = None
         self._record_file, self._guardian, self._tasks = record_file, Guardian(), Tasks()
         self._clients: list[Client] = []
-        # What this kernel had before its restart.
-        self._earlier: KernelRecord | None = None
-        if record := record_file and record_file.load():
-            self.flags, self._earlier = record.flags, record if record.flags.get("session_id") else None
 
     @property
     def open_client(self) -> Client | None:
@@ -46,25 +42,21 @@ class ShellChoice:
         """Any thread may read them, since neither they nor the flags are changed in place."""
         return client.settings if (client := self.open_client) else Settings.load(**self.flags)
 
-    def destination(self) -> Destination | None:
-        """Of the notebook's session, if it has one."""
-        return self.client().destination if self.open_client or self._earlier else None
-
     async def start_up(self) -> None:
         with suppress(AgentCoreError):
-            settings = self.settings
-            # A VM that was to be stopped before a restart still is, even if no cell runs again.
-            if self._earlier and self._earlier.started_vm and settings.stop_on_close:
-                self.client()
-            if settings.target not in (None, LOCAL):
+            if record := self._record_file and self._record_file.load():
+                self._restore(record)
+            if self.settings.target not in (None, LOCAL):
                 await asyncio.to_thread(aws.preload)
 
     def client(self) -> Client:
         if client := self.open_client:
             return client
         settings = Settings.load(**self.flags)
-        # A kernel's record has an ARN, so finding it doesn't block.
-        self.current = self._make(self.flags, settings, Destination.find(settings) if self._earlier else None)
+        if self.current and self.current.settings.session_id != settings.session_id:
+            # The VM that was stopped was not the one that the environment names, so neither is the next.
+            settings = replace(settings, session_id=None)
+        self.current = self._make(self.flags, settings, None)
         self._on_client_change()
         return self.current
 
@@ -73,22 +65,28 @@ class ShellChoice:
         flags = flags | {"session_id": None} if is_new else flags
         settings = Settings.load(**flags)
         destination = await asyncio.to_thread(Destination.find, replace(settings, session_id=None))
-        if not is_new and not settings.presigned_url:
-            # Running `connect` again, as Run All does, must not start a second VM.
-            known = None if flags.get("session_id") else self._session_on(destination)
-            session_id = known or settings.session_id
-            destination = destination.in_session(session_id) if session_id else destination
+        # Running `connect` again, as Run All does, must not start a second VM.
+        known = None if flags.get("session_id") else self._session_on(destination)
+        session_id = None if is_new or settings.presigned_url else known or settings.session_id
+        settings = replace(settings, session_id=session_id)
+        destination = destination.in_session(session_id) if session_id else destination
         old = self.open_client
-        if old and old.destination and old.destination.is_at(destination):
-            await self._stay(old, flags, settings, destination)
+        is_same_vm = old and old.destination and old.destination.is_at(destination)
+        if old and is_same_vm and old.stops_vm and not settings.stop_on_close:
+            sink(Notice("The VM will no longer be stopped with this kernel, since --stop-on-close is off."))
+        if old and is_same_vm and _shell_settings(old.settings) == _shell_settings(settings):
+            self.flags, old.settings, old.stop_rule = flags, settings, _stop_rule(flags, settings)
+            self._on_client_change()
+            await old.connect()
         else:
-            await self._move(old, flags, settings, destination, sink)
+            origin = Origin.STARTED_EARLIER if old and is_same_vm and old.started_vm else None
+            await self._move(self._make(flags, settings, destination, origin), flags, sink)
 
     async def forget_session(self) -> None:
         """After its VM was stopped. The next cell gets a new one."""
         if client := self.open_client:
             await client.close(keep_vm=True)
-        self.flags, self._earlier = self.flags | {"session_id": None}, None
+        self.flags = self.flags | {"session_id": None}
         self._save(KernelRecord(self.flags))
 
     async def close(self, *, is_restart: bool) -> None:
@@ -103,67 +101,65 @@ class ShellChoice:
         if self.current:
             self.current.resize(columns, rows)
 
-    def _session_on(self, destination: Destination) -> str | None:
-        wanted = (destination.target, destination.address.qualifier)
-        if self.open_client and (ours := self.open_client.destination):
-            return ours.session_id if (ours.target, ours.address.qualifier) == wanted else None
-        is_same = (self.flags.get("target"), self.flags.get("qualifier")) == wanted
-        return self.flags.get("session_id") if is_same else None
-
-    async def _stay(self, old: Client, flags: Flags, settings: Settings, destination: Destination) -> None:
-        self.flags = flags
-        if _shell_settings(old.settings) == _shell_settings(settings):
-            old.settings, old.stop_rule = settings, _stop_rule(flags, settings)
-        else:
-            origin = Origin.STARTED_EARLIER if old.started_vm else None
-            self.current = self._make(flags, settings, destination, origin)
-            await asyncio.shield(self._tasks.start(old.close(keep_vm=True)))
+    def _restore(self, record: KernelRecord) -> None:
+        """Takes up the session that this kernel had before its restart, with no dial."""
+        self.flags = record.flags
+        if not self.flags.get("session_id"):
+            return
+        # With a session id, the record has an ARN, so finding it doesn't block.
+        destination = Destination.find(settings := Settings.load(**self.flags))
+        listed, origin = next(filter(destination.is_at, sessions.readable()), None), None
+        if listed:
+            origin = Origin.STARTED_EARLIER if listed.started == record.own_vm_started else Origin.LISTED
+        self.current = self._make(self.flags, settings, destination, origin)
+        session, _ = self.current.prepare()
+        session.inherit(record.held_shells, listed.started if listed else None)
         self._on_client_change()
-        await self.client().connect()
 
-    async def _move(
-        self, old: Client | None, flags: Flags, settings: Settings, destination: Destination, sink: Sink
-    ) -> None:
-        new = self.candidate = self._make(flags, settings, destination)
+    def _session_on(self, destination: Destination) -> str | None:
+        ours = self.open_client.destination if self.open_client else None
+        wanted = (destination.target, destination.address.qualifier)
+        return ours.session_id if ours and (ours.target, ours.address.qualifier) == wanted else None
+
+    async def _move(self, new: Client, flags: Flags, sink: Sink) -> None:
+        self.candidate = new
         try:
             await new.connect()
         except asyncio.CancelledError:
-            self.candidate = None
-            new.stop_rule = StopRule.IF_STARTED if destination.is_fresh else StopRule.NEVER
+            is_ours = new.destination and new.destination.is_fresh
+            self.candidate, new.stop_rule = None, StopRule.IF_STARTED if is_ours else StopRule.NEVER
             self._tasks.start(new.close())
-            raise
-        finally:
-            # A failure moves the notebook too: its next cell must not run on the VM that it meant to leave.
-            if self.candidate is new:
-                self.current, self.candidate, self.flags, self._earlier = new, None, flags, None
-                self._on_client_change()
-                await self._leave(old, sink)
             self._on_client_change()
+            raise
+        except Exception:
+            # The next cell must not run on the VM that the user meant to leave, but a typo must not stop it.
+            await self._switch_to(new, flags, sink, keep_vm=True)
+            raise
+        await self._switch_to(new, flags, sink, keep_vm=False)
 
-    async def _leave(self, old: Client | None, sink: Sink) -> None:
-        if old and old.destination and old.may_have_vm and not old.stops_vm:
-            stop = f"%agentcore stop {old.destination.session_id}"
-            sink(Notice(f"The earlier VM runs until it expires. To end it now: {stop}"))
-        # By now the move is made, so an interrupt only ends the wait.
+    async def _switch_to(self, new: Client, flags: Flags, sink: Sink, keep_vm: bool) -> None:
+        old, self.current, self.candidate, self.flags = self.open_client, new, None, flags
+        self._on_client_change()
+        if not old:
+            return
+        left = old.destination if old.may_have_vm else None
+        is_same_vm = bool(left and new.destination and left.is_at(new.destination))
+        # The move is made, so an interrupt only ends the wait.
         with suppress(asyncio.CancelledError):
-            if old:
-                await asyncio.shield(self._tasks.start(old.close()))
+            await asyncio.shield(self._tasks.start(old.close(keep_vm=keep_vm or is_same_vm)))
+        if left and not is_same_vm:
+            still_runs = (
+                f"The earlier VM runs until it expires. To end it now: %agentcore stop {left.session_id}"
+            )
+            sink(Notice(still_runs if old.may_have_vm else "The earlier VM is stopped."))
 
     def _make(
         self, flags: Flags, settings: Settings, destination: Destination | None, origin: Origin | None = None
     ) -> Client:
-        earlier = self._earlier
-        if not (earlier and destination and earlier.is_at(destination)):
-            earlier = None
-        if earlier and earlier.started_vm:
-            origin = Origin.STARTED_EARLIER
         client = Client(settings, destination, _stop_rule(flags, settings), origin)
         client.resize(*self.size)
-        if destination:
-            client.prepare()[0].inherit_leftovers(earlier.held_shells if earlier else ())
-        if earlier:
-            self._earlier = None
         client.on_change = self._on_client_change
+        # One that is closed stays while its VM is yet to be stopped.
         self._clients = [each for each in self._clients if each.use is not Use.CLOSED or each.stops_vm] + [
             client
         ]
@@ -184,7 +180,9 @@ class ShellChoice:
             "target": client.destination.target,
             "session_id": client.destination.session_id,
         }
-        return KernelRecord(flags, client.shells_to_free, client.started_vm)
+        is_ours = client.started_vm and client.use is not Use.LEFT
+        started = client.session.listing.started if client.session and is_ours else None
+        return KernelRecord(flags, client.shells_to_free, started)
 
     def _save(self, record: KernelRecord | None) -> None:
         if self._record_file and record:

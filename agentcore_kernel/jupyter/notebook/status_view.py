@@ -52,6 +52,8 @@ class StatusView:
 
     def _facts(self, client: Client | None) -> View:
         facts: View = {"lost": self._loss[1] if self._loss[0] is client else "", "target": "", "session": ""}
+        if not client or (client.state.value.phase is Phase.DETACHED and not client.has_shell):
+            facts["label"] = "Not connected"
         if client and (destination := client.destination):
             return facts | {
                 "target": destination.target,
@@ -64,7 +66,7 @@ class StatusView:
             }
         with suppress(AgentCoreError):
             facts["target"] = self._choice.settings.target or ""
-        return facts | {"label": "Not connected"}
+        return facts
 
 
 def _reattach_line(destination: Destination) -> str:
