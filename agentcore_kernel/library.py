@@ -128,8 +128,7 @@ class _Base:
     @property
     def shell_id(self) -> str | None:
         """Known from the first use."""
-        destination = self._client.destination
-        return destination.address.shell_id if destination else self._client.settings.shell_id
+        return self._client.shell_id
 
     def _use(self) -> Client:
         if self._client.use is Use.CLOSED:

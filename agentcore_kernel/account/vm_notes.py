@@ -1,4 +1,4 @@
-"""What the processes on this machine tell each other about a VM: its stops, and shells left on it.
+"""What the processes on this machine tell each other about a VM: its dials, stops and leftover shells.
 
 Each note is a file in the session's folder, and its name says all that a client needs. So one
 listing reads them, and an empty file will do on a full disk.
@@ -20,7 +20,9 @@ from filelock import FileLock, Timeout
 from agentcore_kernel.account.sessions import KEEP_SECONDS, SessionRecord
 from agentcore_kernel.private_files import state_folder, state_path
 
-_STOPPING, _STOPPED, _LEFTOVER = "stopping-", "stopped-", "leftover-"
+_DIALLING, _STOPPING, _STOPPED, _LEFTOVER = "dialling-", "stopping-", "stopped-", "leftover-"
+# By this age a dial has reached the service, though it may wait much longer for its answer.
+DIAL_ARRIVES_SECONDS = 2
 
 # Stops under way, and those that could not be written. At least this process then knows of them.
 _in_memory: set[Path] = set()
@@ -38,6 +40,16 @@ class VmNotes:
         return any(_is_alive(self._folder / f"{_STOPPING}{name}") for name in self._names(_STOPPING))
 
     @contextmanager
+    def dialling(self) -> Iterator[None]:
+        """Look for a stop inside the block. Either the dial then sees the stop, or the stop sees the dial."""
+        note = self._folder / f"{_DIALLING}{secrets.token_hex(8)}"
+        self._add(note)
+        try:
+            yield
+        finally:
+            _remove(note)
+
+    @contextmanager
     def stopping(self) -> Iterator[None]:
         """Clients wait for the block's end before they dial. Its lock ends with this process too."""
         note = self._folder / f"{_STOPPING}{secrets.token_hex(8)}"
@@ -48,6 +60,9 @@ class VmNotes:
             with suppress(OSError):
                 self._make_folder()
                 stack.enter_context(FileLock(note, timeout=1))
+            # A dial that arrived after the stop would start the VM again.
+            while any(_is_fresh(self._folder / f"{_DIALLING}{name}") for name in self._names(_DIALLING)):
+                time.sleep(0.02)
             yield
 
     def add_stop(self, record: SessionRecord) -> None:
@@ -63,19 +78,21 @@ class VmNotes:
             raise
         with suppress(OSError):
             note.write_text(json.dumps(asdict(record)))
-            _sweep(self._folder.parent)
 
     def leftovers(self) -> set[str]:
         """The ids of shells that were closed, and may still be on the VM."""
         return self._names(_LEFTOVER)
 
     def add_leftover(self, shell_id: str) -> None:
-        with suppress(OSError):
-            self._make_folder()
-            (self._folder / f"{_LEFTOVER}{shell_id}").touch(0o600)
+        self._add(self._folder / f"{_LEFTOVER}{shell_id}")
 
     def remove_leftover(self, shell_id: str) -> None:
         _remove(self._folder / f"{_LEFTOVER}{shell_id}")
+
+    def _add(self, note: Path) -> None:
+        with suppress(OSError):
+            self._make_folder()
+            note.touch(0o600)
 
     def _make_folder(self) -> None:
         state_folder("vms", self._folder.name)
@@ -106,15 +123,23 @@ def _is_alive(note: Path) -> bool:
         return isinstance(error, Timeout)
 
 
+def _is_fresh(note: Path) -> bool:
+    with suppress(OSError):
+        return abs(time.time() - note.stat().st_mtime) < DIAL_ARRIVES_SECONDS
+    return False
+
+
 def _remove(note: Path) -> None:
     with suppress(OSError):
         note.unlink()
 
 
-def _sweep(folders: Path) -> None:
-    for folder in folders.iterdir():
-        if time.time() - folder.stat().st_mtime > KEEP_SECONDS:
-            shutil.rmtree(folder, ignore_errors=True)
+def sweep() -> None:
+    """Removes the notes of sessions that have long ended."""
+    with suppress(OSError):
+        for folder in state_path("vms").iterdir():
+            if time.time() - folder.stat().st_mtime > KEEP_SECONDS:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def _digest(text: str) -> str:

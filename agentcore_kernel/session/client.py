@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agentcore_kernel.errors import LinkError, UsageError
 from agentcore_kernel.files import download, upload
-from agentcore_kernel.session.destination import Destination, new_shell_id
+from agentcore_kernel.session.destination import Destination
 from agentcore_kernel.session.job import Job
 from agentcore_kernel.session.session import CLOSED, Session
 from agentcore_kernel.session.states import Origin, VmState
@@ -18,8 +18,8 @@ from agentcore_kernel.shell.cells.remote import Options, RemoteShell
 from agentcore_kernel.shell.events import Arrival, Ended, Notice, Sink
 from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.shell.terminal.terminal import Terminal
-from agentcore_kernel.trace import log
 from agentcore_kernel.waiting import Observable, ignore
+from agentcore_kernel.wire.address import new_shell_id
 from agentcore_kernel.wire.link_state import LinkState, Phase
 from agentcore_kernel.wire.pacing import Timing
 
@@ -69,6 +69,12 @@ class Client:
         return bool(self.session and self.session.may_run)
 
     @property
+    def shell_id(self) -> str | None:
+        if self.shell:
+            return self.shell.shell_id
+        return self.destination.address.shell_id if self.destination else self.settings.shell_id
+
+    @property
     def has_shell(self) -> bool:
         return bool(self.shell and self.shell.driver and self.shell.driver.link.phase is not Phase.ENDED)
 
@@ -95,7 +101,7 @@ class Client:
 
     @property
     def shells_to_free(self) -> list[str]:
-        kept = self.shell.shell_id if self.shell and self.keeps_shell else None
+        kept = self.shell_id if self.keeps_shell else None
         return [shell_id for shell_id in self.session.held_shells if shell_id != kept] if self.session else []
 
     async def run(
@@ -199,14 +205,9 @@ class Client:
         self._set_use(Use.CLOSED)
         if not (session and shell):
             return
-        if session.origin is Origin.FOUND and self.stop_rule is not StopRule.NEVER:
-            log.warning(
-                "Session %s is left to expire. Its VM ended, and someone else may have started the new one.",
-                session.session_id,
-            )
         await (shell.prepare_to_leave() if keeps_shell and not self.stops_vm else shell.run_exit_trap())
         await session.close(
-            stop=self.stops_vm, keep=shell.driver.link if shell.driver and keeps_shell else None
+            stop_if=self.stop_rule.value, keep=shell.driver.link if shell.driver and keeps_shell else None
         )
 
     def _set_use(self, use: Use) -> None:

@@ -13,7 +13,7 @@ from agentcore_kernel.emulator.behaviour import LOCAL_ARN
 from agentcore_kernel.emulator.local import LocalEmulator, ensure_local, find_local
 from agentcore_kernel.errors import UsageError
 from agentcore_kernel.settings import LOCAL, Settings
-from agentcore_kernel.wire.address import Address, Arn
+from agentcore_kernel.wire.address import Address, Arn, new_shell_id
 
 NO_TARGET = (
     "No target is set, so nothing ran. Connect first, or set AGENTCORE_TARGET:\n"
@@ -101,10 +101,6 @@ def flags_of(session: SessionRecord) -> dict[str, str | None]:
     """The settings that lead back to a recorded session."""
     names = ("target", "session_id", "qualifier", "profile", "auth", "bearer_token_file")
     return {name: getattr(session, name) for name in names}
-
-
-def new_shell_id(kind: str = "cells") -> str:
-    return f"{kind}-{uuid.uuid4().hex[:12]}"
 
 
 def _local_auth(emulator: LocalEmulator) -> Auth:

@@ -10,6 +10,7 @@ from agentcore_kernel.wire.link import Link
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
 TRIES = 3
+LOOK_EVERY = 0.05
 
 
 class Leftovers:
@@ -17,6 +18,7 @@ class Leftovers:
 
     def __init__(self, notes: VmNotes, tasks: Tasks, open_link: Callable[[str], Link]) -> None:
         self._notes, self._tasks, self._open_link = notes, tasks, open_link
+        self._links: set[Link] = set()
         self._freeing: dict[str, asyncio.Task[None]] = {}
 
     def free(self, shell_id: str, connection: Connection | None = None) -> None:
@@ -35,6 +37,11 @@ class Leftovers:
         if tasks := [task for name, task in self._freeing.items() if shell_id in (None, name)]:
             await asyncio.wait(tasks, timeout=seconds)
 
+    async def wait_while_going_well(self) -> None:
+        """Until all have been dealt with, or a dial has failed."""
+        while self._freeing and not any(link.state.value.detail for link in self._links):
+            await self.wait(seconds=LOOK_EVERY)
+
     async def _free(self, shell_id: str, connection: Connection | None) -> None:
         for _ in range(TRIES):
             connection = connection or await self._connect(shell_id)
@@ -48,6 +55,8 @@ class Leftovers:
     async def _connect(self, shell_id: str) -> Connection | None:
         link = self._open_link(shell_id)
         link.gives_up_early = False
+        self._links.add(link)
         link.start()
         await link.changes.until(lambda: link.connected or not link.active)
+        self._links.remove(link)
         return link.halt(LinkState(Phase.ENDED))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from agentcore_kernel.account import sessions
+from agentcore_kernel.account import sessions, vm_notes
 from agentcore_kernel.errors import AgentCoreError
 from agentcore_kernel.session.destination import Destination
 
@@ -20,7 +20,7 @@ class Listing:
         self._destination, self._warn = destination, warn
         # A URL's holder can't stop the VM. Whoever made the URL has it on record.
         self._due = float("inf" if destination.settings.presigned_url else "-inf")
-        self._writing = asyncio.Lock()
+        self._writing, self._written = asyncio.Lock(), 0.0
 
     @property
     def is_due(self) -> bool:
@@ -36,6 +36,9 @@ class Listing:
                     self._due = float("inf")
                     self._warn(f"This session is not recorded, so stop it yourself. {error}")
                     return
+                if not self.started:
+                    await asyncio.to_thread(vm_notes.sweep)
+                self._written = record.last_used
                 self.predates_us = self.predates_us if self.started else stored.started != record.started
                 self.started, self._due = stored.started, time.monotonic() + REFRESH_SECONDS
 
@@ -48,6 +51,11 @@ class Listing:
                         sessions.forget, self._destination.target, self._destination.session_id
                     )
                 self.start_over()
+
+    async def was_used_by_another(self, since: float) -> bool:
+        records = await asyncio.to_thread(sessions.readable)
+        used = (record.last_used for record in records if self._destination.is_at(record))
+        return any(moment > since and moment != self._written for moment in used)
 
     async def settle(self) -> None:
         """Waits for a write that is under way."""

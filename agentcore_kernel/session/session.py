@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,7 @@ from agentcore_kernel.account.vm_notes import VmNotes
 from agentcore_kernel.errors import AgentCoreError, LinkError, ShellLostError
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import Helper
-from agentcore_kernel.session.destination import Destination, new_shell_id
+from agentcore_kernel.session.destination import Destination
 from agentcore_kernel.session.leftovers import Leftovers
 from agentcore_kernel.session.listing import Listing
 from agentcore_kernel.session.states import PERMITS, VM_STEPS, Origin, Permit, Purpose, VmEvent, VmState
@@ -18,12 +18,14 @@ from agentcore_kernel.session.stopping import stop_vm
 from agentcore_kernel.state_machine import StateMachine
 from agentcore_kernel.trace import log, trace
 from agentcore_kernel.waiting import Changes, Tasks, ignore
+from agentcore_kernel.wire.address import Address, new_shell_id
 from agentcore_kernel.wire.connection import Connection
 from agentcore_kernel.wire.dialling import open_socket
 from agentcore_kernel.wire.link import Link, Receiver
 from agentcore_kernel.wire.link_state import LinkState, Phase
 from agentcore_kernel.wire.pacing import Timing
 from agentcore_kernel.wire.refusals import may_have_opened_shell, started_nothing
+from agentcore_kernel.wire.upgrade import Upgrade
 
 # Seconds: between looks for a stop by another process, and between those of a dial that waits.
 LOOK_EVERY = 0.5
@@ -33,8 +35,7 @@ JUST_HEARD = 0.5
 # The service's default life for a VM with no connection.
 IDLE_LIMIT = 15 * 60
 # How long a close waits for its shells to be freed, and a first dial for other clients' leftovers.
-FREEING_SECONDS = 2
-LEFTOVERS_SECONDS = 10
+FREEING_SECONDS = 10
 
 STOPPED = "The VM was stopped."
 GONE = "The shell is gone: it ended, or its VM did, while the link was down."
@@ -50,6 +51,8 @@ class _Tenant:
     identity: str = ""
     # The link's generation at which the shell was last shown to be ours.
     confirmed: int = 0
+    # Since then. After more than one, the shell that the service finds may be the work of our own dial.
+    dials: int = 0
 
 
 class Session:
@@ -77,7 +80,7 @@ class Session:
         self._tenants: dict[Link, _Tenant] = {}
         # The link that is finding out whether the VM is still there.
         self._scout: Link | None = None
-        self._seen_at = time.time()
+        self._scouting_since, self._seen_at = 0.0, time.time()
         self._changes = Changes()
         self._look_from_now_on()
 
@@ -120,11 +123,11 @@ class Session:
 
     def confirm(self, link: Link, identity: str = "") -> None:
         if (tenant := self._tenants.get(link)) and link.connected:
-            tenant.identity, tenant.confirmed = identity or tenant.identity, link.generation
+            tenant.identity, tenant.confirmed, tenant.dials = identity or tenant.identity, link.generation, 0
             self._on_link_state(link)
 
     def is_vouched_for(self, link: Link) -> bool:
-        return bool(link.reconnected) and self._tenants[link].confirmed >= link.generation - 1
+        return bool(link.reconnected) and self._tenants[link].dials <= 1
 
     async def report_gone(self, link: Link, *, may_be_anothers: bool = False) -> None:
         self._tenants[link].may_exist = not may_be_anothers
@@ -158,10 +161,16 @@ class Session:
         for shell_id in shell_ids:
             self._notes.add_leftover(shell_id)
 
-    async def close(self, *, stop: bool, keep: Link | None = None) -> None:
-        """Ends every shell but that of `keep`. What can't be freed soon is freed in the background."""
+    async def close(self, *, stop_if: Collection[Origin], keep: Link | None = None) -> None:
+        """Ends every shell but that of `keep`, and stops a VM of those origins.
+
+        What can't be freed soon is freed in the background.
+        """
         self._look_for_stop()
-        stop, links = stop and self.may_run, dict(self._tenants)
+        links, is_out_of_sight = (
+            dict(self._tenants),
+            self.state in (VmState.NEW, VmState.AWAY, VmState.OVERDUE),
+        )
         self._tenants.clear()
         self._observe(VmEvent.CLOSE)
         connections = {
@@ -169,18 +178,35 @@ class Session:
             for link in links
         }
         # The stop comes first, since a dial to free a shell could start the VM again.
-        is_stopped = stop and await self._stop()
+        is_stopped = bool(stop_if) and await self._stop(stop_if, is_out_of_sight)
         for link, connection in connections.items():
             if links[link].may_exist and link is not keep and not is_stopped:
                 self._leftovers.free(link.shell_id, connection)
             elif connection:
                 await connection.close()
-        await self._leftovers.wait(seconds=FREEING_SECONDS)
+        await self._await_freeing()
         await self.listing.settle()
         self.tasks.start(self._finish_closing())
 
-    async def _stop(self) -> bool:
+    async def _await_freeing(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._leftovers.wait_while_going_well(), FREEING_SECONDS)
+
+    async def _stop(self, origins: Collection[Origin], is_out_of_sight: bool) -> bool:
         await self.listing.settle()
+        if (
+            self.origin in origins
+            and is_out_of_sight
+            and await self.listing.was_used_by_another(self._seen_at)
+        ):
+            self.origin = Origin.FOUND
+            self._on_change()
+        if self.origin is Origin.FOUND:
+            log.warning(
+                "Session %s is left to expire, since someone else may have started its VM.", self.session_id
+            )
+        if self.origin not in origins:
+            return False
         try:
             await asyncio.to_thread(stop_vm, self.destination, was_reached=True)
         except AgentCoreError as error:
@@ -286,10 +312,14 @@ class Session:
             # Signing can take seconds, and a stop may have been made meanwhile.
             if self.listing.is_due and self._may_dial(link, asked):
                 await self.listing.refresh()
-            if self._may_dial(link, asked):
-                break
+            with self._notes.dialling():
+                if self._may_dial(link, asked):
+                    return await self._connect(link, tenant, upgrade, address)
+
+    async def _connect(self, link: Link, tenant: _Tenant, upgrade: Upgrade, address: Address) -> Connection:
         was_new, origin, existed = self.state is VmState.NEW, self.origin, tenant.may_exist
         self.origin, tenant.may_exist = self.origin or self._first_origin(), True
+        tenant.dials += 1
         self._observe(VmEvent.DIAL_SENT)
         self._on_change()
         may_start_vm = (
@@ -302,7 +332,8 @@ class Session:
         except AgentCoreError as error:
             if self.state is VmState.DROPPED and tenant.purpose is not Purpose.HELPER:
                 self._observe(VmEvent.LOST_SIGHT)
-            tenant.may_exist = existed or may_have_opened_shell(error)
+            if not may_have_opened_shell(error):
+                tenant.may_exist, tenant.dials = existed, tenant.dials - 1
             if was_new and started_nothing(error) and not self.held_shells:
                 self.origin = origin
                 self._observe(VmEvent.DIAL_REFUSED)
@@ -313,7 +344,7 @@ class Session:
     async def _make_room(self, link: Link) -> None:
         if self.state is VmState.NEW:
             self._free_leftovers()
-            await self._leftovers.wait(seconds=LEFTOVERS_SECONDS)
+            await self._await_freeing()
         # An earlier shell of the same id must be gone first, and its note must not cost us this one.
         await self._leftovers.wait(link.shell_id)
         self._notes.remove_leftover(link.shell_id)
@@ -342,7 +373,9 @@ class Session:
             case Permit.YES:
                 return True
             case Permit.ALONE:
-                self._scout = self._scout or link
+                # A scout that hangs must not hold up the rest.
+                if not self._scout or time.monotonic() - self._scouting_since > self._timing.redial:
+                    self._scout, self._scouting_since = link, time.monotonic()
                 return self._scout is link
             case Permit.BESIDE:
                 since = asked if link.generation else asked - JUST_HEARD

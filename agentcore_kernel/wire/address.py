@@ -1,6 +1,7 @@
 """Names of targets, sessions and shells. They end up in hostnames and URLs, so they are strict."""
 
 import re
+import uuid
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -71,6 +72,10 @@ class Address:
         _check("shell id", self.shell_id, _ID, 1, 128, alphabet)
         if self.qualifier is not None:
             _check("qualifier", self.qualifier, _ID, 1, 128, alphabet)
+
+
+def new_shell_id(kind: str = "cells") -> str:
+    return f"{kind}-{uuid.uuid4().hex[:12]}"
 
 
 def _check(what: str, text: str, form: re.Pattern[str], least: int, most: int, rule: str) -> None:

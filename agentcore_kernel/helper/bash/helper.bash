@@ -53,6 +53,7 @@ __ack_locate() {
     local process folder
     for process in /proc/[0-9]*; do
         if __ack_inspect "${process##*/}" && [[ $name == "ack$1" ]] && __ack_inspect "$group"; then
+            [[ $(__ack_survivors "$group:$born") ]] || continue
             echo "$group:$born"
             for folder in {"${TMPDIR:-/tmp}",/tmp}/agentcore-kernel-*".$parent.$1"; do
                 [[ ! -d $folder ]] || echo "$folder"

@@ -62,18 +62,18 @@ class StatusView:
                 else destination.address.arn.id,
                 "session": destination.session_id,
                 "started": client.session and client.session.listing.started,
-                "reattach": _reattach_line(destination),
+                "reattach": _reattach_line(destination, client.shell_id),
             }
         with suppress(AgentCoreError):
             facts["target"] = self._choice.settings.target or ""
         return facts
 
 
-def _reattach_line(destination: Destination) -> str:
+def _reattach_line(destination: Destination, shell_id: str | None) -> str:
     given = destination.settings
     if given.presigned_url:
         return "%agentcore connect"
-    flags = {"session_id": destination.session_id, "shell_id": destination.address.shell_id}
+    flags = {"session_id": destination.session_id, "shell_id": shell_id}
     flags |= {name: getattr(given, name) for name in ("qualifier", "profile", "auth", "bearer_token_file")}
     words = [word for name, value in flags.items() if value for word in (flag(name), value)]
     return f"%agentcore connect {shlex.join([destination.target, *words])}"

@@ -16,6 +16,7 @@ from agentcore_kernel.shell.protocol.machine import ShellProtocol
 from agentcore_kernel.shell.protocol.marks import Item, token_for
 from agentcore_kernel.shell.protocol.results import Output, ProtocolEvent, Replaced, Verdict
 from agentcore_kernel.shell.protocol.states import ShellState
+from agentcore_kernel.shell.recovery.new_shells import redraws_on_resize
 from agentcore_kernel.shell.recovery.ordered_output import OrderedOutput, Recognition
 from agentcore_kernel.waiting import ignore
 from agentcore_kernel.wire.frames import Diagnostic
@@ -24,7 +25,7 @@ from agentcore_kernel.wire.link_state import LinkState, Phase
 
 FIRST_POKE_WAIT = 0.15
 LAST_POKE_WAIT = 30
-# Without a helper, how long a poked shell must stay silent to confirm the service's word that it is new.
+# Without a helper, how long a poked shell must stay silent before it can count as new.
 SILENT_SECONDS = 2.5
 MAX_GREETING = 500_000
 
@@ -96,6 +97,7 @@ class Driver:
             for task in filter(None, (self._recovering, self._poking)):
                 task.cancel()
             self._recovering = self._poking = None
+            self.link.release(self.output)
         if state.phase is Phase.ENDED:
             self.protocol.lose()
 
@@ -142,30 +144,42 @@ class Driver:
         return self.host.tasks.start(work)
 
     def _recover(self) -> None:
-        async def recover() -> None:
-            recognition = await self.output.catch_up()
-            if recognition is Recognition.GONE or (
-                recognition is Recognition.UNPROVEN and await self._seems_new()
-            ):
-                await self._report_gone()
-            else:
-                self.host.confirm(self.link, self.output.identity)
-
         self.output.keep_back()
         if self.link.connected:
-            self._recovering = self._start(recover())
+            self._recovering = self._start(self._catch_up(self.link.bytes_received))
 
-    async def _seems_new(self) -> bool:
-        """With no helper to ask, goes by the service's word and by whether pokes are answered."""
-        if not await self.link.waits_in_vain(
-            lambda: self.protocol.state is not ShellState.UNKNOWN, SILENT_SECONDS
-        ):
-            return False
-        # A shell that is running our cell answers no poke, so then only a plain no counts.
-        return self.link.reconnected is False if self.protocol.has_attempt else not self.link.reconnected
+    async def _catch_up(self, received_before: int) -> None:
+        recognition = await self.output.catch_up()
+        is_unproven = recognition is Recognition.UNPROVEN and not self.host.is_vouched_for(self.link)
+        if recognition is Recognition.GONE or (is_unproven and await self._seems_new(received_before)):
+            await self._report_gone()
+        else:
+            self.host.confirm(self.link, self.output.identity)
+
+    async def _seems_new(self, received_before: int) -> bool:
+        """With no helper to ask: a new shell prints a prompt sooner or later, and answers no poke."""
+        link, wait = self.link, SILENT_SECONDS
+        while await link.waits_in_vain(self._is_sure, wait):
+            # A cell of ours prints and answers no poke either.
+            if link.bytes_received > received_before and (
+                not self.protocol.has_attempt or await redraws_on_resize(link)
+            ):
+                return True
+            # The other links need not wait for what may be a long cell.
+            self.host.confirm(link)
+            wait = min(wait * 2, LAST_POKE_WAIT)
+        return False
 
     async def _report_gone(self) -> None:
-        await self.host.report_gone(self.link, may_be_anothers=self.is_named and bool(self.link.reconnected))
+        # Someone may have made a shell of this name again, which is not ours to end.
+        may_be_anothers = self.is_named and bool(self.link.reconnected)
+        with suppress(NoAnswerError):
+            if self.is_named and not may_be_anothers:
+                may_be_anothers = bool(await self.host.helper.locate(self.token))
+        await self.host.report_gone(self.link, may_be_anothers=may_be_anothers)
+
+    def _is_sure(self) -> bool:
+        return self.protocol.state is not ShellState.UNKNOWN
 
     def _restart_poking(self) -> None:
         if self._poking:
@@ -173,17 +187,14 @@ class Driver:
         self._poking = self._start(self._poke_until_sure()) if self.is_online else None
 
     async def _poke_until_sure(self) -> None:
-        def is_sure() -> bool:
-            return self.protocol.state is not ShellState.UNKNOWN
-
         wait = FIRST_POKE_WAIT + (self.link.state.value.round_trip or 0)
-        while not is_sure():
+        while not self._is_sure():
             await self.link.nudge()
-            if not await self.link.changes.until(is_sure, wait) and self.output.identity:
+            if not await self.link.changes.until(self._is_sure, wait) and self.output.identity:
                 # A resize doesn't reach the gate of every bash.
                 try:
                     with suppress(NoAnswerError):
-                        await self.host.helper.poke(self.output.identity, unless=is_sure)
+                        await self.host.helper.poke(self.output.identity, unless=self._is_sure)
                 except ShellGoneError:
                     await self._report_gone()
                     return

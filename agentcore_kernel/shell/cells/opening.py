@@ -55,7 +55,7 @@ async def _boot(driver: Driver, journal: bool) -> None:
     script = loading_lines(
         "agentcore_kernel.shell", SCRIPTS, call("boot", driver.token, "journal" if journal else "no")
     )
-    first_generation, tries, failures = link.generation, 0, 0
+    tries = failures = 0
     while not tries or not output.identity:
         await driver.until(lambda: link.connected)
         generation, tries = link.generation, tries + 1
@@ -74,7 +74,8 @@ async def _boot(driver: Driver, journal: bool) -> None:
             )
     await driver.until(lambda: link.connected)
     driver.host.confirm(link, output.identity)
-    if tries == 1 and link.generation == first_generation and driver.protocol.last_idle:
+    # Only then can the mark that we saw be nothing but the answer to our scripts.
+    if tries == link.generation == 1 and (idle := driver.protocol.last_idle) and idle.ticket == 1:
         driver.protocol.boot()
     else:
         driver.attach()

@@ -19,6 +19,7 @@ from agentcore_kernel.shell.host import Host
 from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.shell.protocol.states import InterruptState, ShellState
 from agentcore_kernel.waiting import Observable
+from agentcore_kernel.wire.address import new_shell_id
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
 # How soon after a cell a named shell starts to take lines that a person types in another client.
@@ -204,6 +205,9 @@ class RemoteShell:
         return driver
 
     def _new_driver(self) -> Driver:
+        if self.driver and not self.options.named:
+            # The old shell may outlive our link, as while its VM is stopping, and must not pass for the new.
+            self.shell_id = new_shell_id()
         if self.driver and not self._on_first_open:
             self.between_cells.put(
                 Notice(f"{self.driver.link.state.value.detail} {self._describe_new_shell()}")

@@ -10,6 +10,7 @@ from agentcore_kernel.bash_text import CLEAR_LINE
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.shell.host import Host
 from agentcore_kernel.shell.protocol.machine import CTRL_C
+from agentcore_kernel.shell.recovery.new_shells import stays_quiet
 from agentcore_kernel.shell.recovery.overlap import Recent
 from agentcore_kernel.shell.recovery.replay import MAX_BACKLOG, Backlog, await_replay
 from agentcore_kernel.shell.terminal.screen import Screen
@@ -20,6 +21,7 @@ from agentcore_kernel.wire.outbox import MAX_INPUT, InputRefusedError
 
 REPLAY_PAUSE = 0.15
 SETUP_SECONDS = 5
+PROMPT_SECONDS = 2.5
 # The shell ends its setup by printing its line of /proc, which has its identity.
 _REPORT = b"""history -d $HISTCMD || history -d -1; printf '\\e]7770;ready;%s\\a' "$(</proc/$$/stat)"\n"""
 _READY = re.compile(rb"\x1b\]7770;ready;(?:(\d+) \([^\a]*\) (?:\S+ ){19}(\d+))?[^\a]*\a")
@@ -134,7 +136,8 @@ class Terminal:
         with suppress(NoAnswerError):
             if self._identity:
                 return bool(await self._host.helper.survivors(self._identity))
-        return bool(self.link.reconnected)
+        # A new shell would print a prompt.
+        return not self._backlog.head and await stays_quiet(self.link, PROMPT_SECONDS)
 
     def _go_live(self, output: bytes) -> None:
         self._stage, self._backlog = _Stage.LIVE, Backlog()
