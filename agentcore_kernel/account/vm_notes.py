@@ -37,12 +37,12 @@ class VmNotes:
         return self._names(_STOPPED)
 
     def is_being_stopped(self) -> bool:
-        return any(_is_alive(self._folder / f"{_STOPPING}{name}") for name in self._names(_STOPPING))
+        return any(map(_is_alive, self._paths(_STOPPING)))
 
     @contextmanager
     def dialling(self) -> Iterator[None]:
         """Look for a stop inside the block. Either the dial then sees the stop, or the stop sees the dial."""
-        note = self._folder / f"{_DIALLING}{secrets.token_hex(8)}"
+        note = self._new_path(_DIALLING)
         self._add(note)
         try:
             yield
@@ -52,7 +52,7 @@ class VmNotes:
     @contextmanager
     def stopping(self) -> Iterator[None]:
         """Clients wait for the block's end before they dial. Its lock ends with this process too."""
-        note = self._folder / f"{_STOPPING}{secrets.token_hex(8)}"
+        note = self._new_path(_STOPPING)
         with ExitStack() as stack:
             _in_memory.add(note)
             stack.callback(_in_memory.remove, note)
@@ -61,13 +61,13 @@ class VmNotes:
                 self._make_folder()
                 stack.enter_context(FileLock(note, timeout=1))
             # A dial that arrived after the stop would start the VM again.
-            while any(_is_fresh(self._folder / f"{_DIALLING}{name}") for name in self._names(_DIALLING)):
+            while any(map(_is_fresh, self._paths(_DIALLING))):
                 time.sleep(0.02)
             yield
 
     def add_stop(self, record: SessionRecord) -> None:
         """Raises OSError if other processes can't be told."""
-        note = self._folder / f"{_STOPPED}{secrets.token_hex(8)}"
+        note = self._new_path(_STOPPED)
         for shell_id in self.leftovers():
             self.remove_leftover(shell_id)
         try:
@@ -96,6 +96,12 @@ class VmNotes:
 
     def _make_folder(self) -> None:
         state_folder("vms", self._folder.name)
+
+    def _new_path(self, kind: str) -> Path:
+        return self._folder / f"{kind}{secrets.token_hex(8)}"
+
+    def _paths(self, kind: str) -> list[Path]:
+        return [self._folder / f"{kind}{name}" for name in self._names(kind)]
 
     def _names(self, kind: str) -> set[str]:
         names = [note.name for note in list(_in_memory) if note.parent == self._folder]

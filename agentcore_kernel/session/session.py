@@ -167,10 +167,8 @@ class Session:
         What can't be freed soon is freed in the background.
         """
         self._look_for_stop()
-        links, is_out_of_sight = (
-            dict(self._tenants),
-            self.state in (VmState.NEW, VmState.AWAY, VmState.OVERDUE),
-        )
+        links = dict(self._tenants)
+        is_out_of_sight = self.state in (VmState.NEW, VmState.AWAY, VmState.OVERDUE)
         self._tenants.clear()
         self._observe(VmEvent.CLOSE)
         connections = {

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
@@ -118,17 +119,30 @@ def test_closing_stops_the_vm_that_its_own_look_started(service, settle):
     assert (service.emulator.vms, listed()) == ({}, [])
 
 
-def test_a_vm_that_someone_else_started_under_the_same_id_is_not_stopped(service, caplog):
+@contextmanager
+def vm_started_again_by_another(service):
+    """Gives a shell whose VM ended while it was detached, and the shell that then started a new one."""
     with Shell(detach_after=0.1) as first:
         first.run("true")
         eventually(lambda: not service.emulator.sockets)
         service.stop_vms()
         with Shell(session_id=first.session_id) as second:
             second.run("kept=yes")
-            with pytest.raises(ShellLostError):
-                first.run("true")
-            first.close()
-            assert second.run("echo $kept").output == "yes\n"
+            yield first, second
+
+
+def test_a_close_after_an_idle_detach_leaves_a_vm_that_someone_else_has_used_since(service):
+    with vm_started_again_by_another(service) as (first, second):
+        first.close()
+        assert second.run("echo $kept").output == "yes\n"
+
+
+def test_a_vm_that_someone_else_started_under_the_same_id_is_not_stopped(service, caplog):
+    with vm_started_again_by_another(service) as (first, second):
+        with pytest.raises(ShellLostError):
+            first.run("true")
+        first.close()
+        assert second.run("echo $kept").output == "yes\n"
     assert (service.emulator.vms_started, listed()) == (2, [first.session_id])
     assert "left to expire" in caplog.text
 

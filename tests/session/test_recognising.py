@@ -60,17 +60,6 @@ def test_a_stop_waits_for_a_dial_that_is_on_its_way(service, settle, monkeypatch
     assert not service.emulator.vms
 
 
-def test_a_close_after_an_idle_detach_leaves_a_vm_that_someone_else_has_used_since(service):
-    with Shell(detach_after=0.1) as first:
-        first.run("true")
-        eventually(lambda: not service.emulator.sockets)
-        service.stop_vms()
-        with Shell(session_id=first.session_id) as second:
-            second.run("kept=yes")
-            first.close()
-            assert second.run("echo $kept").output == "yes\n"
-
-
 def test_a_terminal_does_not_adopt_the_shell_that_its_own_cut_dial_made(service, settle, monkeypatch):
     greet = ShellSocket._greet
 

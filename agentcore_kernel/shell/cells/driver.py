@@ -57,6 +57,10 @@ class Driver:
         """Whether the link is up, and we have had all output so far."""
         return self.link.connected and self.output.is_live
 
+    def is_sure(self) -> bool:
+        """Whether we know what the shell is doing."""
+        return self.protocol.state is not ShellState.UNKNOWN
+
     async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
         """Returns False if the time runs out. Raises if the shell or the link ends first."""
         await self.link.changes.until(lambda: condition() or not self.link.active, seconds)
@@ -159,7 +163,7 @@ class Driver:
     async def _seems_new(self, received_before: int) -> bool:
         """With no helper to ask: a new shell prints a prompt sooner or later, and answers no poke."""
         link, wait = self.link, SILENT_SECONDS
-        while await link.waits_in_vain(self._is_sure, wait):
+        while await link.waits_in_vain(self.is_sure, wait):
             # A cell of ours prints and answers no poke either.
             if link.bytes_received > received_before and (
                 not self.protocol.has_attempt or await redraws_on_resize(link)
@@ -178,9 +182,6 @@ class Driver:
                 may_be_anothers = bool(await self.host.helper.locate(self.token))
         await self.host.report_gone(self.link, may_be_anothers=may_be_anothers)
 
-    def _is_sure(self) -> bool:
-        return self.protocol.state is not ShellState.UNKNOWN
-
     def _restart_poking(self) -> None:
         if self._poking:
             self._poking.cancel()
@@ -188,13 +189,13 @@ class Driver:
 
     async def _poke_until_sure(self) -> None:
         wait = FIRST_POKE_WAIT + (self.link.state.value.round_trip or 0)
-        while not self._is_sure():
+        while not self.is_sure():
             await self.link.nudge()
-            if not await self.link.changes.until(self._is_sure, wait) and self.output.identity:
+            if not await self.link.changes.until(self.is_sure, wait) and self.output.identity:
                 # A resize doesn't reach the gate of every bash.
                 try:
                     with suppress(NoAnswerError):
-                        await self.host.helper.poke(self.output.identity, unless=self._is_sure)
+                        await self.host.helper.poke(self.output.identity, unless=self.is_sure)
                 except ShellGoneError:
                     await self._report_gone()
                     return

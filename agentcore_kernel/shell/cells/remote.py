@@ -119,7 +119,7 @@ class RemoteShell:
         driver = await self._open(take_back=True)
         try:
             await driver.until(lambda: driver.is_online)
-            await driver.until(lambda: driver.protocol.state is not ShellState.UNKNOWN, SETTLE_SECONDS)
+            await driver.until(driver.is_sure, SETTLE_SECONDS)
         except ShellLostError:
             if self._stops_before != self._host.stops_seen:
                 raise
