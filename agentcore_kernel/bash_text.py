@@ -28,11 +28,11 @@ def spell_mark(token: str, body: str) -> bytes:
     return f"\x1b]7770;{token};{body}\a".encode()
 
 
-def loading_lines(package: str, scripts: tuple[str, ...], then: str) -> bytes:
+def loading_lines(package: str, then: str) -> bytes:
     """Safe to type again after any part was lost: the lines are inert until all have arrived."""
     script = (
         "__ack_b=$(\\shopt -p extglob expand_aliases || :); \\shopt -s extglob; \\shopt -u expand_aliases\n"
-        f'{_source(package, scripts)}\\eval "$__ack_b"; \\unset __ack_b; {then}'
+        f'{_source(package)}\\eval "$__ack_b"; \\unset __ack_b; {then}'
     )
     encoded = base64.b64encode(script.encode())
     return b"".join(
@@ -46,6 +46,8 @@ def loading_lines(package: str, scripts: tuple[str, ...], then: str) -> bytes:
 
 
 @cache
-def _source(package: str, scripts: tuple[str, ...]) -> str:
-    source = "".join(files(package).joinpath(f"bash/{name}.bash").read_text("ascii") for name in scripts)
+def _source(package: str) -> str:
+    """The scripts in the package's `bash` folder. They only define functions, so any order will do."""
+    scripts = (each for each in files(package).joinpath("bash").iterdir() if each.name.endswith(".bash"))
+    source = "".join(sorted(script.read_text("ascii") for script in scripts))
     return re.sub(r"(?m)^ *(#.*\n|\n)?", "", source)

@@ -11,7 +11,7 @@ from jupyter_client.connect import LocalPortCache
 from agentcore_kernel import Shell, list_sessions, stop_session
 from agentcore_kernel.emulator.local import find_local
 from agentcore_kernel.session import loop
-from support import ROOT, eventually
+from support import IMAGES, eventually
 from support.isolation import isolated_environment
 from support.kernels import Kernel
 from support.ports import unclaimed_port
@@ -21,14 +21,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.register_profile("long", deadline=None, max_examples=5_000)
 settings.load_profile("seeded")
 
-IMAGES = {"full": {}, "bare": {"bare_image": True}} | {
-    f"bash-{path.parents[1].name}": {"bash": str(path)} for path in sorted(ROOT.glob(".bashes/*/bin/bash"))
-}
-
 
 def pytest_addoption(parser):
     parser.addoption("--target", help="run only the behavioural tests, against this real ARN")
     parser.addoption("--soak", type=int, default=45, help="how many cells the fault test runs")
+    parser.addoption("--cells", type=int, default=60, help="how many cells are compared with each real bash")
 
 
 def pytest_collection_modifyitems(config, items):

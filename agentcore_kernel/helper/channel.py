@@ -123,7 +123,7 @@ class HelperChannel:
         if isinstance(event, Opened) and self._link:
             nonce = secrets.token_hex(6)
             self._awaited_mark, self._opened_at = spell_mark(nonce, "end"), time.monotonic()
-            self._load = loading_lines(__package__, ("helper",), f"{_SET_UP}; __ack_ask {nonce} :")
+            self._load = loading_lines(__package__, f"{_SET_UP}; __ack_ask {nonce} :")
             self._type_script(self._link)
         elif isinstance(event, bytes):
             self._heard += event

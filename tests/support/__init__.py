@@ -6,6 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+IMAGES = {"full": {}, "bare": {"bare_image": True}} | {
+    f"bash-{path.parents[1].name}": {"bash": str(path)} for path in sorted(ROOT.glob(".bashes/*/bin/bash"))
+}
 
 
 def eventually(condition, seconds=30):

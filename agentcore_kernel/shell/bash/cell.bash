@@ -1,4 +1,4 @@
-# Around one cell: the user's options are in force inside it and ours between cells.
+# A cell's life: it is opened, each of its pieces begins and ends, and it is closed.
 
 __ack_return() {
     builtin return "$1"
@@ -6,123 +6,94 @@ __ack_return() {
 
 # Puts a script on descriptor 45. A here-string may need a file, which a full disk refuses.
 __ack_hold() {
-    { command exec 45<<<"$1"; } 2>/dev/null && builtin return
+    { exec 45<<<"$1"; } 2>/dev/null && builtin return
     # Second choice, since it changes $!. The writer is orphaned: see __ack_enter_journal.
-    command exec 45< <(\builtin printf '%s\n' "$1" &)
+    exec 45< <(\builtin printf '%s\n' "$1" &)
     builtin wait $! 2>/dev/null || builtin :
 }
 
-__ack_begin() {
-    if [[ $__ack_mode == t?? ]]; then command exec 49<&47; else command exec 49<&46; fi
-    # After an expansion error an interactive bash goes on with the next command, so make them one.
-    if [[ $__ack_mode == ??g || ($__ack_mode == ??u && $__ack_flags == *[eu]*) ]]; then
-        __ack_code='{ '$__ack_code$'\n\n}'
-    fi
-    # Tracing starts inside the cell, or it would show the command that runs the cell.
-    if [[ $__ack_flags == *x* || $__ack_mode == ?x? || ${__ack_traps[DEBUG]-} ]]; then
-        __ack_code='{ \__ack_trace && \builtin :; } >/dev/null 2>&1; '$__ack_code
-    fi
+__ack_open_cell() {
+    __ack_phase=paused __ack_forced='' __ack_line=0 __ack_jobs=''
     __ack_hold "$__ack_code"
-    builtin printf -v PS0 %s "$__ack_ps0" 2>/dev/null
-    builtin printf -v PS1 %s "$__ack_ps1" 2>/dev/null
-    __ack_arm_traps
-    __ack_forced='' __ack_unwinding='' __ack_phase=cell
-    [[ ! $__ack_posix ]] || builtin set -o posix
-    builtin set "-E${__ack_flags//x/}"
-    builtin return "$__ack_status"
+    __ack_code='' __ack_data=''
+    exec 48<&45
+    if [[ $__ack_mode == t ]]; then exec 49<&47; else exec 49<&46; fi
+    __ack_arm_traps INT CONT CHLD
+    # In a bash that we started through PROMPT_COMMAND, this stays empty until it is made anew.
+    builtin unset PIPESTATUS
 }
 
-__ack_trace() {
-    __ack_arm_debug_trap
-    [[ $__ack_flags != *x* ]] || builtin set -x
-    builtin return "$__ack_status"
+# Leaves the script for the next piece on descriptor 45. Fails on a syntax error.
+__ack_begin() {
+    builtin local __ack_lines __ack_script IFS=$'\n'
+    ((__ack_last)) || __ack_renew_output
+    builtin mapfile -t -s "$((__ack_last - __ack_line))" __ack_lines <&48
+    builtin declare -gA __ack_same
+    __ack_line=$__ack_last __ack_quiet=1 __ack_same=()
+    __ack_hold "${__ack_lines[*]}"
+    exec 48<&45
+    __ack_seal
+    ((${#__ack_lines[@]})) && __ack_script=$(__ack_compose)
+    builtin set -- "$?"
+    __ack_last=()
+    __ack_hold "$__ack_script"
+    builtin return "$1"
 }
 
-# Called with an argument when the cell ran to its end, and without after an abort.
-__ack_end() {
-    __ack_seen=$?
+# Runs inside the piece, so that tracing doesn't show what starts it. $1 is "exec" if that may run.
+__ack_enter() {
+    [[ ! $__ack_forced ]] || builtin return
+    exec 45<&- 46<&- 49<&-
+    __ack_watch=${1-}
+    __ack_note_jobs
+    __ack_arm_traps EXIT ERR URG
+    [[ ! ${__ack_traps[DEBUG]-}$__ack_watch ]] || __ack_arm_traps DEBUG
+    [[ ! ${__ack_traps[RETURN]-} ]] || __ack_arm_traps RETURN
+    __ack_restore_settings
+    builtin return 0
+}
+
+# The next piece reads from where this one did.
+__ack_keep_input() {
+    command exec 49<&0 || command exec 49</dev/null
+}
+
+# Takes the shell back from a running piece.
+__ack_pause() {
     # Interrupted just after its fork, a child lands at top level and would serve as a second gate.
     ((BASHPID == $$)) || builtin kill -KILL "$BASHPID"
-    if [[ $__ack_phase == cell ]]; then
+    if [[ ${__ack_phase-running} == running ]]; then
         __ack_reclaim_builtin
-        # Until the gate, a late Ctrl-C could only cut this short or tear the next line.
-        builtin trap '' INT
-        __ack_keep_flags
-        command exec 45<&-
-        [[ $# == 1 || $__ack_seen != 0 ]] || __ack_seen=130
-        # Some terminal modes would garble launches and marks.
-        [[ $__ack_code != *stty* ]] || __ack_tool stty sane <&47
-        __ack_status=${__ack_forced:-$__ack_seen} __ack_code='' __ack_data=''
-        __ack_result=$__ack_status __ack_phase=between
-        # Once listed, a finished job is not announced in the cell's output.
-        builtin jobs
-        __ack_quieten
+        __ack_keep_options
+        __ack_recall
+        __ack_note_jobs
+        __ack_phase=paused
     fi
+    __ack_suspend_settings
 }
 
-__ack_reclaim_builtin() {
-    __ack_works=''
-    builtin printf -v __ack_works 1
-    if [[ ! $__ack_works ]]; then
-        # In POSIX mode `unset` wins over a function of that name.
-        POSIXLY_CORRECT=1
-        unset -f builtin enable
-        unset POSIXLY_CORRECT
-        enable builtin
-        builtin shopt -s expand_aliases
+__ack_end() {
+    __ack_pause
+    [[ $__ack_phase == paused ]] || builtin return 0
+    [[ ${__ack_last-} && ! ${__ack_forced-} ]] || __ack_last=(0 "${__ack_forced:-$__ack_ended}" '')
+    ((__ack_last)) || __ack_close_cell
+}
+
+# At the start of the feeder's line, only a cell that has a next piece may still be open.
+__ack_end_if_aborted() {
+    if [[ ${__ack_phase-} != paused || $__ack_ended != 0 || ! ${__ack_last-} ]]; then
+        __ack_forced[0]=${__ack_forced:-$((__ack_ended ? __ack_ended : 130))}
     fi
-    builtin enable : command eval exec local printf read return set shift source trap unset
-    builtin unset -f command
+    __ack_end
 }
 
-# Keeps the options that would disturb us until the next cell.
-__ack_keep_flags() {
-    if [[ ! $__ack_forced ]]; then
-        __ack_flags=${-//[^aCekuvx]/} __ack_posix=''
-        [[ ! -o posix ]] || { __ack_posix=1 && builtin set +o posix; }
-    fi
-    builtin set +aCektuvx
+__ack_close_cell() {
+    # Until the gate, a late Ctrl-C could only cut this short or tear the next line.
+    builtin trap '' INT
+    __ack_result=${__ack_last[1]} __ack_phase=between
+    exec 45<&- 46</dev/null 48<&46
+    __ack_restore_terminal
+    # Once listed, a finished job is not announced.
+    builtin jobs
+    builtin return 0
 }
-
-__ack_quieten() {
-    builtin set +o history +o emacs +o vi +H
-    __ack_ps0=${PS0-} __ack_ps1=${PS1-}
-    builtin printf -v PS0 ''
-    builtin printf -v PS1 ''
-    # After an abort this runs first, and so keeps the prompt out of the cell's output.
-    builtin unset PROMPT_COMMAND
-    builtin printf -v PROMPT_COMMAND %s '{ \__ack_end; \builtin trap - DEBUG; } >/dev/null 2>&1'
-    [[ -t 47 ]] || __ack_reopen_terminal
-    [[ -e /dev/fd/46 ]] || command exec 46</dev/null
-    command exec 48<&46
-}
-
-# Ends the cell with status $1. Too many arguments make bash drop all that it is running and
-# return to top level, whatever traps are set.
-__ack_abort() {
-    __ack_keep_flags
-    __ack_forced=$1
-    builtin shift 1 1
-}
-
-__ack_exit() {
-    if ((BASHPID != $$)); then
-        builtin exit "${2-$1}"
-    elif [[ ${2-$1} == ?([-+])+([0-9]) ]]; then
-        builtin local "__ack_number=${2-$1}"
-        __ack_abort "$((${__ack_number%%[0-9]*}10#${__ack_number#[-+]} & 255))"
-    else
-        builtin printf 'bash: exit: %s: numeric argument required\n' "$2" >&47
-        __ack_abort 2
-    fi
-}
-
-# With job control off, bash doesn't announce the jobs that end meanwhile.
-wait() {
-    { ((BASHPID != $$)) || { builtin local - && builtin set +mx; }; } 2>/dev/null
-    # Before bash 5.1, no signal ends a `builtin wait`.
-    command wait "$@" && builtin :
-}
-
-exit() { { __ack_exit "$?" "$@"; } 2>/dev/null; }
-logout() { { __ack_exit "$?" "$@"; } 2>/dev/null; }

@@ -60,5 +60,5 @@ __ack_display() (
 
 display() {
     { builtin local - && builtin set +eux; } 2>/dev/null
-    __ack_display "$@"
+    __ack_display "$@" && builtin :
 }

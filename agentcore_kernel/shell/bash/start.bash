@@ -1,10 +1,5 @@
 # Turns a shell at its prompt into one that runs cells.
 
-# Runs a program from the PATH that the shell began with.
-__ack_tool() {
-    PATH=$__ack_path builtin command "$@"
-}
-
 __ack_use_utf8() {
     builtin local __ack_letter=$'\xc3\xa9' __ack_locale
     for __ack_locale in C.UTF-8 en_US.UTF-8; do
@@ -14,29 +9,29 @@ __ack_use_utf8() {
 
 # $1 is the token for marks. $2 is "journal" to keep one.
 __ack_boot() {
-    __ack_token=$1 __ack_path=$PATH __ack_journal='' __ack_phase=between __ack_forced=''
-    __ack_ticket=0 __ack_ran=0 __ack_result=0 __ack_status=0 __ack_error_depth=0
-    __ack_guest='' __ack_open='' __ack_code='' __ack_data='' __ack_mode=''
-    __ack_env=$(\builtin type -P env)
+    __ack_keep_options
+    __ack_token=$1 __ack_path=$PATH __ack_env=$(\builtin type -P env) __ack_journal='' __ack_phase=between
+    __ack_ticket=0 __ack_ran=0 __ack_result=0 __ack_last=(0 0 '') __ack_arguments='' __ack_line=0
+    __ack_guest='' __ack_open='' __ack_prompts=''
     builtin declare -gA __ack_traps
     __ack_traps=()
-    __ack_keep_flags
+    __ack_hide_prompts
     __ack_use_utf8
     builtin export PAGER=cat GIT_PAGER=cat MANPAGER=cat SYSTEMD_PAGER=cat AWS_PAGER=''
     [[ $2 != journal ]] || __ack_enter_journal
     __ack_start
 } 2>/dev/null
 
+# Also runs in each bash that takes over from an earlier one.
 __ack_start() {
-    builtin local __ack_stat __ack_names
-    command exec 47<&0 45<&-
+    builtin local __ack_stat
+    exec 47<&0 45<&-
     builtin unset HISTFILE
-    __ack_tidying=0
+    __ack_suspend_settings
+    __ack_tidying=0 __ack_modes=$(__ack_tool stty -g <&47)
     # The start time tells this process from a later one with the same number.
     IFS=' ' builtin read -ra __ack_stat <"/proc/$$/stat"
     __ack_identity=$$:${__ack_stat[21]-}
-    builtin mapfile -t __ack_names < <(\builtin compgen -A function __ack_)
-    builtin readonly -f "${__ack_names[@]}"
-    __ack_arm_traps
+    __ack_arm_exit
     __ack_serve
 }

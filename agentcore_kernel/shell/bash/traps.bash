@@ -1,119 +1,142 @@
-# Traps. We need ERR and EXIT to keep the shell alive, so `trap` keeps the user's handlers in
-# __ack_traps, and ours call them.
-
+# `trap`. We need some signals and conditions ourselves, so for these it keeps the user's handlers
+# in __ack_traps, and sets traps that run them beside ours.
 # shellcheck disable=SC2016,SC2064
+
+__ack_is_shared() {
+    [[ $1 == @(EXIT|ERR|DEBUG|RETURN|INT|CHLD|CONT|URG|RTMAX?(-1)) ]]
+}
+
 __ack_arm_traps() {
-    builtin local '__ack_users=\builtin eval -- "$__ack_handler";'
-    [[ ${__ack_traps[ERR]-} ]] || __ack_users=''
-    builtin trap '{ \__ack_before_error && \builtin :; } 2>/dev/null; '"$__ack_users"'
-        { \__ack_after_error || \builtin return "$__ack_error"; } 2>/dev/null' ERR
-    builtin trap '{ \__ack_on_exit "$?" "$BASH_COMMAND" "$@"; } 2>/dev/null' EXIT
-    builtin trap -- "${__ack_traps[SIGCONT]--}" CONT
-    __ack_arm_interrupts
+    builtin local __ack_signal __ack_users
+    for __ack_signal; do
+        __ack_users=${__ack_traps[$__ack_signal]-}
+        case $__ack_signal in
+        EXIT) __ack_arm_exit ;;
+        ERR) __ack_arm_error "$__ack_users" ;;
+        DEBUG) __ack_arm_watched_debug "$__ack_users" ;;
+        RETURN) __ack_arm_guarded RETURN "$__ack_users" ;;
+        INT) __ack_arm_interrupt ;;
+        CHLD) __ack_arm_children "$__ack_users" ;;
+        CONT) builtin trap -- "${__ack_traps[CONT]--}" CONT ;;
+        URG) builtin trap '{ \__ack_on_stop || \builtin return 130; } 2>/dev/null' URG ;;
+        esac
+    done
 }
 
-__ack_arm_debug_trap() {
-    builtin local __ack_action
-    __ack_guard_action "${__ack_traps[DEBUG]--}"
-    [[ $__ack_mode != ?x? ]] || __ack_action='{ \__ack_watch_exec; } 2>/dev/null; '$__ack_action
-    builtin trap -- "$__ack_action" DEBUG
-}
-
-# Chooses the user's ERR handler where bash would run it, so that it fires once.
-__ack_before_error() {
-    __ack_error=$? __ack_handler=''
-    if [[ $__ack_phase == cell && $BASHPID == "$$" && ! $__ack_unwinding ]]; then
-        if ((${#BASH_SOURCE[@]} > 1)) && [[ $- == *e* || ${#BASH_SOURCE[@]} -le $__ack_error_depth ]]; then
-            __ack_handler=${__ack_traps[ERR]-}
-        fi
+# Sets the DEBUG or RETURN trap $1 to run $2 for the user's commands alone. An empty one stands for
+# none, since returning from a function would bring a removed one back.
+__ack_arm_guarded() {
+    builtin local '__ack_where=${__ack_quiet:-0}:${FUNCNAME-}:${BASH_SOURCE+file}:$BASH_COMMAND'
+    builtin local '__ack_ours=[1-9]* | 0:trap:* | 0:wait:* | 0:exit:* | 0:logout:* | 0:display:* | 0:__ack_*'
+    if __ack_is_shell; then
+        # Only the feeder's line is in no file.
+        __ack_ours+=' | 0:::*'
+        # A handler that fails every cell must not keep itself from being removed.
+        ((__ack_result == 0)) || __ack_ours+=' | 0::file:trap\ *DEBUG*'
     fi
-    builtin return "$__ack_error"
+    builtin trap -- "${2:+"case $__ack_where in $__ack_ours) ;; *) $2"$'\nesac'}" "$1"
 }
 
-# Under `set -e`, fails so that the trap returns from the running function. Its caller then
-# fails in turn, up to the cell itself, where errexit goes off before bash acts on it.
-__ack_after_error() {
-    [[ ($- == *e* || $__ack_unwinding) && $__ack_phase == cell && $BASHPID == "$$" ]] || builtin return 0
-    __ack_unwinding=1
-    ((${#BASH_SOURCE[@]} == 1)) || builtin return 1
-    __ack_keep_flags
-    __ack_forced=$__ack_error
-}
-
-# Sets __ack_signal to the name that `trap -p` prints.
+# Sets __ack_signal to the name of signal $1, without SIG. Fails, as `trap` does, if there is none.
 __ack_name_signal() {
+    builtin trap -p -- "$1" >/dev/null || builtin return
     __ack_signal=${1^^}
+    [[ $1 == *[^0-9]* ]] || __ack_signal=$(\builtin kill -l "$1")
     __ack_signal=${__ack_signal#SIG}
-    case $__ack_signal in
-    0 | EXIT) __ack_signal=EXIT ;;
-    ERR | DEBUG | RETURN) ;;
-    *[^0-9]*) __ack_signal=SIG$__ack_signal ;;
-    *) __ack_signal=SIG$(\builtin kill -l "$1" 2>/dev/null || builtin printf %s "$1") ;;
-    esac
 }
 
 __ack_print_traps() {
-    (($#)) || builtin set -- "${!__ack_traps[@]}"
-    while (($#)); do
-        __ack_name_signal "$1"
-        if [[ ${__ack_traps[$__ack_signal]+set} ]]; then
-            builtin printf 'trap -- %s %s\n' "${__ack_traps[$__ack_signal]@Q}" "$__ack_signal"
+    builtin local __ack_status=0 IFS=$'\n'
+    # shellcheck disable=SC2046
+    (($#)) || builtin set -- $(\builtin compgen -A signal -X '*JUNK*')
+    for __ack_word; do
+        if ! __ack_name_signal "$__ack_word"; then
+            __ack_status=1
+        elif ! __ack_is_shared "$__ack_signal"; then
+            builtin trap -p -- "$__ack_word"
+        elif [[ ${__ack_traps[$__ack_signal]+set} ]]; then
+            __ack_word=${__ack_traps[$__ack_signal]//\'/\'\\\'\'}
+            [[ $__ack_signal == @(EXIT|ERR|DEBUG|RETURN) ]] || __ack_signal=SIG$__ack_signal
+            builtin printf "trap -- '%s' %s\n" "$__ack_word" "$__ack_signal"
         fi
-        builtin shift
     done
+    builtin return "$__ack_status"
 }
 
-# Keeps a DEBUG or RETURN trap from firing in our functions. It is never removed outright,
-# because returning from a function would bring it back.
-__ack_guard_action() {
-    # shellcheck disable=SC2016
-    __ack_action='case ${FUNCNAME-} in trap | wait | __ack_*) ;; *) \builtin eval -- '${1@Q}' ;; esac'
-    [[ $1 != - ]] || __ack_action='#'
+# A subshell lists its parent's traps, until it sets one of its own.
+__ack_forget_parents_traps() {
+    [[ ${__ack_traps[owner]-} != "$BASHPID" ]] || builtin return 0
+    for __ack_signal in "${!__ack_traps[@]}"; do
+        [[ ! ${__ack_traps[$__ack_signal]} || ($__ack_signal == ERR && -o errtrace) ||
+            ($__ack_signal == @(DEBUG|RETURN) && -o functrace) ]] || builtin unset "__ack_traps[$__ack_signal]"
+    done
+    __ack_traps[owner]=$BASHPID
 }
 
+# Sets the trap __ack_signal to $1.
 # shellcheck disable=SC2004 # The array is associative.
 __ack_set_trap() {
-    __ack_name_signal "$2"
     builtin local "__ack_action=$1"
-    case $__ack_signal in
-    DEBUG | RETURN) __ack_guard_action "$1" ;;
-    SIGINT)
-        # Reset inside a cell, SIGINT would kill a bash older than 5.1.
-        if [[ $1 == - && $BASHPID == "$$" && $BASH_VERSION == @(4|5.0)* ]]; then
-            __ack_action='{ __ack_tidying=2; \__ack_abort 130; } 2>/dev/null'
-        fi
-        ;;
-    esac
-    if [[ $BASHPID != "$$" || $__ack_signal != @(ERR|EXIT|SIGURG) ]]; then
-        builtin trap -- "$__ack_action" "$2" || builtin return
+    if ! __ack_is_shared "$__ack_signal"; then
+        builtin trap -- "$1" "$__ack_signal"
+        builtin return
     fi
     __ack_traps[$__ack_signal]=$1
-    [[ $1 != - ]] || builtin unset "__ack_traps[$__ack_signal]"
-    if [[ $BASHPID == "$$" && $__ack_signal == ERR ]]; then
-        __ack_error_depth=$((${#BASH_SOURCE[@]} - 1))
-        __ack_arm_traps
-    elif [[ $BASHPID == "$$" && $__ack_signal == SIGINT ]]; then
-        __ack_arm_interrupts
+    [[ $1 != - ]] || { builtin unset "__ack_traps[$__ack_signal]" && __ack_action=''; }
+    if __ack_is_shell; then
+        __ack_arm_traps "$__ack_signal"
+        [[ $__ack_signal != ERR ]] || __ack_scope_error_trap "$1"
+    elif [[ $__ack_signal == @(DEBUG|RETURN) ]]; then
+        __ack_arm_guarded "$__ack_signal" "$__ack_action"
+    elif [[ $__ack_signal == ERR ]]; then
+        builtin trap -- "$__ack_action" ERR
+    else
+        builtin trap -- "$1" "$__ack_signal"
     fi
+}
+
+# Without -E, a function that removes the ERR trap does so only until it returns.
+__ack_scope_error_trap() {
+    builtin local "__ack_callers=${FUNCNAME[*]:4}"
+    if [[ -o errtrace || $__ack_callers == *(source?( )) ]]; then
+        __ack_traps[outer]=${__ack_traps[ERR]-}
+    elif [[ $1 == - && ${__ack_traps[outer]-} ]]; then
+        __ack_traps[ERR]=${__ack_traps[outer]}
+        __ack_arm_error "case \${FUNCNAME-} in ${FUNCNAME[4]@Q}) ;; *) ${__ack_traps[ERR]}"$'\nesac'
+    fi
+}
+
+__ack_trap() {
+    builtin local __ack_signal __ack_word __ack_status=0 IFS=' '
+    builtin declare -gA __ack_traps
+    ! __ack_is_shell || __ack_recall
+    if [[ ${1--p} == -p || $* == -- ]]; then
+        builtin set -- "${@:2}"
+        [[ ${1-} != -- ]] || builtin shift
+        __ack_print_traps "$@"
+        builtin return
+    elif [[ $1 == -- ]]; then
+        builtin shift
+    elif [[ $1 == -?* ]]; then
+        builtin trap "$@"
+        builtin return
+    fi
+    # A signal that stands alone, or a number that comes first, means a reset.
+    if [[ $# == 1 || $1 == +([0-9]) ]] && __ack_name_signal "$1" 2>/dev/null; then
+        builtin set -- - "$@"
+    elif (($# == 1)); then
+        builtin trap -- "$1"
+        builtin return
+    fi
+    __ack_is_shell || __ack_forget_parents_traps
+    for __ack_word in "${@:2}"; do
+        __ack_name_signal "$__ack_word" && __ack_set_trap "$1" || __ack_status=1
+    done
+    ! __ack_is_shell || __ack_seal
+    builtin return "$__ack_status"
 }
 
 trap() {
-    { builtin local - __ack_signal __ack_each __ack_refused=0 && builtin set +eux; } 2>/dev/null
-    case ${1--p} in
-    -p)
-        __ack_print_traps "${@:2}"
-        builtin return
-        ;;
-    --) builtin shift ;;
-    -?*)
-        # shellcheck disable=SC2064
-        builtin trap "$@"
-        builtin return
-        ;;
-    esac
-    (($# != 1)) || builtin set -- - "$1"
-    for __ack_each in "${@:2}"; do
-        __ack_set_trap "$1" "$__ack_each" || __ack_refused=1
-    done
-    builtin return "$__ack_refused"
+    { builtin local - && builtin set +akuvx; } 2>/dev/null
+    __ack_trap "$@" && builtin :
 }

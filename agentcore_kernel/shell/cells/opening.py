@@ -11,18 +11,6 @@ from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import TerminalFacts
 from agentcore_kernel.shell.cells.driver import Driver
 
-SCRIPTS = (
-    "gate",
-    "cell",
-    "traps",
-    "interrupts",
-    "revive",
-    "journal",
-    "display",
-    "files",
-    "completion",
-    "start",
-)
 BOOT_SECONDS = 10
 BOOT_TRIES = 6
 SETTLE_SECONDS = 0.4
@@ -53,7 +41,7 @@ async def open_shell(driver: Driver, *, journal: bool) -> Found:
 async def _boot(driver: Driver, journal: bool) -> None:
     link, output = driver.link, driver.output
     script = loading_lines(
-        "agentcore_kernel.shell", SCRIPTS, call("boot", driver.token, "journal" if journal else "no")
+        "agentcore_kernel.shell", call("boot", driver.token, "journal" if journal else "no")
     )
     tries = failures = 0
     while not tries or not output.identity:
