@@ -12,7 +12,8 @@ from agentcore_kernel.errors import (
     TransferError,
     UsageError,
 )
-from agentcore_kernel.library import AsyncShell, Result, Shell, list_sessions, stop_session
+from agentcore_kernel.library import AsyncShell, Shell, list_sessions, stop_session
+from agentcore_kernel.session.collector import Result
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell

@@ -1,5 +1,11 @@
 """Errors whose message is all that a user needs: the cause and the fix."""
 
+from agentcore_kernel.sequences import plain
+
+LAST_LINES = 10
+LINE_CHARACTERS = 200
+COMMAND_CHARACTERS = 80
+
 
 class AgentCoreError(Exception):
     """The base of every error that this package raises on purpose."""
@@ -21,24 +27,49 @@ class ShellLostError(AgentCoreError):
     """The shell ended, and its state with it."""
 
 
-class CommandError(AgentCoreError):
+class OutputCarryingError(AgentCoreError):
+    """`output` is what the command printed."""
+
+    output = ""
+    # Whether the notebook has shown the output already.
+    _is_output_shown = False
+
+    def _headline(self) -> str:
+        return str(self)
+
+    def _last_lines(self) -> list[str]:
+        lines = self.output.rstrip("\n").rsplit("\n", LAST_LINES)[-LAST_LINES:] if self.output else []
+        return [plain(line[-10 * LINE_CHARACTERS :])[-LINE_CHARACTERS:] for line in lines]
+
+    def _render_traceback_(self) -> list[str]:
+        lines = [] if self._is_output_shown else self._last_lines()
+        return [f"\x1b[31m{type(self).__name__}\x1b[0m: {self._headline()}", *lines]
+
+
+class CommandError(OutputCarryingError):
     """A command ended with an exit code other than 0."""
 
-    def __init__(self, exit_code: int, output: str = "") -> None:
+    def __init__(self, exit_code: int, output: str = "", _command: str = "") -> None:
+        first, more, _ = _command.strip().partition("\n")
+        is_cut = more or len(first) > COMMAND_CHARACTERS
         super().__init__(exit_code, output)
         self.exit_code, self.output = exit_code, output
+        self._command = plain(first[:COMMAND_CHARACTERS]) + (" …" if is_cut else "")
 
     def __str__(self) -> str:
-        return f"exit code {self.exit_code}"
+        return "\n".join([self._headline(), *self._last_lines()])
+
+    def _headline(self) -> str:
+        return (f"`{self._command}` ended with " if self._command else "") + f"exit code {self.exit_code}"
 
 
 class TransferError(AgentCoreError):
     """A file could not be moved. The destination keeps what it had."""
 
 
-class CellInterruptedError(AgentCoreError):
+class CellInterruptedError(OutputCarryingError):
     """The user stopped the work."""
 
 
-class CellTimeoutError(AgentCoreError, TimeoutError):
+class CellTimeoutError(OutputCarryingError, TimeoutError):
     """The command was stopped because its time ran out."""

@@ -11,29 +11,19 @@ from pathlib import Path
 from typing import Self, TypedDict, TypeVar, Unpack
 
 from agentcore_kernel.account import sessions
-from agentcore_kernel.errors import CommandError, UsageError
+from agentcore_kernel.errors import UsageError
 from agentcore_kernel.session import loop
 from agentcore_kernel.session.client import Client, StopRule, Use
+from agentcore_kernel.session.collector import Collector, Result
 from agentcore_kernel.session.job import Batch, Job
 from agentcore_kernel.session.stopping import find_session, stop_vm
 from agentcore_kernel.settings import Settings
 from agentcore_kernel.shell.events import Background, Ended, Notice
 from agentcore_kernel.shell.protocol.launch import Launch
-from agentcore_kernel.shell.text import TextDecoder
 from agentcore_kernel.trace import log
 
 T = TypeVar("T")
 LocalPath = str | os.PathLike[str]
-
-
-@dataclass(frozen=True)
-class Result:
-    """`notices` says if output was lost, or the shell was new."""
-
-    output: str
-    exit_code: int
-    duration: float
-    notices: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -75,29 +65,6 @@ class ShellSettings(TypedDict, total=False):
     journal: bool | None
     retry_delays: Sequence[float] | None
     retry_for: float | None
-
-
-class Collector:
-    """Turns a cell's events into text, and then into its Result."""
-
-    def __init__(self, keep: bool = True) -> None:
-        self._keep, self._decoder = keep, TextDecoder()
-        self._parts: list[str] = []
-        self._notices: list[str] = []
-
-    def take(self, batch: Batch) -> str:
-        self._notices += [event.text for event in batch.events if isinstance(event, Notice)]
-        output = b"".join(event for event in batch.events if isinstance(event, bytes))
-        text = self._decoder.decode(output, batch.is_last)
-        if self._keep:
-            self._parts.append(text)
-        return text
-
-    def result(self, ended: Ended, check: bool) -> Result:
-        output = "".join(self._parts)
-        if check and ended.exit_code:
-            raise CommandError(ended.exit_code, output)
-        return Result(output, ended.exit_code, ended.duration, tuple(self._notices))
 
 
 class _Base:
@@ -184,16 +151,18 @@ class Shell(_Base):
 
     def run(self, command: str, *, check: bool = False, timeout: float | None = None) -> Result:
         """Runs bash text, with its standard input at end of file."""
-        job, collector = self._start(command, timeout), Collector()
-        for _ in _follow(job, collector):
-            pass
-        return collector.result(job.outcome.result(), check)
+        job = self._start(command, timeout)
+        with Collector(command) as collector:
+            for _ in _follow(job, collector):
+                pass
+            return collector.result(job.outcome.result(), check)
 
     def stream(self, command: str, *, check: bool = True, timeout: float | None = None) -> Iterator[str]:
         """Yields output as it comes. Leaving the loop early interrupts the command."""
-        job, collector = self._start(command, timeout), Collector(keep=False)
-        yield from _follow(job, collector)
-        collector.result(job.outcome.result(), check)
+        job = self._start(command, timeout)
+        with Collector(command, keep=False) as collector:
+            yield from _follow(job, collector)
+            collector.result(job.outcome.result(), check)
 
     def put(self, local: LocalPath, remote: str) -> str:
         """Copies a file or folder as `cp -r` would, and returns where it went."""
@@ -222,19 +191,21 @@ class AsyncShell(_Base):
     """`Shell` for asyncio. Cancelling a call interrupts its command."""
 
     async def run(self, command: str, *, check: bool = False, timeout: float | None = None) -> Result:
-        job, collector = self._start(command, timeout), Collector()
-        async for _ in _follow_async(job, collector):
-            pass
-        return collector.result(job.outcome.result(), check)
+        job = self._start(command, timeout)
+        with Collector(command) as collector:
+            async for _ in _follow_async(job, collector):
+                pass
+            return collector.result(job.outcome.result(), check)
 
     async def stream(
         self, command: str, *, check: bool = True, timeout: float | None = None
     ) -> AsyncIterator[str]:
-        job, collector = self._start(command, timeout), Collector(keep=False)
-        async with aclosing(_follow_async(job, collector)) as texts:
-            async for text in texts:
-                yield text
-        collector.result(job.outcome.result(), check)
+        job = self._start(command, timeout)
+        with Collector(command, keep=False) as collector:
+            async with aclosing(_follow_async(job, collector)) as texts:
+                async for text in texts:
+                    yield text
+            collector.result(job.outcome.result(), check)
 
     async def put(self, local: LocalPath, remote: str) -> str:
         return await _finish_async(self._put(local, remote))

@@ -63,8 +63,8 @@ class Settings:
     bearer_token: str | None = _setting(None, "a bearer token", secret=True)
     bearer_token_file: str | None = _setting(None, "a file that holds a bearer token", os.path.expanduser)
     presigned_url: str | None = _setting(None, "a presigned URL", secret=True)
-    output_limit: int = _setting(
-        1_000_000, "a whole number of bytes to show per cell; 0 for all", _byte_count
+    output_limit: int | None = _setting(
+        None, "a whole number of bytes to show per cell; 0 for all", _byte_count
     )
     timeout: float | None = _setting(
         None, "a positive number of seconds after which a cell is stopped", seconds

@@ -1,11 +1,20 @@
 import asyncio
 import os
+import pickle
 import subprocess
 import sys
 
 import pytest
 
-from agentcore_kernel import AgentCoreError, AsyncShell, CommandError, Result, Shell, UsageError
+from agentcore_kernel import (
+    AgentCoreError,
+    AsyncShell,
+    CellTimeoutError,
+    CommandError,
+    Result,
+    Shell,
+    UsageError,
+)
 from agentcore_kernel.account.sessions import recorded
 from support import eventually
 
@@ -115,3 +124,16 @@ def test_a_presigned_url_needs_no_credentials(service):
     service.behaviour.refuse = ["expired"]
     with Shell() as shell, pytest.raises(AgentCoreError, match="presigned URL has expired"):
         shell.run("true")
+
+
+def test_errors_carry_the_command_and_its_output(shell):
+    with pytest.raises(CommandError) as failed:
+        shell.run("seq 100; printf '1%%\\r\\e[31mbroken\\e[0m\\n'; (exit 3)", check=True)
+    first, *rest = str(pickle.loads(pickle.dumps(failed.value))).splitlines()
+    assert ("`seq 100; " in first, "exit code 3" in first) == (True, True)
+    assert (rest[-2:], len(rest)) == (["100", "broken"], 10)
+    with pytest.raises(CommandError, match=r"\n100\Z"):
+        list(shell.stream("seq 100; false"))
+    with pytest.raises(CellTimeoutError) as late:
+        shell.run("echo so far; sleep 60", timeout=1)
+    assert late.value.output == "so far\n"

@@ -6,21 +6,15 @@ A shell is named by its identity: its process number and start time. The replies
 import base64
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import Enum, auto
 
 from agentcore_kernel.helper.channel import HelperChannel, NoAnswerError
+from agentcore_kernel.helper.readers import NoReader, Reader, parse_reader
 
 Condition = Callable[[], object]
 
 
 class ShellGoneError(Exception):
     """No process has that identity."""
-
-
-class Echo(Enum):
-    ON = auto()
-    OFF = auto()
-    UNKNOWN = auto()
 
 
 @dataclass(frozen=True)
@@ -39,16 +33,6 @@ class TerminalFacts:
 class JournalPart:
     start: int
     data: bytes
-
-
-@dataclass(frozen=True)
-class Reader:
-    """A process that waits for the terminal."""
-
-    process: str
-    echo: Echo
-    takes_lines: bool
-    is_in_read: bool
 
 
 class Helper(HelperChannel):
@@ -95,12 +79,8 @@ class Helper(HelperChannel):
         """Ends the rest of the cell, and sends any `signal` to the running command."""
         await self.ask("stop", identity, signal, unless=unless)
 
-    async def find_reader(self, identity: str, unless: Condition) -> Reader | None:
-        words = (await self.ask("find_reader", identity, unless=unless)).split()
-        if not words:
-            return None
-        echo = Echo.OFF if "-echo" in words else Echo.ON if "echo" in words else Echo.UNKNOWN
-        return Reader(words[0], echo, takes_lines="-icanon" not in words, is_in_read="read" in words)
+    async def find_reader(self, identity: str, unless: Condition) -> Reader | NoReader:
+        return parse_reader(await self.ask("find_reader", identity, unless=unless))
 
 
 def _unless_gone(reply: str) -> str:

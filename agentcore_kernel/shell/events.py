@@ -41,6 +41,16 @@ class Prompt:
 
 
 @dataclass(frozen=True)
+class NoPrompt:
+    """The command does not wait, or no longer does."""
+
+
+@dataclass(frozen=True)
+class UnseenWait:
+    """The command seems to wait for the terminal, but we can't be sure."""
+
+
+@dataclass(frozen=True)
 class Progress:
     done: int
     total: int
@@ -54,5 +64,5 @@ class Ended:
 
 
 # Plain bytes are the command's output.
-Event = bytes | Notice | Arrival | Background | Display | Prompt | Progress
+Event = bytes | Notice | Arrival | Background | Display | Prompt | NoPrompt | UnseenWait | Progress
 Sink = Callable[[Event], None]

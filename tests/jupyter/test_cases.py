@@ -17,7 +17,7 @@ BATCHES = 4
 def test_acceptance_cases(kernel, subtests, batch):
     for name in list(CASES)[batch::BATCHES]:
         with subtests.test(name):
-            kernel.out("%agentcore connect --new")
+            kernel.out("%agentcore connect --new\ncd")
             for cell in CASES[name]:
                 check(kernel, **cell)
 

@@ -36,7 +36,11 @@ def test_mistakes_in_a_command_are_short_errors(service, kernel):
         "%agentcore stop": "no session",
         "%agentcore detach": "no shell",
         "echo a\n%agentcore stop\necho b": "before the cell's bash",
-        "%%time\necho a": "only magic",
+        "%%capture\necho a": "only magic",
+        "%%time\necho a": "`time COMMAND`",
+        "echo a\n%time ls": "`time COMMAND`",
+        "%cd /usr": "`cd FOLDER`",
+        "%%writefile a\ntext": "`cat >FILE",
         "%%agentcore status": "only cell form",
     }.items():
         reply = kernel.run(line)

@@ -25,11 +25,27 @@ def test_the_cell_form_and_its_options(python):
     assert python.out(f"%%agentshell {options}\n" + 'echo "$text${items[0]}"; exit 3') == ""
     assert python.out("print(r.output == text + 'a b\\n', r.exit_code)") == "True 3\n"
     failed = python.run("%%agentshell\necho out\nexit 4")
-    assert (failed.stdout, failed.error) == ("out\n", "CommandError: exit code 4")
+    assert (failed.stdout, failed.error) == ("out\n", "CommandError: `echo out …` ended with exit code 4")
     assert failed.metadata["agentcore"]["exit_code"] == 4
     assert "limit of 0.2 s" in python.run("%%agentshell --timeout 0.2\nsleep 60").error
     assert "no variable" in python.run("%%agentshell --var absent\n:").error
     assert "unrecognized" in python.run("%%agentshell --bogus\n:").error
+
+
+def test_a_quiet_command_that_fails_shows_its_last_lines(python):
+    failed = python.run("%agentshell --quiet seq 100 200; false")
+    assert (failed.stdout, failed.error[-8:], "\n100\n" in failed.error) == ("", "\n199\n200", False)
+    assert python.run("%agentshell --quiet --timeout 1 echo $((6 * 7)); sleep 60").error.endswith("\n42")
+
+
+def test_python_prompts_in_a_here_document_are_text(python):
+    text = ">>> a = 1\n... b\nIn [1]: c\n"
+    assert python.out(f"%%agentshell\ncat <<E\n{text}E") == text
+    assert (
+        python.out(f"\n%%agentshell --quiet --out r\ncat <<E\n{text}E") + python.out("print(end=r.output)")
+        == text
+    )
+    assert python.out(">>> print(1)") == "1\n"
 
 
 def test_interrupts_prompts_displays_and_widgets_work_as_in_the_kernel(service, python):
@@ -40,7 +56,7 @@ def test_interrupts_prompts_displays_and_widgets_work_as_in_the_kernel(service, 
         python.until(reply, lambda: reply.stdout)
         python.interrupt()
         assert (python.finish(reply).status, reply.stdout) == ("error", "on\n")
-    assert python.run("%agentshell read -p 'A: '; echo $REPLY", ["x"]).stdout == "A: \nx\n"
+    assert python.run("%agentshell read -p 'A: '; echo $REPLY", ["x"]).stdout == "x\n"
     assert python.run("%agentshell echo [1] | display").displays[-1]["application/json"] == [1]
     assert "%agentcore status" in python.completions("%agentcore sta")
     python.out("%agentcore status")

@@ -2,9 +2,14 @@
 
 import base64
 import os
+import shlex
+import sys
 from pathlib import Path
 
+import pytest
+
 from support import eventually
+from support.page import Page
 
 SECRET = "s3cr3t-'$(value)"
 
@@ -32,10 +37,83 @@ def test_a_command_that_waits_gets_a_box_with_its_prompt(kernel):
     assert kernel.run("printf working; sleep 0.7; sleep 0.7 | cat").prompts == []
 
 
+def python_says(code):
+    return f"{sys.executable} -c {shlex.quote(code)}"
+
+
+POLL = (
+    "import select; waits = select.{}(); waits.register(0, select.POLLIN); waits.poll(); print(input() * 2)"
+)
+RAW = "import sys, tty; tty.set{}(0); print(end='Say: ', flush=True); print(len(sys.stdin.readline()))"
+# Each: the cell, the answers, whether their boxes are masked, and what the cell then shows.
+DIALOGUES = [
+    (f"{sys.executable} -q", ["6 * 7", "exit()"], False, "42"),
+    (python_says("breakpoint(); print('on')"), ["p 6 * 7", "c"], False, "42"),
+    ("sqlite3", ["select 6 * 7;", ".quit"], False, "42"),
+    ("bash --norc", ["echo $((6 * 7))", "exit"], False, "42"),
+    ("read -ep 'Name: '; echo ${#REPLY}", ["abc"], False, "3"),
+    ("read -sep 'Say: '; echo ${#REPLY}", ["hunter2"], True, "7"),
+    ("stty -echo; read -ep 'Password: '; echo ${#REPLY}", ["hunter2"], True, "7"),
+    (python_says(RAW.format("cbreak")), ["hunter2"], True, "8"),
+    (python_says(RAW.format("raw")), ["hunter2"], True, "8"),
+    ("while read -sn1 c && [[ $c ]]; do p+=$c; printf '*'; done; echo ${#p}", ["hunter2"], True, "7"),
+    (python_says(POLL.format("poll")), ["ab"], False, "abab"),
+    (python_says(POLL.format("epoll")), ["ab"], False, "abab"),
+    ("read -n1 -p 'Go? ' a; read -p 'Name: ' b; echo [$a,$b]", ["yes", "Kit"], False, "[y,Kit]"),
+    ("read -n2 -p 'Go? ' a; read -n9 -p 'Name: ' b; echo [$a,$b]", ["yes", "Kit"], False, "[ye,Kit]"),
+]
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_each_kind_of_reader_gets_the_box_that_suits_it(kernel, subtests, half):
+    for code, answers, masked, shown in DIALOGUES[half::2]:
+        with subtests.test(code):
+            reply = kernel.run(code, answers)
+            assert [prompt["password"] for prompt in reply.prompts] == [masked] * len(answers)
+            assert (reply.status, shown in reply.shown, "hunter2" in reply.shown) == ("ok", True, False)
+
+
+def test_a_prompt_shows_once(kernel):
+    assert kernel.run("echo a; read -p 'Name? '; echo b", ["x"]).stdout == "a\nb\n"
+    assert kernel.run("read -sp 'Key? '; echo; echo b", ["x"]).stdout == "b\n"
+    reply = kernel.run("echo a; printf 'Late? '; sleep 1; read; echo b", ["x"])
+    assert (Page(reply.messages).text, reply.prompts[0]["prompt"]) == ("a\nb", "Late? ")
+    assert kernel.run("read -t 2 -p 'Unanswered? '; echo b").stdout == "Unanswered? b\n"
+
+
+@pytest.mark.parametrize("second", ["read -p 'Wipe? '", "read -sp 'Wipe? '", "read -t 60 -p 'Wipe? '"])
+def test_an_answer_reaches_only_the_question_that_its_box_showed(service, kernel, second):
+    reply = kernel.start(f"read -t 3 -p 'Keep? '; : >~/late; {second}; echo ${{#REPLY}}")
+    kernel.until(reply, lambda: reply.prompts)
+    first = kernel.last_request()
+    eventually((service.home / "late").exists)
+    kernel.answer(first, "for the first")
+    kernel.until(reply, lambda: len(reply.prompts) == 2 or reply.content)
+    assert reply.prompts[1:] == [{"prompt": "Wipe? ", "password": "-s" in second}]
+    kernel.answer(first, "for the first")
+    kernel.answer(kernel.last_request(), "no")
+    assert kernel.finish(reply).stdout.split()[-1] == "2"
+
+
+def test_a_wait_that_cannot_be_seen_is_explained(kernel):
+    reply = kernel.start("stty -echo; printf 'Say it: '; until read -t 0; do sleep 0.05; done")
+    kernel.until(reply, lambda: "Input" in reply.stderr, 20)
+    kernel.interrupt()
+    assert kernel.finish(reply).prompts == []
+
+
+def test_a_program_that_relays_the_terminal_is_not_taken_to_wait(kernel):
+    """As `sudo` and `ssh` do."""
+    assert kernel.run("script -qec 'sleep 2.5' /dev/null").prompts == []
+    assert (
+        kernel.run("script -qec 'printf a; sleep 2.5' /dev/null </dev/tty", allow_stdin=False).status == "ok"
+    )
+
+
 def test_the_box_is_masked_where_echo_is_unknown(service, kernel):
     service.behaviour.bare_image = True
     reply = kernel.run("read -p 'Key: ' key; echo ${#key}", ["hunter2"])
-    assert (reply.prompts[0]["password"], reply.stdout) == (True, "Key: \n7\n")
+    assert (reply.prompts[0]["password"], reply.stdout) == (True, "7\n")
 
 
 def test_a_late_answer_never_runs_as_a_command(service, kernel):
@@ -44,7 +122,7 @@ def test_a_late_answer_never_runs_as_a_command(service, kernel):
     kernel.interrupt()
     kernel.finish(reply)
     kernel.client.input("touch ran")
-    assert kernel.run("read -p 'Next: '; echo $REPLY", ["new"]).stdout == "Next: \nnew\n"
+    assert kernel.run("read -p 'Next: '; echo $REPLY", ["new"]).stdout == "new\n"
     kernel.run("read -n2 -p 'Two: '", ["ab; touch ran"])
     assert kernel.out("ls") == ""
 

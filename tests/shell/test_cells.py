@@ -5,15 +5,8 @@ import re
 import pytest
 
 from agentcore_kernel import Shell, ShellLostError, UsageError
+from support.steps import ANY, check, has
 
-ANY = re.compile("")
-
-
-def has(text):
-    return re.compile(re.escape(text))
-
-
-# Each step is a cell, its whole output (or a pattern to find in it), and its exit code if not 0.
 TEXT = [
     ("cd /usr; n=4; declare -A m=([k]=v); f() { echo $1$1; }; alias hi='echo hello'", ""),
     ("echo $PWD $n ${m[k]}; f a; hi", "/usr 4 v\naa\nhello\n"),
@@ -127,13 +120,6 @@ ABUSES = [
     "unset -f $(compgen -A function) 2>/dev/null",
     "mkdir ~/gone; cd ~/gone; rm -r ~/gone",
 ]
-
-
-def check(shell, code, output, exit_code=0):
-    result = shell.run(code, timeout=30)
-    said = f"{code[:200]!r} gave {result.output[:500]!r}, {result.exit_code}"
-    assert output.search(result.output) if isinstance(output, re.Pattern) else result.output == output, said
-    assert re.fullmatch(getattr(exit_code, "pattern", str(exit_code)), str(result.exit_code)), said
 
 
 @pytest.mark.parametrize("steps", [TEXT, ENDINGS, TRAPS], ids=["text", "endings", "traps"])

@@ -95,6 +95,13 @@ class Kernel:
         assert reply.status == "ok", reply.shown
         return reply.stdout
 
+    def last_request(self):
+        return [message for message in self.heard if message["msg_type"] == "input_request"][-1]
+
+    def answer(self, request, text):
+        """As JupyterLab does, it names the request that it answers."""
+        self.client.stdin_channel.send(self.client.session.msg("input_reply", {"value": text}, request))
+
     def interrupt(self):
         self.manager.interrupt_kernel()
 

@@ -107,6 +107,9 @@ class Window:
         text.wait_for()
         return text.inner_text().strip()
 
+    def save(self):
+        self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+
     def reload(self):
         """Waits until the server holds the layout, as it has by the time a person reloads."""
         current = self.page.evaluate("jupyterapp.shell.currentWidget.context?.path ?? 'agentcore-terminal:'")

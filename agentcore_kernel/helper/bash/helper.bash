@@ -43,7 +43,7 @@ __ack_survivors() {
     done
 }
 
-# Descriptor 48 holds the text of the running cell. See shell/bash/gate.bash.
+# Descriptor 48 holds the text of the running cell. See shell/bash/state.bash.
 __ack_in_cell() {
     [[ -e /proc/$shell/fd/48 && ! /proc/$shell/fd/48 -ef /dev/null ]]
 }
@@ -145,52 +145,6 @@ __ack_stop() {
     for process in /proc/[0-9]*; do
         if [[ $2 && $process != "/proc/$shell" ]] && __ack_inspect "${process##*/}"; then
             [[ $session:$group != "$running" || $name == ack???????????? ]] || kill "-$2" "${process##*/}"
-        fi
-    done
-}
-
-__ack_is_terminal() {
-    [[ $1 -ef /proc/$shell/fd/47 || $1 -ef /dev/tty ]]
-}
-
-# Succeeds if thread $1 waits for the terminal, and sets `how` to read or select.
-__ack_waits() {
-    local call descriptor readable file
-    if ! read -r call descriptor readable _ <"$1/syscall"; then
-        # Yama hides the call. A wait on a socket has the same name, so those don't count.
-        read -r call <"$1/wchan"
-        for file in "$1"/fd/*; do
-            [[ ! -S $file || $call == n_tty_read ]] || return
-        done
-        how=select
-        [[ $call == n_tty_read || $call == wait_woken ]]
-        return
-    fi
-    case $HOSTTYPE:$call in
-    x86_64:0 | x86_64:19 | aarch64:63 | aarch64:65) how="read" ;;
-    # Only the highest descriptor of a select shows.
-    x86_64:23 | x86_64:270 | aarch64:72) how=select descriptor=$((readable ? descriptor - 1 : -1)) ;;
-    *) return 1 ;;
-    esac
-    __ack_is_terminal "$1/fd/$((descriptor))"
-}
-
-# If the cell in shell $1 waits for the terminal, prints who, how, and the terminal's modes.
-__ack_find_reader() {
-    local process thread running how
-    __ack_alive "$1" && __ack_in_cell || return
-    running=$foreground
-    for process in /proc/[0-9]*; do
-        if __ack_inspect "${process##*/}" && [[ $group == "$running" ]]; then
-            for thread in "$process"/task/*; do
-                if __ack_waits "$thread"; then
-                    # If the cell has ended meanwhile, this is only the gate.
-                    __ack_in_cell || return
-                    echo "${process##*/} $how"
-                    [[ /proc/$shell/fd/47 -ef /dev/tty ]] || stty -a <"/proc/$shell/fd/47"
-                    return
-                fi
-            done
         fi
     done
 }

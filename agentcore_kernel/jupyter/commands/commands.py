@@ -14,7 +14,7 @@ from agentcore_kernel.jupyter.commands.syntax import help_text, parse, split_wor
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.notebook.runner import Work
 from agentcore_kernel.jupyter.output.frontend import Frontend
-from agentcore_kernel.jupyter.output.presenter import BATCH_SECONDS, Tap, notify, show_all
+from agentcore_kernel.jupyter.output.presenter import BATCH_SECONDS, Tap, show_all
 from agentcore_kernel.session import loop
 from agentcore_kernel.session.destination import Destination, flags_of
 from agentcore_kernel.session.job import Batch
@@ -134,7 +134,7 @@ class Commands:
         table, problems = self._runner.wait_for(lambda: reports.list_targets(settings))
         self._print(table)
         for problem in problems:
-            notify(self._frontend, problem)
+            self._frontend.notify(problem)
 
     def _put(self, local: str, remote: str = ".") -> None:
         where = self._follow(lambda client, job: client.put(local, remote, job.emit))
@@ -157,9 +157,12 @@ class Commands:
                 f"{name} is not set here, and this client allows no input. Export it before starting."
             )
         keyboard.ask(f"{name}: ", masked=True)
-        while (answer := keyboard.answer()) is None:
-            self._runner.check_interrupt()
-            time.sleep(BATCH_SECONDS)
+        try:
+            while (answer := keyboard.answer()) is None:
+                self._runner.check_interrupt()
+                time.sleep(BATCH_SECONDS)
+        finally:
+            keyboard.withdraw()
         return answer
 
     def _help(self) -> None:

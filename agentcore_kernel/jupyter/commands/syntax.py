@@ -72,6 +72,12 @@ def complete(line: str) -> list[str]:
     return [option for option in options if option.startswith(word[:-1])]
 
 
+def positional_after(words: list[str]) -> str:
+    """The name of the argument that follows these words, of which the first is the magic."""
+    names = COMMANDS.get("".join(words[1:2]), ("",))[0].split()
+    return "".join(names[len(words) - 2 :][:1]).rstrip("?+")
+
+
 def parse(line: str) -> tuple[str, dict[str, Any]]:
     """The command's name, and the arguments that were given."""
     name, *words = split_words(line) or ["help"]

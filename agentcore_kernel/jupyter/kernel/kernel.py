@@ -3,32 +3,25 @@
 import asyncio
 import re
 import signal
-from collections.abc import Awaitable, Callable
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import comm
 from ipykernel.kernelbase import Kernel
 
 from agentcore_kernel import __version__
-from agentcore_kernel.errors import AgentCoreError, CommandError, UsageError
-from agentcore_kernel.jupyter.commands import syntax
+from agentcore_kernel.errors import AgentCoreError, CommandError
 from agentcore_kernel.jupyter.commands.commands import Commands
+from agentcore_kernel.jupyter.commands.completing import ask_shell, complete_bash, complete_command
+from agentcore_kernel.jupyter.kernel.stray_magics import refuse_stray_magic
 from agentcore_kernel.jupyter.notebook import lab_comm
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import KernelFrontend
-from agentcore_kernel.session import loop
-from agentcore_kernel.shell.cells.remote import RemoteShell
 from agentcore_kernel.shell.completion import queries, words
 from agentcore_kernel.shell.events import Ended
 from agentcore_kernel.shell.protocol.launch import Launch
 
-T = TypeVar("T")
-
 # Comments and blank lines may stand among the commands that open a cell.
 _COMMAND = re.compile(r"((?:[ \t]*(?:#[^\n]*)?\r?\n)*+)[ \t]*(%%?)agentcore(?!\S)([^\n]*)")
-_MAGIC = re.compile(r"(?m)^[ \t]*%(%[a-z]+|agent[a-z]*)")
-COMPLETION_SECONDS = 3
 
 
 class AgentCoreKernel(Kernel):
@@ -77,7 +70,7 @@ class AgentCoreKernel(Kernel):
     async def do_execute(  # type: ignore[override]
         self, code: str, silent: bool, store_history: bool, user_expressions: Any, allow_stdin: bool
     ) -> dict[str, Any]:
-        frontend, self._ended = KernelFrontend(self, allow_stdin, silent), None
+        frontend, self._ended = KernelFrontend(self, self.notebook.boxes, allow_stdin, silent), None
         try:
             self._ended = await asyncio.to_thread(self._run, frontend, code.removeprefix("\ufeff"))
             if self._ended and self._ended.exit_code:
@@ -107,25 +100,14 @@ class AgentCoreKernel(Kernel):
 
     async def do_complete(self, code: str, cursor_pos: int) -> dict[str, Any]:
         text = code[:cursor_pos]
-        line, matches, start = text.rpartition("\n")[2].lstrip(), list[str](), cursor_pos
-        if line.startswith("%"):
-            matches, start = syntax.complete(line), cursor_pos + 1 - len(f"{line}.".split()[-1])
-        else:
-            matches, start = await self._ask_shell(
-                lambda shell: queries.complete(shell, text), (matches, start)
-            )
-        return {
-            "status": "ok",
-            "matches": matches,
-            "cursor_start": start,
-            "cursor_end": cursor_pos,
-            "metadata": {},
-        }
+        if (line := text.rpartition("\n")[2].lstrip()).startswith("%"):
+            return await complete_command(self.notebook, line, cursor_pos)
+        return await complete_bash(self.notebook, text, cursor_pos)
 
     async def do_inspect(
         self, code: str, cursor_pos: int, detail_level: int = 0, omit_sections: Any = ()
     ) -> dict[str, Any]:
-        text = await self._ask_shell(lambda shell: queries.explain(shell, code, cursor_pos), "")
+        text = await ask_shell(self.notebook, lambda shell: queries.explain(shell, code, cursor_pos), "")
         return {
             "status": "ok",
             "found": bool(text),
@@ -140,22 +122,12 @@ class AgentCoreKernel(Kernel):
         await asyncio.to_thread(self.notebook.close, is_restart=restart)
         return {"status": "ok", "restart": restart}
 
-    async def _ask_shell(self, ask: Callable[[RemoteShell], Awaitable[T]], otherwise: T) -> T:
-        async def on_loop() -> T:
-            client = self.notebook.choice.current
-            return await ask(client.shell) if client and client.shell else otherwise
-
-        try:
-            return await asyncio.wait_for(asyncio.wrap_future(loop.submit(on_loop())), COMPLETION_SECONDS)
-        except TimeoutError:
-            return otherwise
-
     def _run(self, frontend: KernelFrontend, code: str) -> Ended | None:
         start, opening = 0, list[re.Match[str]]()
         while (command := _COMMAND.match(code, start)) and not (opening and opening[-1][2] == "%%"):
             start = command.end()
             opening.append(command)
-        _refuse_stray_magic(code[start:])
+        refuse_stray_magic(code[start:])
         for command in opening:
             if command[2] == "%%":
                 return Commands(self.notebook, frontend).run_cell(command[3], code[start:])
@@ -166,16 +138,6 @@ class AgentCoreKernel(Kernel):
         script = "\n" * code.count("\n", 0, start) + code[start:]
         launch = Launch.cell(script, terminal_input=frontend.keyboard is not None)
         return self.notebook.runner.follow(frontend, lambda client, job: client.run(job, launch))
-
-
-def _refuse_stray_magic(script: str) -> None:
-    """Bash would take it for a job's name, and go on."""
-    for stray in islice(_MAGIC.finditer(script), 20) if "%" in script else ():
-        if words.is_complete(script[: stray.start()].replace("\r\n", "\n")):
-            raise UsageError(
-                f"{stray[0].strip()} can't run there, so nothing ran. This kernel's only magic is "
-                "%agentcore, and its lines must come before the cell's bash."
-            )
 
 
 def _open_widget_control(channel: Any, message: Any) -> None:

@@ -4,23 +4,26 @@ import asyncio
 import atexit
 import os
 import re
-import signal
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
 
-from agentcore_kernel.errors import CommandError, UsageError
+from agentcore_kernel.errors import CommandError, OutputCarryingError, UsageError
 from agentcore_kernel.jupyter.commands.commands import Commands
+from agentcore_kernel.jupyter.commands.completing import complete_bash, complete_command
 from agentcore_kernel.jupyter.commands.syntax import Parser, complete, split_words
-from agentcore_kernel.jupyter.magics.rewriting import protect_question_marks, rewrite_magic_calls
+from agentcore_kernel.jupyter.magics.rewriting import (
+    protect_question_marks,
+    rewrite_magic_calls,
+    sparing_our_cells,
+)
+from agentcore_kernel.jupyter.magics.stopping import let_stop_reach_python, stopping_remotely
 from agentcore_kernel.jupyter.notebook import lab_comm
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import Frontend, PythonFrontend
-from agentcore_kernel.library import Collector, Result
+from agentcore_kernel.session.collector import Collector, Result
 from agentcore_kernel.session.job import Batch
 from agentcore_kernel.settings import seconds
 from agentcore_kernel.shell.events import Display, Ended, Event
@@ -28,6 +31,9 @@ from agentcore_kernel.shell.protocol.launch import Launch
 
 # No command starts with two dashes, so in the line form these can only be ours.
 _OPTIONS = re.compile(r"\s*(?:(?:--(?:var|out|timeout)\s+\S+|--\S+)\s*)*(?:--\s)?")
+_CELL_OF_BASH = re.compile(r"\s*%%agent(?:shell|core)\b.*\n")
+_LINE_OF_BASH = re.compile(r"\s*(?:\w+\s*=\s*)?%agentshell ")
+_OUR_COMMAND = re.compile(r"\s*%%?agentcore ")
 
 
 @magics_class
@@ -39,6 +45,7 @@ class AgentCoreMagics(Magics):
         self._ended: Ended | None = None
         # The extension is loaded from within a cell.
         self._depth = 1
+        self._next_cell_awaits = False
 
     @no_var_expand
     @needs_local_scope
@@ -63,44 +70,56 @@ class AgentCoreMagics(Magics):
     def call(
         self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any]
     ) -> Result | None:
-        with self._taking_interrupts():
-            return self._prepare(name, line, cell, bare, scope)()
+        with stopping_remotely(self.notebook.runner):
+            return self._prepare(name, line, cell, bare, scope, is_alone=False)()
 
     async def call_async(
-        self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any]
+        self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any], is_alone: bool
     ) -> Result | None:
-        """Leaves the kernel's loop free for the widgets."""
-        with self._taking_interrupts():
-            return await asyncio.to_thread(self._prepare(name, line, cell, bare, scope))
+        """Leaves the kernel's loop free for the widgets. `is_alone` says that the cell has nothing else."""
+        with stopping_remotely(self.notebook.runner):
+            return await asyncio.to_thread(self._prepare(name, line, cell, bare, scope, is_alone))
 
     def hook_in(self) -> None:
         ipython = self._ipython
-        ipython.input_transformers_cleanup.append(protect_question_marks)
+        cleanups = ipython.input_transformers_cleanup
+        cleanups[:] = [*map(sparing_our_cells, cleanups), protect_question_marks]
         ipython.input_transformers_post.append(self._rewrite)
-        ipython.events.register("pre_run_cell", partial(self._nest, 1))
-        ipython.events.register("post_run_cell", partial(self._nest, -1))
+        ipython.events.register("pre_run_cell", self._before_cell)
+        ipython.events.register("post_run_cell", self._after_cell)
         ipython.set_hook("complete_command", _complete, re_key="%%?agentcore")
         atexit.register(self.notebook.close)
         if self._kernel:
             lab_comm.serve(self.notebook)
             self._kernel.finish_metadata = partial(self._add_metadata, self._kernel.finish_metadata)
+            self._kernel.do_complete = partial(self._complete, self._kernel.do_complete)
             self._kernel.do_shutdown = partial(self._shut_down, self._kernel.do_shutdown)
 
-    @contextmanager
-    def _taking_interrupts(self) -> Iterator[None]:
-        with ExitStack() as restoring:
-            if threading.current_thread() is threading.main_thread():
-                usual = signal.signal(signal.SIGINT, lambda *_: self.notebook.runner.interrupt())
-                restoring.callback(signal.signal, signal.SIGINT, usual)
-            yield
+    def _before_cell(self, _: object) -> None:
+        self._depth += 1
+        awaits, self._next_cell_awaits = self._next_cell_awaits, False
+        if awaits:
+            let_stop_reach_python()
 
-    def _nest(self, step: int, _: object) -> None:
-        self._depth = max(self._depth + step, 0)
+    def _after_cell(self, _: object) -> None:
+        self._depth = max(self._depth - 1, 0)
 
     def _rewrite(self, lines: list[str]) -> list[str]:
         # Code that another magic runs, such as %%time, can't await.
         may_await = bool(self._kernel and self._ipython.autoawait and not self._depth)
-        return rewrite_magic_calls(lines, type(self).__name__, may_await)
+        rewritten = rewrite_magic_calls(lines, type(self).__name__, may_await)
+        self._next_cell_awaits = may_await and rewritten != lines
+        return rewritten
+
+    async def _complete(self, in_python: Callable[[str, int], Any], code: str, cursor: int) -> Any:
+        text, line = code[:cursor], code[:cursor].rpartition("\n")[2]
+        if cell := _CELL_OF_BASH.match(text):
+            return await complete_bash(self.notebook, text[cell.end() :], cursor)
+        if (magic := _LINE_OF_BASH.match(line)) and (options := _OPTIONS.match(line, magic.end())):
+            return await complete_bash(self.notebook, line[options.end() :], cursor)
+        if _OUR_COMMAND.match(line):
+            return await complete_command(self.notebook, line, cursor)
+        return in_python(code, cursor)
 
     def _shut_down(self, shut_down: Callable[[bool], Any], restart: bool) -> Any:
         self.notebook.close(is_restart=restart)
@@ -111,10 +130,9 @@ class AgentCoreMagics(Magics):
         return finish(*arguments) | ({"agentcore": self.notebook.describe(ended)} if ended else {})
 
     def _prepare(
-        self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any]
+        self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any], is_alone: bool
     ) -> Callable[[], Result | None]:
-        self.notebook.runner.begin_cell()
-        frontend = PythonFrontend(self._ipython)
+        frontend = PythonFrontend(self._ipython, self.notebook.boxes, owns_cell=is_alone)
         if name == "agentcore":
             return partial(self._manage, frontend, line, cell)
         return partial(self._run, frontend, line, cell, bare, scope)
@@ -141,7 +159,7 @@ class AgentCoreMagics(Magics):
             raise UsageError(f"--out needs a Python name, and {options.out!r} is not one.")
         variables = {name: _as_text(name, {**self._ipython.user_ns, **scope}) for name in options.var}
         returns = cell is None and not bare
-        collector = Collector(keep=returns or bool(options.out))
+        collector = Collector(code, keep=returns or bool(options.out))
         # After an interrupt, an earlier Result must not pass for this one.
         self._ipython.user_ns.pop(options.out, None)
 
@@ -152,14 +170,17 @@ class AgentCoreMagics(Magics):
             ]
 
         launch = Launch.cell(code, terminal_input=bool(frontend.keyboard))
-        self._ended = self.notebook.runner.follow(
-            frontend, lambda client, job: client.run(job, launch, options.timeout, variables), tap
-        )
-        result = collector.result(self._ended, check=False)
-        if options.out:
-            self._ipython.user_ns[options.out] = result
-        if result.exit_code and not options.no_raise_error:
-            raise CommandError(result.exit_code, result.output)
+        try:
+            with collector:
+                self._ended = self.notebook.runner.follow(
+                    frontend, lambda client, job: client.run(job, launch, options.timeout, variables), tap
+                )
+            if options.out:
+                self._ipython.user_ns[options.out] = collector.result(self._ended, check=False)
+            result = collector.result(self._ended, check=not options.no_raise_error)
+        except OutputCarryingError as error:
+            error._is_output_shown = not options.quiet
+            raise
         return result if returns else None
 
 

@@ -2,10 +2,13 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 _ENDS_IN_QUESTION_MARK = re.compile(r"^(\s*(?:\w+\s*=\s*)?%agentshell\s+\S.*\?)$")
+_OUR_CELL = re.compile(r"%%agent(?:shell|core)\b")
 _OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+Transform = Callable[[list[str]], list[str]]
 
 
 def protect_question_marks(lines: list[str]) -> list[str]:
@@ -13,6 +16,11 @@ def protect_question_marks(lines: list[str]) -> list[str]:
     if lines and lines[0].startswith("%%"):
         return lines
     return [_ENDS_IN_QUESTION_MARK.sub(r"\1 #", line) for line in lines]
+
+
+def sparing_our_cells(clean: Transform) -> Transform:
+    """IPython would strip `>>> ` and `In [1]: ` from the lines of a here-document."""
+    return lambda lines: lines if lines and _OUR_CELL.match(lines[0]) else clean(lines)
 
 
 def rewrite_magic_calls(lines: list[str], magics_class: str, may_await: bool) -> list[str]:
@@ -24,13 +32,14 @@ def rewrite_magic_calls(lines: list[str], magics_class: str, may_await: bool) ->
     except (SyntaxError, ValueError):
         return lines
     rows = source.encode().splitlines(keepends=True)
+    is_alone = len(tree.body) == 1 and isinstance(tree.body[0], ast.Expr | ast.Assign)
     # From the end, so that columns stay right.
     for call, bare in reversed(list(_magic_calls(tree))):
         name, line, cell, *_ = *map(ast.unparse, call.args), "None"
         owner = f"get_ipython().magics_manager.registry[{magics_class!r}]"
-        start = f"await {owner}.call_async" if may_await else f"{owner}.call"
+        given = f"{name}, {line}, {cell}, {bare}, locals()"
+        text = f"await {owner}.call_async({given}, {is_alone})" if may_await else f"{owner}.call({given})"
         row = rows[call.lineno - 1]
-        text = f"{start}({name}, {line}, {cell}, {bare}, locals())"
         rows[call.lineno - 1] = row[: call.col_offset] + text.encode() + row[call.end_col_offset :]
     return [row.decode() for row in rows]
 

@@ -22,6 +22,7 @@ def serve(notebook: Notebook) -> None:
         channel.on_msg(lambda message: notebook.act(message["content"]["data"]))
         notebook.act(message["content"]["data"])
         loop.soon(notebook.status.publish)
+        loop.soon(notebook.boxes.announce)
 
     loop.soon(notebook.status.view.watch, lambda view: [page.send(view) for page in pages])
     comm.get_comm_manager().register_target(TARGET, on_open)

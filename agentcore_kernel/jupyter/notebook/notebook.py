@@ -13,6 +13,7 @@ from agentcore_kernel.jupyter.notebook.choice import ShellChoice
 from agentcore_kernel.jupyter.notebook.runner import CellRunner
 from agentcore_kernel.jupyter.notebook.status_view import StatusView
 from agentcore_kernel.jupyter.output import overflow
+from agentcore_kernel.jupyter.output.keyboard import Boxes
 from agentcore_kernel.session import loop
 from agentcore_kernel.shell.events import Ended
 from agentcore_kernel.waiting import Tasks
@@ -25,7 +26,7 @@ class Notebook:
         self.choice = ShellChoice(KernelRecordFile(kernel) if kernel else None)
         self.status = StatusView(self.choice)
         self.runner = CellRunner(self.choice, self.status)
-        self.tasks = Tasks()
+        self.boxes, self.tasks = Boxes(kernel), Tasks()
         loop.soon(self.tasks.start, self.choice.start_up())
         overflow.sweep()
 
@@ -49,6 +50,8 @@ class Notebook:
                 loop.soon(lambda: self.choice.current and self.tasks.start(self.choice.current.detach()))
             case {"action": "send", "text": str() | None as text}:
                 self.runner.answer(text)
+            case {"action": "answer", "box": str(box), "text": str(text)}:
+                self.boxes.relayed.append((box, text))
             case {"action": "resize", "columns": int(columns)}:
                 loop.soon(lambda: self.choice.resize(columns, self.choice.size[1]))
             case {"action": "refresh"}:

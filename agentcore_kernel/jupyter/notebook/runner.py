@@ -10,11 +10,12 @@ from agentcore_kernel.errors import CellInterruptedError
 from agentcore_kernel.jupyter.notebook.choice import Flags, ShellChoice
 from agentcore_kernel.jupyter.notebook.status_view import StatusView
 from agentcore_kernel.jupyter.output.frontend import Frontend
+from agentcore_kernel.jupyter.output.limits import Limits
 from agentcore_kernel.jupyter.output.presenter import BATCH_SECONDS, Presenter, Tap, show_all
 from agentcore_kernel.session import loop
 from agentcore_kernel.session.client import Client
 from agentcore_kernel.session.job import Batch, Job
-from agentcore_kernel.settings import LOCAL, Settings
+from agentcore_kernel.settings import LOCAL
 from agentcore_kernel.shell.events import Arrival, Event, Notice
 
 T = TypeVar("T")
@@ -54,17 +55,20 @@ class CellRunner:
         self, frontend: Frontend, work: Work[T], tap: Tap = show_all, pause: float = BATCH_SECONDS
     ) -> T:
         """Starts work on the notebook's client, and shows it until it ends."""
-        presenter = Presenter(frontend, self._status.link, self._choice.settings.output_limit)
+        presenter = self._presenter(frontend, Limits.of(self._choice.settings.output_limit))
         return self._show(presenter, self._start(lambda job: work(self._choice.client(), job)), tap, pause)
 
     def connect(self, frontend: Frontend, flags: Flags, is_new: bool, tap: Tap) -> None:
         job: Job[None] = self._start(lambda job: self._choice.connect(flags, is_new, job.emit))
-        self._show(Presenter(frontend, self._status.link, Settings.output_limit), job, tap, BATCH_SECONDS)
+        self._show(self._presenter(frontend, Limits()), job, tap, BATCH_SECONDS)
 
     def wait_for(self, work: Callable[[], T]) -> T:
         """Does blocking work so that the wait can be interrupted. The work itself goes on."""
         job: Job[T] = self._start(lambda _: asyncio.to_thread(work))
         return job.outcome.result()
+
+    def _presenter(self, frontend: Frontend, limits: Limits) -> Presenter:
+        return Presenter(frontend, self._status.link, self._choice.size, limits)
 
     def _start(self, work: Callable[[Job[T]], Awaitable[T]]) -> Job[T]:
         async def unless_interrupted(job: Job[T]) -> T:

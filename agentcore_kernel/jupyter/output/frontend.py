@@ -6,9 +6,10 @@ from abc import ABC, abstractmethod
 from collections import deque
 from typing import Any
 
-import zmq
-
+from agentcore_kernel.jupyter.output.history import History, Text
+from agentcore_kernel.jupyter.output.keyboard import Boxes, Keyboard
 from agentcore_kernel.jupyter.output.rich import Bundle
+from agentcore_kernel.sequences import only_colours
 
 # The server drops what exceeds 3 MB of serialized stream text, or 3000 messages, in any 3 s.
 WINDOW_SECONDS = 3.3
@@ -17,52 +18,67 @@ MESSAGE_COST = 1500
 MESSAGE_CHARACTERS = 100_000
 
 
-class Keyboard:
-    """Jupyter's input box, without blocking: the command may end before the user answers."""
-
-    def __init__(self, kernel: Any) -> None:
-        self._session, self._socket = kernel.session, kernel.stdin_socket
-        self._parent, self._ident = kernel.get_parent("shell"), kernel._parent_ident["shell"]
-        self._asked = ""
-
-    def ask(self, prompt: str, masked: bool) -> None:
-        while self._socket.poll(0):
-            self._socket.recv_multipart()
-        content = {"prompt": prompt, "password": masked}
-        message = self._session.send(self._socket, "input_request", content, self._parent, ident=self._ident)
-        self._asked = message["header"]["msg_id"]
-
-    def answer(self) -> str | None:
-        while self._socket.poll(0):
-            _, reply = self._session.recv(self._socket, zmq.NOBLOCK)
-            parent = reply["parent_header"] if reply else {}
-            if reply and (parent.get("msg_type") != "input_request" or parent["msg_id"] == self._asked):
-                return str(reply["content"].get("value", ""))
-        return None
-
-
 class Frontend(ABC):
-    def __init__(self, keyboard: Keyboard | None) -> None:
+    def __init__(self, keyboard: Keyboard | None, *, owns_cell: bool) -> None:
         self.keyboard, self.paced = keyboard, True
+        self._history = History() if owns_cell else None
         self._sent: deque[tuple[float, int]] = deque()
         self._cost = 0
 
     def write(self, name: str, text: str) -> None:
-        for start in range(0, len(text), MESSAGE_CHARACTERS):
-            part = text[start : start + MESSAGE_CHARACTERS]
-            escaped = sum(map(part.count, '\n\r\t\b"\\')) + 5 * part.count("\x1b")
-            self._pace(len(part.encode(errors="replace")) + escaped)
-            self._write(name, part)
+        if text and (history := self._usable_history()):
+            history.add_text(name, text)
+        self._write_paced(name, text)
+
+    def notify(self, text: str) -> None:
+        self.write("stderr", f"[agentcore] {only_colours(text.strip())}\n")
 
     def show(self, data: Bundle, display_id: str | None = None, update: bool = False) -> None:
-        self._pace(0)
-        self._show(data, {"display_id": display_id} if display_id else {}, update)
+        if history := self._usable_history():
+            history.add_display(data, display_id)
+        self._show_paced(data, display_id, update)
+
+    def retract(self, name: str, lines: int) -> bool:
+        """Takes a stream's unfinished line back, and that many before it, if that can be done.
+
+        The only way is to clear the cell and show all the rest again.
+        """
+        if not (history := self._usable_history()):
+            return False
+        history.retract(name, lines)
+        self._clear()
+        for output in history.outputs:
+            if isinstance(output, Text):
+                self._write_paced(output.stream, "".join(output.parts))
+            else:
+                self._show_paced(output.data, output.display_id, update=False)
+        return True
 
     @abstractmethod
     def _write(self, name: str, text: str) -> None: ...
 
     @abstractmethod
     def _show(self, data: Bundle, transient: dict[str, str], update: bool) -> None: ...
+
+    @abstractmethod
+    def _clear(self) -> None: ...
+
+    def _usable_history(self) -> History | None:
+        # The front end itself adds an input box and its answer to the cell.
+        if self._history and (self._history.is_spent or (self.keyboard and self.keyboard.has_asked)):
+            self._history = None
+        return self._history
+
+    def _write_paced(self, name: str, text: str) -> None:
+        for start in range(0, len(text), MESSAGE_CHARACTERS):
+            part = text[start : start + MESSAGE_CHARACTERS]
+            escaped = sum(map(part.count, '\n\r\t\b"\\')) + 5 * part.count("\x1b")
+            self._pace(len(part.encode(errors="replace")) + escaped)
+            self._write(name, part)
+
+    def _show_paced(self, data: Bundle, display_id: str | None, update: bool) -> None:
+        self._pace(0)
+        self._show(data, {"display_id": display_id} if display_id else {}, update)
 
     def _pace(self, size: int) -> None:
         if self.paced:
@@ -75,8 +91,8 @@ class Frontend(ABC):
 
 
 class KernelFrontend(Frontend):
-    def __init__(self, kernel: Any, allow_stdin: bool, silent: bool) -> None:
-        super().__init__(Keyboard(kernel) if allow_stdin else None)
+    def __init__(self, kernel: Any, boxes: Boxes, allow_stdin: bool, silent: bool) -> None:
+        super().__init__(Keyboard(kernel, boxes) if allow_stdin else None, owns_cell=True)
         self._kernel, self._parent, self._silent = kernel, kernel.get_parent("shell"), silent
 
     def send(self, kind: str, content: dict[str, Any]) -> None:
@@ -90,13 +106,17 @@ class KernelFrontend(Frontend):
         kind = "update_display_data" if update else "display_data"
         self.send(kind, {"data": data, "metadata": {}, "transient": transient})
 
+    def _clear(self) -> None:
+        self.send("clear_output", {"wait": False})
+
 
 class PythonFrontend(Frontend):
     """Goes through IPython, so that %%capture and Output widgets see it."""
 
-    def __init__(self, ipython: Any) -> None:
+    def __init__(self, ipython: Any, boxes: Boxes, *, owns_cell: bool) -> None:
         kernel = getattr(ipython, "kernel", None)
-        super().__init__(Keyboard(kernel) if kernel and kernel._allow_stdin else None)
+        keyboard = Keyboard(kernel, boxes) if kernel and kernel._allow_stdin else None
+        super().__init__(keyboard, owns_cell=owns_cell)
         self._ipython = ipython
 
     def _write(self, name: str, text: str) -> None:
@@ -104,3 +124,6 @@ class PythonFrontend(Frontend):
 
     def _show(self, data: Bundle, transient: dict[str, str], update: bool) -> None:
         self._ipython.display_pub.publish(data, transient=transient, update=update)
+
+    def _clear(self) -> None:
+        self._ipython.display_pub.clear_output()

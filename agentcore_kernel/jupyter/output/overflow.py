@@ -1,10 +1,11 @@
-"""A cell's output past its limit: the head and tail are shown, and a private file has all of it."""
+"""A cell's output past its limits: the head and tail are shown, and a private file has all of it."""
 
 import tempfile
 import time
 from contextlib import suppress
 from typing import IO
 
+from agentcore_kernel.jupyter.output.limits import UNLIMITED, Limits
 from agentcore_kernel.private_files import state_folder
 
 MAX_FILE = 1024**3
@@ -23,52 +24,75 @@ def sweep(room: int = 0) -> None:
 
 
 class Overflow:
-    def __init__(self, limit: int) -> None:
-        self.total = 0
-        self._limit, self._tail_size = limit, limit // 10
+    """The tail gets a tenth of each limit."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.total = self._lines = 0
+        self._limits, self._tail_size, self._tail_lines = limits, limits.size // 10, limits.lines // 10
         self._kept = bytearray()
         self._shown: int | None = None
         self._file: IO[bytes] | None = None
         self._problem = ""
 
     @property
+    def has_limit(self) -> bool:
+        return self._limits.size != UNLIMITED
+
+    @property
     def holding(self) -> bool:
         return self._shown is not None
 
+    def hold(self) -> None:
+        """Ends the head here."""
+        self._shown = self.total if self._shown is None else self._shown
+
     def take(self, text: str) -> str:
         """Returns the part to show now."""
-        if not self._limit:
+        if not self.has_limit:
             return text
-        data, before = text.encode(), self.total
+        data, was_over = text.encode(), self._is_over()
+        head = "" if self.holding else self._head_of(data)
+        if head != text and not self.holding:
+            self._shown = self.total + len(head.encode())
         self.total += len(data)
+        self._lines += 0 if was_over else data.count(b"\n")
         self._kept += data
-        if self.holding:
-            text = ""
-        elif self.total > self._limit - self._tail_size:
-            head = data[: self._limit - self._tail_size - before]
-            text = head[: head.rfind(b"\n") + 1 or None].decode(errors="ignore")
-            self._shown = before + len(text.encode())
-        if self.total > self._limit:
-            self._save(data if before > self._limit else self._kept)
+        if self._is_over():
+            self._save(data if was_over else self._kept)
             del self._kept[: -max(self._tail_size, 1)]
-        return text
+        return head
 
-    def glimpse(self) -> str:
-        return "\n".join(line[-200:] for line in self._kept[-2000:].decode(errors="ignore").splitlines()[-5:])
+    def last_lines(self) -> list[str]:
+        return self._kept[-2000:].decode(errors="ignore").rstrip("\n").split("\n")[-5:]
 
     def finish(self) -> tuple[str, str]:
         """What to say of the part left out, and the rest of the text."""
         if self._shown is None:
             return "", ""
-        if self.total <= self._limit:
+        if not self._is_over():
             return "", self._kept[self._shown :].decode()
-        tail = self._kept[self._kept.find(b"\n", 0, -1) + 1 :].decode(errors="ignore")
+        unshown = self._kept[-(self.total - self._shown) :]
+        tail = b"\n".join(unshown.rsplit(b"\n", self._tail_lines + 1)[1:]) or unshown
         with suppress(OSError):
             if self._file:
                 self._file.close()
         where = self._problem or f"All of it is in {self._file and self._file.name}"
-        omitted = self.total - self._shown - len(tail.encode())
-        return f"{omitted:,} bytes of output are left out here (AGENTCORE_OUTPUT_LIMIT). {where}", tail
+        omitted = self.total - self._shown - len(tail)
+        note = f"{omitted:,} bytes of output are left out here (AGENTCORE_OUTPUT_LIMIT). {where}"
+        return note, tail.decode(errors="ignore")
+
+    def _is_over(self) -> bool:
+        return self.total > self._limits.size or self._lines > self._limits.lines
+
+    def _head_of(self, data: bytes) -> str:
+        room = self._limits.size - self._tail_size - self.total
+        lines = self._limits.lines - self._tail_lines - self._lines
+        head = data[:room]
+        if head.count(b"\n") >= lines:
+            head = head[: len(head) - len(head.split(b"\n", lines)[-1])]
+        elif head != data:
+            head = head[: head.rfind(b"\n") + 1 or None]
+        return head.decode(errors="ignore")
 
     def _save(self, data: bytes | bytearray) -> None:
         if self._problem:

@@ -11,6 +11,7 @@ _STYLES = {
     "color", "background-color", "border", "border-collapse", "font-family", "font-size", "font-style",
     "font-weight", "padding", "text-align", "text-decoration", "white-space", "width",
 }  # fmt: skip
+_NAMESPACES = [(b"xmlns", b"http://www.w3.org/2000/svg"), (b"xmlns:xlink", b"http://www.w3.org/1999/xlink")]
 
 
 def bundle(mime: str, data: bytes) -> Bundle:
@@ -18,10 +19,12 @@ def bundle(mime: str, data: bytes) -> Bundle:
     fallback = {"text/plain": f"<{mime}, {len(data):,} bytes>"}
     if mime in ("image/png", "image/jpeg"):
         return fallback | {mime: base64.b64encode(data).decode()}
+    if mime == "image/gif":
+        # Not every front end knows this type.
+        return fallback | {mime: base64.b64encode(data).decode(), "text/html": _image("GIF", mime, data)}
     if mime == "image/svg+xml":
         # Some front ends put this type straight into the page, where its scripts would run.
-        source = f"data:{mime};base64,{base64.b64encode(data).decode()}"
-        return fallback | {"text/html": f'<img alt="SVG image" src="{source}">'}
+        return fallback | {"text/html": _image("SVG", mime, _with_namespaces(data))}
     text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     if mime == "text/html":
         return fallback | {mime: _sanitize(text)}
@@ -39,6 +42,18 @@ def bundle(mime: str, data: bytes) -> Bundle:
     raise ValueError("the type is unknown")
 
 
+def _image(kind: str, mime: str, data: bytes) -> str:
+    return f'<img alt="{kind} image" src="data:{mime};base64,{base64.b64encode(data).decode()}">'
+
+
+def _with_namespaces(svg: bytes) -> bytes:
+    """Inside a page an SVG needs none, but as an image it is blank without them."""
+    if not (tag := re.search(rb"<svg(?=[\s/>])([^<>]*)", svg)):
+        return svg
+    missing = [b' %b="%b"' % pair for pair in _NAMESPACES if not re.search(pair[0] + rb"\s*=", tag[1])]
+    return b"".join([svg[: tag.start(1)], *missing, svg[tag.start(1) :]])
+
+
 def _refuse(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not JSON")
 
@@ -50,6 +65,7 @@ def _sanitize(html: str) -> str:
     return nh3.clean(
         html,
         attributes=attributes,
+        clean_content_tags={"script", "style", "title"},
         attribute_filter=_filter_address,
         url_schemes={"http", "https", "mailto", "data"},
         filter_style_properties=_STYLES,

@@ -7,7 +7,7 @@ from agentcore_kernel.jupyter.output.frontend import Frontend
 from agentcore_kernel.jupyter.widgets.terminal import TerminalWidget
 from agentcore_kernel.session import loop
 from agentcore_kernel.session.job import Batch
-from agentcore_kernel.shell.events import Ended, Event, Prompt
+from agentcore_kernel.shell.events import Ended, Event, Prompt, UnseenWait
 from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.shell.terminal.screen import Screen
 from agentcore_kernel.waiting import Observable
@@ -60,7 +60,7 @@ def run_in_terminal(notebook: Notebook, frontend: Frontend, code: str) -> Ended:
 
     def divert(batch: Batch) -> list[Event]:
         loop.soon(terminal.screen.show, b"".join(event for event in batch.events if isinstance(event, bytes)))
-        return [event for event in batch.events if not isinstance(event, bytes | Prompt)]
+        return [event for event in batch.events if not isinstance(event, bytes | Prompt | UnseenWait)]
 
     try:
         frontend.show(TerminalWidget(terminal).bundle())

@@ -65,4 +65,6 @@ def status_bundle(notebook: Notebook) -> Bundle:
     if view["roundTrip"] is not None:
         parts.append(f"round trip {view['roundTrip'] * 1000:.0f} ms")
     text = " · ".join(filter(None, [*parts, view["detail"], view["lost"]]))
-    return widget_bundle(_widget_of(notebook).new_box(), text)
+    where = f" It showed session {view['session']}." if view["session"] else ""
+    afterwards = f"This status line is no longer live.{where}"
+    return widget_bundle(_widget_of(notebook).new_box(), text, afterwards)

@@ -34,7 +34,8 @@ class TerminalWidget(AnyWidget):
         self.on_msg(self._on_message)
 
     def bundle(self) -> Bundle:
-        return widget_bundle(self, "AgentCore terminal (it needs a front end with Jupyter widgets)")
+        text = "AgentCore terminal (it needs a front end with Jupyter widgets)"
+        return widget_bundle(self, text, afterwards="This terminal is no longer live.")
 
     def _on_message(self, _: object, message: Any, buffers: list[memoryview]) -> None:
         match message:

@@ -58,14 +58,19 @@ __ack_complete() (
     IFS=$' \t\n'
     case $1 in
     variable) builtin compgen -P 'word ' -v -- "$3" ;;
-    command) builtin compgen -P 'word ' -c -- "$3" ;;
+    command)
+        # compgen also lists this folder's folders, as if they were commands.
+        builtin compgen -c -- "$3" | while builtin read -r __ack_word; do
+            [[ -d $__ack_word ]] && ! builtin type -- "$__ack_word" >/dev/null || builtin printf 'word %s\n' "$__ack_word"
+        done
+        ;;
     program) __ack_complete_path "$2" "$3" -x ;;
     folder) __ack_complete_path "$2" "$3" -d ;;
     argument)
         __ack_found=$( (($# < 5)) || __ack_complete_words "${@:4}")
         [[ $__ack_found ]] || __ack_complete_path "$2" "$3" -e
         while builtin read -r __ack_word; do
-            [[ ! -d $__ack_word ]] || __ack_word=${__ack_word%/}/
+            [[ ! -d ${__ack_word/#\~\//$HOME/} ]] || __ack_word=${__ack_word%/}/
             builtin printf 'word %s\n' "$__ack_word"
         done <<<"$__ack_found"
         ;;

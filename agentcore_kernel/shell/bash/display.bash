@@ -1,7 +1,7 @@
 # `display`: shows a file or standard input in the notebook.
 
 __ack_refuse_display() {
-    builtin printf 'display: %s\n' "$1" 'usage: display [-t png|jpeg|svg|html|markdown|json] [FILE...]' >&2
+    builtin printf 'display: %s\n' "$1" 'usage: display [-t png|jpeg|gif|svg|html|markdown|json] [FILE...]' >&2
     builtin exit 1
 }
 
@@ -17,6 +17,7 @@ __ack_display_one() (
     start=${start#$'\xef\xbb\xbf'}
     [[ $kind || $data != iVBOR* ]] || kind=png
     [[ $kind || $data != /9j/* ]] || kind=jpeg
+    [[ $kind || $data != R0lGOD* ]] || kind=gif
     [[ $kind || ${2,,} != *.@(svg|htm?(l)|md|markdown|json) ]] || kind=${2##*.}
     [[ $kind || $start != *([[:space:]])\<@(svg|\?xml*\<svg)* ]] || kind=svg
     [[ $kind || $start != *([[:space:]])\<* ]] || kind=html
@@ -24,6 +25,7 @@ __ack_display_one() (
     case ${kind,,} in
     png) kind=image/png ;;
     jpg | jpeg) kind=image/jpeg ;;
+    gif) kind=image/gif ;;
     svg) kind=image/svg+xml ;;
     htm | html) kind=text/html ;;
     md | markdown) kind=text/markdown ;;

@@ -16,7 +16,8 @@ from agentcore_kernel.errors import (
 from agentcore_kernel.shell.cells.displays import Displays
 from agentcore_kernel.shell.cells.driver import Driver
 from agentcore_kernel.shell.cells.interrupting import Interrupter
-from agentcore_kernel.shell.cells.prompts import Prompter
+from agentcore_kernel.shell.cells.job_notices import JobNotices
+from agentcore_kernel.shell.cells.prompts import NOT_SENT, Prompter
 from agentcore_kernel.shell.events import Background, Ended, Event, Notice, Prompt, Sink
 from agentcore_kernel.shell.protocol.launch import Kind, Launch
 from agentcore_kernel.shell.protocol.machine import earlier_cell_ended
@@ -49,7 +50,7 @@ class Cell:
         # Set while it is this cell's turn.
         self._driver: Driver | None = None
         self._prompter: Prompter | None = None
-        self._displays = Displays(self._emit)
+        self._displays, self._job_notices = Displays(self._emit), JobNotices(self._route)
         self._stop: AgentCoreError | None = None
         self._verdict: Verdict | None = None
         self._chores: set[asyncio.TimerHandle | asyncio.Task[None]] = set()
@@ -84,7 +85,7 @@ class Cell:
             self._task.cancel()
             return
         if self._prompter:
-            self._prompter.expect_interrupt()
+            self._prompter.echoes.expect_interrupt()
         if driver.protocol.is_submitted:
             driver.interrupt()
         # The cell's end lies behind any output that was held back.
@@ -117,8 +118,10 @@ class Cell:
 
     async def _answer(self, prompt: Prompt | None, text: str | None) -> None:
         try:
-            if not (self.is_running and self._prompter and await self._prompter.answer(prompt, text)):
-                self._emit(Notice("The answer was not sent: nothing waits for it, or the link is down."))
+            if self.is_running and self._prompter:
+                await self._prompter.answer(prompt, text)
+            else:
+                self._emit(Notice(NOT_SENT))
         except AgentCoreError as error:
             self._emit(Notice(str(error)))
 
@@ -136,6 +139,7 @@ class Cell:
                         ) from None
                     raise
                 finally:
+                    self._job_notices.release()
                     self._driver = None
                     driver.protocol.abandon()
                     driver.link.release(self)
@@ -160,14 +164,15 @@ class Cell:
             raise self._reason("It did not run.")
         began = time.monotonic()
         if self._launch.is_cell:
-            self._prompter = Prompter(driver, self._on_prompt)
+            has_input = self._launch.kind is Kind.CELL_WITH_TERMINAL
+            self._prompter = Prompter(driver, self._on_prompt, has_input=has_input)
             self._do(self._prompter.watch())
         driver.submit(self._launch, self._take)
         await driver.until(lambda: self._verdict or self._stop)
         if not self._verdict:
             await Interrupter(driver).run()
         if self._prompter:
-            self._emit(self._prompter.flush())
+            self._emit(self._prompter.echoes.flush())
         if self._stop:
             raise self._reason("It did not run.") if self._verdict == NeverRan() else self._stop
         if not isinstance(self._verdict, Finished):
@@ -211,12 +216,24 @@ class Cell:
             self._fail(self._reason("The link is down, so the command will be stopped on reconnect."))
 
     def _on_prompt(self, event: Event) -> None:
-        if self.is_running and self._launch.kind is Kind.CELL_WITH_TERMINAL:
+        if not isinstance(event, Prompt) or (
+            self.is_running and self._launch.kind is Kind.CELL_WITH_TERMINAL
+        ):
             self._emit(event)
         elif self.is_running:
             self.interrupt(CellInterruptedError(NO_INPUT))
 
     def _take(self, item: Output | Verdict) -> None:
+        match item:
+            case bytes() if self._launch.is_cell:
+                self._job_notices.take(item)
+            case NamedMark("jobs"):
+                self._job_notices.take_mark(item)
+            case _:
+                self._job_notices.release()
+                self._route(item)
+
+    def _route(self, item: Output | Verdict | Background) -> None:
         assert self._driver
         between_cells, is_framed = self._driver.between_cells, self._launch.kind is Kind.FRAMED_REQUEST
         if isinstance(item, bytes) and self._prompter:
@@ -228,6 +245,8 @@ class Cell:
                 between_cells.put(Background(item))
             case bytes():
                 self._emit(item)
+            case Background():
+                between_cells.put(item)
             case Gap() if is_late:
                 between_cells.put(Notice(str(item)))
             case Gap():

@@ -37,7 +37,7 @@ async def complete(shell: RemoteShell, text: str) -> tuple[list[str], int]:
     else:
         words = cursor.words if all(map(_HARMLESS.fullmatch, cursor.words)) else ()
         found = await _ask(shell, "folder" if cursor.words[0] == "cd" else "argument", root[2], rest, *words)
-    matches = (_spell(match, quote, root[2] if kind == "path" else "") for kind, match in found)
+    matches = (spell(match, quote, root[2] if kind == "path" else "") for kind, match in found)
     return list(matches), start + prefix.end()
 
 
@@ -62,7 +62,7 @@ async def _request(shell: RemoteShell, code: str) -> str:
     return ""
 
 
-def _spell(match: str, quote: str, root: str) -> str:
+def spell(match: str, quote: str, root: str = "") -> str:
     """Names come from the VM, so every special character is escaped."""
     if not quote:
         escaped = _SPECIAL.sub(r"\\\g<0>", match)

@@ -32,7 +32,7 @@ class Start:
 
 @dataclass(frozen=True)
 class NamedMark:
-    """Any other mark: origin, sync, display, data or shown."""
+    """Any other mark: origin, sync, display, data, shown or jobs."""
 
     name: str
     detail: str = ""
