@@ -47,7 +47,9 @@ export class NotebookLink {
   /** Opens the comm, if the kernel has our end of it. A Python kernel has once it has connected. */
   async watch(): Promise<void> {
     const kernel = this.kernel;
-    if (!kernel || this.isWatching() || !((await isOurs(kernel)) || (await this.api.usesAgentCore(kernel.id)))) {
+    // The server is asked first, since a busy kernel doesn't say what it is.
+    const hasConnected = (id: string) => this.api.usesAgentCore(id).catch(() => false);
+    if (!kernel || this.isWatching() || !((await hasConnected(kernel.id)) || (await isOurs(kernel)))) {
       return;
     }
     if (kernel === this.kernel && !this.isWatching()) {
@@ -59,8 +61,8 @@ export class NotebookLink {
     }
   }
 
-  act(action: 'reconnect' | 'detach'): void {
-    this.comm?.send({ action });
+  act(action: 'reconnect' | 'detach' | 'send' | 'answer', details: Record<string, string> = {}): void {
+    this.comm?.send({ action, ...details });
   }
 
   async connect({ target, profile, session_id }: IChoice, newSession = false): Promise<void> {

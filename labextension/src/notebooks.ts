@@ -9,7 +9,9 @@ import { Menu } from '@lumino/widgets';
 
 import { Api, IChoice } from './api';
 import { choose, confirm } from './choiceDialog';
+import { askForLine, InputBoxes } from './inputBoxes';
 import { canReconnect, INotebookView } from './link';
+import { showWidgetsWhileLive } from './liveWidgets';
 import { NotebookLink } from './notebookLink';
 import { Attachments, showSessions } from './sessionsDialog';
 import { StatusItem } from './statusBar';
@@ -33,17 +35,6 @@ async function offerStoredChoice(api: Api, link: NotebookLink): Promise<void> {
     if (await confirm(link.panel.title.label, choice)) {
       await link.connect(choice);
     }
-  }
-}
-
-/** A kernel can't withdraw an input box, and JupyterLab runs no cell while one is open. */
-function clearUnansweredInput(link: NotebookLink, cell: object): void {
-  const index = link.panel.content.widgets.findIndex(each => each === cell);
-  const boxes = link.panel.content.widgets[index]?.node.querySelectorAll('.jp-OutputArea-stdin-item');
-  if (link.view && boxes?.length) {
-    link.kernel?.removeInputGuard();
-    boxes.forEach(box => box.classList.add('lm-mod-hidden'));
-    link.panel.content.activate();
   }
 }
 
@@ -79,6 +70,17 @@ function addCommands(app: JupyterFrontEnd, api: Api, current: () => NotebookLink
       label: 'Detach from AgentCore',
       isEnabled: when(view => view.phase.includes('connect')),
       execute: () => current()?.act('detach')
+    },
+    'agentcore:send-input': {
+      label: 'Send Input to AgentCore…',
+      isEnabled: when(view => view.session),
+      execute: async () => {
+        const link = current();
+        const text = await askForLine('What you type stays hidden.', true);
+        if (text !== null) {
+          link?.act('send', { text });
+        }
+      }
     },
     'agentcore:copy-reattach-line': {
       label: 'Copy AgentCore Reattach Line',
@@ -137,12 +139,11 @@ function activate(
     const link = new NotebookLink(api, panel);
     links.set(panel, link);
     link.changed.connect(refresh);
+    new InputBoxes(link);
+    showWidgetsWhileLive(panel);
     offerStoredChoice(api, link).catch(report);
   });
-  NotebookActions.executed.connect((_, { notebook, cell }) => {
-    const link = links.get(notebook.parent ?? {});
-    void link?.watch().then(() => clearUnansweredInput(link, cell));
-  });
+  NotebookActions.executed.connect((_, { notebook }) => void links.get(notebook.parent ?? {})?.watch());
 }
 
 export const notebooksPlugin: JupyterFrontEndPlugin<void> = {

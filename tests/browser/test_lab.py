@@ -125,7 +125,7 @@ def test_the_terminal_in_a_cell(service, open_lab):
     page.keyboard.type("echo calm $((6 * 9))\n")
     expect(rows).to_contain_text("calm 54")
 
-    page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+    window.save()
     saved = Path("Untitled.ipynb")
     assert "%agentcore terminal" in saved.read_text()
     assert saved.stat().st_size < 20_000

@@ -14,6 +14,8 @@ function inputRow(send: (text: string | null) => void): HTMLFormElement {
     line.value = '';
     return false;
   };
+  // The notebook keeps Enter from submitting a form.
+  line.onkeydown = event => event.key !== 'Enter' || event.isComposing || submit();
   return element(
     'form',
     { className: 'agentcore-row', hidden: true, onsubmit: submit },
