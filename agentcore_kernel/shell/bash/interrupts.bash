@@ -1,5 +1,6 @@
 # Ending an interrupted cell where SIGINT alone would not: it is trapped, ignored or missed.
 # __ack_tidying is 0, or 1 while the user's INT handler runs, or 2 once that has been spared.
+# Left above 0, it has bash started again.
 # shellcheck disable=SC2016
 
 __ack_arm_interrupt() {

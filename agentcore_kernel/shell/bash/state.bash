@@ -36,6 +36,10 @@
 #   last             how a piece ended: the line to go on from or 0, then $?, $_ and PIPESTATUS
 #   ended, forced    the status of the piece's `source`, and one that overrules it
 #   result           the status for the idle mark
+#   error            the status that set off the ERR trap
+#   same             a table whose one key is the shell's settings as the piece began
+#   watch            "exec" if the piece may run that. See exec.bash
+#   jobs, tidying    see jobs.bash and interrupts.bash
 #   quiet            above 0 while our code runs in a piece, which keeps the user's DEBUG trap off it
 #
 # While a piece runs, we assign only to array elements such as __ack_quiet[0], which `set -a` doesn't
