@@ -133,7 +133,8 @@ def test_without_input_stdin_is_empty_and_the_terminal_fails(kernel):
     assert "allows no input" in kernel.run("%agentcore env ABSENT", allow_stdin=False).error
 
 
-def test_the_status_widget_sends_a_line_and_end_of_file_while_a_cell_runs(kernel):
+def test_the_status_widget_sends_a_line_and_end_of_file_while_a_cell_runs(service, kernel):
+    service.behaviour.latency = 0.1
     kernel.out("%agentcore connect")
     reply = kernel.start("echo on; cat | rev")
     kernel.until(reply, lambda: reply.stdout)

@@ -20,13 +20,14 @@ def let_stop_reach_python() -> None:
 
     That one only cancels the task, which does nothing until the cell next awaits.
     """
-    cancel, cell = signal.getsignal(signal.SIGINT), asyncio.current_task()
+    cancel, cell, loop = signal.getsignal(signal.SIGINT), asyncio.current_task(), asyncio.get_running_loop()
 
     def on_stop(number: int, frame: FrameType | None) -> None:
         if asyncio.current_task() is cell:
             raise KeyboardInterrupt
         if callable(cancel):
-            cancel(number, frame)
+            # Called directly, it would not wake the loop.
+            loop.call_soon_threadsafe(cancel, number, frame)
 
     if _takes_signals():
         signal.signal(signal.SIGINT, on_stop)

@@ -13,6 +13,8 @@ class Echoes:
 
     def expect(self, echo: bytes, seconds: float = 0) -> None:
         """Without `seconds`, only the very next output counts. The echo's line end stays."""
+        if not echo:
+            return
         now = time.monotonic()
         # An earlier key's echo may still be on its way.
         self._expected = echo if seconds or now < self._deadline else self._expected + echo

@@ -176,8 +176,8 @@ class Prompter:
         """
         if reader.modes.takes_lines or reader.wait is Wait.POLL or reader.is_relay:
             return text
-        for count, key in enumerate(text[: 1 if reader.modes.is_line_editors else KEYS_ONE_BY_ONE], 1):
-            data = key.encode(errors="replace")
+        for key in text[: 1 if reader.modes.is_line_editors else KEYS_ONE_BY_ONE]:
+            data, text = key.encode(errors="replace"), text[1:]
             self._type(data, echo=data if _echoes(reader) else b"")
             after = await self._await_reading(reader)
             if isinstance(after, NoReader) or not await self._wants_more(reader, after):
@@ -185,7 +185,7 @@ class Prompter:
             if after.read == reader.read:
                 break
             reader = after
-        return text[count:]
+        return text
 
     async def _await_reading(self, reader: Reader) -> Reader | NoReader:
         after: Reader | NoReader = NoReader()
