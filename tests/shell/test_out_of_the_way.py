@@ -64,6 +64,7 @@ JOBS = [
 SERIES = {"snapshots": SNAPSHOTS, "across cells": ACROSS_CELLS, "handlers": HANDLERS, "jobs": JOBS}
 
 
+@pytest.mark.every_image
 @pytest.mark.parametrize("name", SERIES)
 def test_cells_do_what_they_do_at_a_prompt(image, shell, subtests, name):
     shell.run('bash() { "$BASH" "$@"; }')

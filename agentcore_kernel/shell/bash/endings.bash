@@ -6,8 +6,8 @@
 __ack_abort() {
     __ack_pause
     __ack_forced=$1
-    # In bash 4.4, a DEBUG trap hides from __ack_revive_if_damaged that we left another trap.
-    [[ $BASH_VERSION != 4* || ! ${__ack_traps[DEBUG]-}${__ack_watch-} ]] || __ack_tidying=2
+    # Before bash 5.1, a DEBUG trap hides from __ack_revive_if_damaged that we left another trap.
+    [[ $BASH_VERSION != @(4|5.0)* || ! ${__ack_traps[DEBUG]-}${__ack_watch-} ]] || __ack_tidying=2
     builtin shift 1 1
 }
 
