@@ -34,6 +34,7 @@ class Job(Generic[T]):
         self.outcome: Future[T] = Future()
         # Set by the work, on the loop thread.
         self.cell: Cell | None = None
+        self.was_interrupted = False
         self._spool = Spool()
         self._changed = threading.Condition()
         self._wake: Callable[[], object] | None = None
@@ -41,6 +42,7 @@ class Job(Generic[T]):
         loop.soon(self._start, work)
 
     def interrupt(self) -> None:
+        self.was_interrupted = True
         loop.soon(self._interrupt)
 
     def answer(self, prompt: Prompt | None, text: str | None) -> None:

@@ -6,7 +6,6 @@ from concurrent.futures import wait
 from contextlib import closing
 from typing import Any, TypeVar
 
-from agentcore_kernel.errors import CellInterruptedError
 from agentcore_kernel.jupyter.link_view import label
 from agentcore_kernel.jupyter.output import rich
 from agentcore_kernel.jupyter.output.dialogue import Dialogue
@@ -70,10 +69,10 @@ class Presenter:
         try:
             with closing(job.batches(POLL_SECONDS)) as batches:
                 for batch in batches:
-                    if job.outcome.done() and isinstance(job.outcome.exception(), CellInterruptedError):
-                        # Whatever the limits, a backlog of displays must not outlast Stop.
-                        self._limits = Limits()
                     for event in tap(batch):
+                        if job.was_interrupted:
+                            # Whatever the limits, a backlog of displays must not outlast Stop.
+                            self._limits = Limits()
                         self._show(event)
                     if not batch.is_last:
                         self._tick(job)
