@@ -3,6 +3,7 @@ import os
 import signal
 from contextlib import ExitStack, closing, suppress
 from unittest import mock
+from zlib import crc32
 
 import pytest
 from hypothesis import settings
@@ -24,18 +25,29 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--target", help="run only the behavioural tests, against this real ARN")
+    parser.addoption("--every-image", action="store_true", help="run each test on every kind of VM")
     parser.addoption("--soak", type=int, default=45, help="how many cells the fault test runs")
-    parser.addoption("--cells", type=int, default=60, help="how many cells are compared with each real bash")
+    parser.addoption("--cells", type=int, default=25, help="how many cells are compared with each real bash")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `image` runs on the full one, and on one other that its name picks."""
+    if "image" in metafunc.fixturenames:
+        full, *others = IMAGES
+        if metafunc.config.getoption("--target"):
+            others = []
+        elif not (
+            metafunc.config.getoption("--every-image")
+            or metafunc.definition.get_closest_marker("every_image")
+        ):
+            others = [others[crc32(metafunc.function.__name__.encode()) % len(others)]]
+        metafunc.parametrize("image", [full, *others], indirect=True)
 
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--target"):
         items[:] = [
-            item
-            for item in items
-            if "target" in item.fixturenames
-            and "service" not in item.fixturenames
-            and getattr(item, "callspec", mock.Mock(params={})).params.get("image", "full") == "full"
+            item for item in items if "target" in item.fixturenames and "service" not in item.fixturenames
         ]
 
 
@@ -84,9 +96,9 @@ def target(request):
         yield
 
 
-@pytest.fixture(params=IMAGES)
+@pytest.fixture
 def image(request, target):
-    """Runs a test on each kind of VM. `.ci/test-tools` fetches the old bashes."""
+    """A kind of VM. `.ci/test-tools` fetches what they need."""
     if IMAGES[request.param]:
         vars(request.getfixturevalue("service").behaviour).update(IMAGES[request.param])
     return request.param

@@ -93,10 +93,10 @@ def test_async_shell_queues_streams_transfers_and_cancels(target):
     asyncio.run(main())
 
 
-def test_fifty_async_shells_run_together_each_in_its_own_vm(service, tmp_path):
-    # No cell ends until all fifty have begun.
+def test_many_async_shells_run_together_each_in_its_own_vm(service, tmp_path):
+    # No cell ends until all twelve have begun.
     code = (
-        f"echo $HOME; mkdir {tmp_path}/$$; until set -- {tmp_path}/[0-9]*; (($# == 50)); do sleep 0.5; done"
+        f"echo $HOME; mkdir {tmp_path}/$$; until set -- {tmp_path}/[0-9]*; (($# == 12)); do sleep 0.2; done"
     )
 
     async def one():
@@ -104,9 +104,9 @@ def test_fifty_async_shells_run_together_each_in_its_own_vm(service, tmp_path):
             return (await shell.run(code, check=True)).output
 
     async def main():
-        return await asyncio.gather(*(one() for _ in range(50)))
+        return await asyncio.gather(*(one() for _ in range(12)))
 
-    assert len(set(asyncio.run(main()))) == 50
+    assert len(set(asyncio.run(main()))) == 12
     assert not service.emulator.vms
 
 

@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from agentcore_kernel import Shell, ShellLostError, list_sessions, stop_session
+from agentcore_kernel.account.vm_notes import VmNotes
 from support import eventually
 from support.proxy import Relay
 
@@ -50,6 +51,7 @@ def test_cells_run_once_and_vms_stay_ended_under_random_cuts(service, settle, re
     service.behaviour.replay = replay
     cells, choices, lives = request.config.getoption("--soak"), random.Random(1), random.Random(2)
     endings, emulator = Counter(), service.emulator
+    notes = VmNotes(os.environ["AGENTCORE_TARGET"], SESSION)
     with Relay(service.endpoint, lambda: lives.uniform(0.15, 0.6)) as relay, caplog.at_level(logging.ERROR):
         os.environ["AWS_ENDPOINT_URL_BEDROCK_AGENTCORE"] = relay.endpoint
         with Shell(session_id=SESSION) as shell:
@@ -62,7 +64,8 @@ def test_cells_run_once_and_vms_stay_ended_under_random_cuts(service, settle, re
                     eventually(lambda: not emulator.sockets)
                     # After a stop nothing dials. After an expiry one dial finds out, and leaves no shell.
                     assert (emulator.vms_started - started, len(list_sessions())) == (how == "expiry",) * 2
-                    assert service.shells == {}
+                    # If a cut took the CLOSE with it, the next cell frees the shell.
+                    assert set(service.shells) <= notes.leftovers()
                     endings[how] += 1
                 notices = run_cell(shell, choices, index % CELLS_PER_VM + 1)
                 assert [SESSION in notice for notice in notices] == [True] * is_new_vm, notices

@@ -49,6 +49,8 @@ def test_a_box_is_for_one_question_and_outlives_a_reload(service, open_lab):
     window.reload()
     expect(status.get_by_role("status")).to_have_text("Connected")
     for question, answer in (("Name?", "Kit"), ("Key?", "s3cret")):
+        # One that was dismissed takes a moment to slide away.
+        expect(page.locator(".jp-toast-button")).to_have_count(1)
         page.locator(".jp-toast-button", has_text="Answer").click()
         expect(page.locator(".jp-Dialog")).to_contain_text(question)
         offer = page.locator(".jp-toast-button").element_handle()

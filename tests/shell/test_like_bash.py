@@ -80,7 +80,7 @@ RESET = "trap - ERR DEBUG RETURN USR1; set +aeuET +o pipefail --; shopt -u inher
 RESET += "; unset -f f{1..40}; exec 2>/dev/null"
 
 
-@pytest.mark.parametrize("image", [name for name in IMAGES if name != "bare"], indirect=True)
+@pytest.mark.every_image
 def test_generated_cells_do_what_they_do_in_bash(image, service, subtests, tmp_path, request):
     with Shell() as shell:
         shell.run("exec 2>/dev/null")
