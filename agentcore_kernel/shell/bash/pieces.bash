@@ -17,10 +17,12 @@
 __ack_compose() {
     IFS=$'\n' __ack_at=0 __ack_commands=0 __ack_watch=''
     __ack_settings='x${!BASH_ALIASES[*]}${BASH_ALIASES[*]}$BASHOPTS$SHELLOPTS${__ack_traps[DEBUG]+x}${!:-}${*-}'
-    ((__ack_line)) || __ack_check_syntax 2>/dev/null || __ack_refuse_syntax
+    # This alias breaks the syntax only where `exec` is a command. So most cells need one check.
+    if ! __ack_check_syntax 'exec=)' 2>/dev/null; then
+        ((__ack_line)) || __ack_check_syntax 2>/dev/null || __ack_refuse_syntax
+        __ack_watch='exec'
+    fi
     exec 2>/dev/null
-    # This alias breaks the syntax only where `exec` is a command.
-    (builtin alias 'exec=)' && __ack_check_syntax) || __ack_watch='exec'
     __ack_print_prelude
     builtin trap __ack_print_epilogue EXIT
     while ((__ack_at < ${#__ack_lines[@]})); do
@@ -32,9 +34,10 @@ __ack_compose() {
     done
 }
 
-# The `break` lets bash parse all the lines and run none.
+# The `break` lets bash parse all the lines and run none. $1 is an alias to parse them with.
 # shellcheck disable=SC2043
 __ack_check_syntax() (
+    (($# == 0)) || builtin alias "$1"
     builtin shopt -s extglob
     for __ack_once in 1; do builtin eval $'\\builtin break\n'"${__ack_lines[*]}"; done
 )
