@@ -12,7 +12,11 @@ REFUSALS = {
     "unauthorized": (401, "UnauthorizedException", "The bearer token is missing or has expired"),
     "quota": (402, "ServiceQuotaExceededException", "The account's quota is exceeded"),
     "denied": (403, "AccessDeniedException", "Not authorized to perform this action"),
-    "expired": (403, "AccessDeniedException", "The signature has expired"),
+    "expired": (403, "ExpiredTokenException", "The security token included in the request is expired"),
+    "skewed": (403, "InvalidSignatureException", "Signature expired: it is too old, or not yet current"),
+    "wrong-auth": (403, "AccessDeniedException", "Authorization method mismatch"),
+    "unimplemented": (400, "UnknownOperationException", "The emulator does not implement this call"),
+    "no-capacity": (424, "RuntimeClientError", "Insufficient capacity to start the runtime"),
     "unknown": (404, "ResourceNotFoundException", "No such runtime"),
     "conflict": (409, "RetryableConflictException", "The session is starting"),
     "unreachable": (424, "RuntimeClientError", "The runtime is unreachable"),
@@ -50,7 +54,8 @@ class Behaviour:
     cumulative_drops: bool = _switch(False, "count bytesDropped over the shell's life")
     max_frame: int = _switch(64 * 1024, "largest frame, in bytes")
     frame_rate: int = _switch(250, "most frames in any second")
-    max_shells: int = _switch(10, "shells in a session")
+    max_shells: int = _switch(10, "most shells")
+    quota_scope: str = _switch("session", "over what a runtime's shells are counted", "session", "runtime")
     connection_limit: float = _switch(3600.0, "life of a connection")
     quiet_limit: float = _switch(60.0, "life of a connection that carries nothing")
     slow_reader_limit: float = _switch(10.0, "how long a client may leave output unread")
@@ -59,6 +64,10 @@ class Behaviour:
     latency: float = _switch(0.0, "round trip to add")
     bandwidth: int = _switch(0, "bytes a second each way, behind a proxy that buffers; 0 for no limit")
     start_delay: float = _switch(0.0, "time that a new VM takes to start")
+    container_delay: float = _switch(0.0, "time that its container then takes, after the upgrade")
+    while_starting: str = _switch(
+        "ignore", "what becomes of frames meanwhile; echo answers only heartbeats", "ignore", "echo", "queue"
+    )
     profile_delay: float = _switch(0.0, "time that each shell's login profile takes")
     cut_every: float = _switch(0.0, "drop each connection after this long")
     cut_with: str = _switch(
@@ -72,6 +81,8 @@ class Behaviour:
     refuse_stops: str = _switch("", "refuse every stop like this", *REFUSALS)
     banner: str = _switch("", "a platform diagnostic to send on each connection")
     bare_image: bool = _switch(False, "offer only the tools that AWS promises")
+    busybox: str = _switch("", "offer only the tools of this busybox program")
+    unprivileged: bool = _switch(False, "run shells as a user who isn't root and may not open their terminal")
     start_at_home: bool = _switch(False, "start shells in their home folder, and not in /")
     bash: str = _switch("bash", "the bash to run")
     targets: list[str] = _switch([LOCAL_ARN, HARNESS_ARN], "ARNs that exist")

@@ -32,6 +32,11 @@ class Fleet:
             self.vms_started += 1
         return self.vms[arn.text, session_id]
 
+    def check_room(self, arn: Arn, vm: Vm, shell_id: str) -> None:
+        is_shared = arn.kind == "runtime" and self.behaviour.quota_scope == "runtime"
+        others = [each for (target, _), each in self.vms.items() if target == arn.text and each is not vm]
+        vm.check_room(shell_id, sum(len(each.shells) for each in others) if is_shared else 0)
+
     def stop_vm(self, key: tuple[str, str]) -> bool:
         if vm := self.vms.pop(key, None):
             vm.stop()

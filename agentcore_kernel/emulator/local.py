@@ -1,7 +1,6 @@
 """The `local` target: one emulator per user, found through a private file."""
 
 import json
-import os
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -37,7 +36,6 @@ def find_local() -> LocalEmulator | None:
 
 
 def ensure_local() -> LocalEmulator:
-    require_posix()
     with FileLock(state_folder() / "local-start.lock"):
         if found := _find():
             return found
@@ -57,9 +55,12 @@ def ensure_local() -> LocalEmulator:
     raise LinkError(f"The local emulator could not start. See {log}.")
 
 
-def require_posix() -> None:
-    if os.name != "posix":
-        raise UsageError("The emulator needs Linux or WSL. Connect to a runtime or harness instead.")
+def require_linux() -> None:
+    if not sys.platform.startswith("linux"):
+        raise UsageError(
+            "The target `local` needs Linux or WSL, since its shells rely on /proc and on bash 4.4 or later. "
+            "Connect to a runtime or harness instead."
+        )
 
 
 def _find() -> LocalEmulator | None:

@@ -10,6 +10,7 @@ import termios
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pwd import struct_passwd
 from typing import Protocol
 
 from agentcore_kernel.emulator.behaviour import Behaviour
@@ -25,7 +26,12 @@ class Viewer(Protocol):
 
 class PtyShell:
     def __init__(
-        self, bash: str, env: dict[str, str], behaviour: Behaviour, on_exit: Callable[[], object]
+        self,
+        bash: str,
+        env: dict[str, str],
+        user: struct_passwd | None,
+        behaviour: Behaviour,
+        on_exit: Callable[[], object],
     ) -> None:
         self.viewer: Viewer | None = None
         self.total_dropped = 0
@@ -34,6 +40,9 @@ class PtyShell:
         self._recent, self._input = bytearray(), bytearray()
         self._unseen = 0
         self._master, slave = os.openpty()
+        if behaviour.unprivileged and not user:
+            # Only root can give a terminal away, and this has the same effect.
+            os.fchmod(slave, 0)
         try:
             self.process = subprocess.Popen(
                 [bash, "--login"],
@@ -42,6 +51,9 @@ class PtyShell:
                 stderr=slave,
                 cwd=env["HOME"] if behaviour.start_at_home else "/",
                 env=env,
+                user=user.pw_uid if user else None,
+                group=user.pw_gid if user else None,
+                extra_groups=[] if user else None,
                 start_new_session=True,
                 preexec_fn=_take_terminal,
             )

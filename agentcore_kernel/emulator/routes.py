@@ -28,7 +28,8 @@ class ServiceHandler(RequestHandler):
         authenticate(self.request, self.service.keys, arn.region)
         if target not in self.behaviour.targets:
             raise Refusal("unknown")
-        if arn.id.startswith("harness_"):
+        harnesses = [each for each in map(Arn.parse, self.behaviour.targets) if each.kind == "harness"]
+        if arn.kind == "runtime" and _name(arn) in (f"harness_{_name(each)}" for each in harnesses):
             raise Refusal("invalid", "This runtime is managed by a harness")
         return arn
 
@@ -49,6 +50,12 @@ class ServiceHandler(RequestHandler):
                 self.set_status(refusal.status)
                 self.set_header("x-amzn-ErrorType", refusal.kind)
                 self.finish({"message": str(refusal)})
+            case _ if status_code == 405:
+                self.write_error(400, exc_info=(None, Refusal("unimplemented"), None))
+
+
+class Unimplemented(ServiceHandler):
+    """It has no methods."""
 
 
 class StopSession(ServiceHandler):
@@ -62,21 +69,29 @@ class StopSession(ServiceHandler):
 
 
 class ListTargets(ServiceHandler):
-    def get(self) -> None:
-        self._list("harness", "harnesses", ("arn", "harnessId", "harnessName"))
-
-    def post(self) -> None:
-        self._list("runtime", "agentRuntimes", ("agentRuntimeArn", "agentRuntimeId", "agentRuntimeName"))
-
     def _list(self, kind: str, plural: str, fields: tuple[str, str, str]) -> None:
         authenticate(self.request, self.service.keys, None)
         if kind in self.behaviour.unlistable:
             raise Refusal("denied")
         items = [
-            dict(zip(fields, (arn.text, arn.id, arn.id.rpartition("-")[0]), strict=True), status="READY")
+            dict(zip(fields, (arn.text, arn.id, _name(arn)), strict=True), status="READY")
             for arn in map(Arn.parse, self.behaviour.targets)
             if arn.kind == kind
         ]
         start = int(self.get_query_argument("nextToken", "0"))
         end = start + self.behaviour.page_size
         self.finish({plural: items[start:end]} | ({"nextToken": str(end)} if items[end:] else {}))
+
+
+class ListHarnesses(ListTargets):
+    def get(self) -> None:
+        self._list("harness", "harnesses", ("arn", "harnessId", "harnessName"))
+
+
+class ListRuntimes(ListTargets):
+    def post(self) -> None:
+        self._list("runtime", "agentRuntimes", ("agentRuntimeArn", "agentRuntimeId", "agentRuntimeName"))
+
+
+def _name(arn: Arn) -> str:
+    return arn.id.rpartition("-")[0]

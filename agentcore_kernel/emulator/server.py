@@ -14,7 +14,7 @@ from tornado.web import Application
 
 from agentcore_kernel.emulator.behaviour import Behaviour
 from agentcore_kernel.emulator.fleet import Fleet
-from agentcore_kernel.emulator.routes import ListTargets, StopSession
+from agentcore_kernel.emulator.routes import ListHarnesses, ListRuntimes, StopSession, Unimplemented
 from agentcore_kernel.emulator.shell_socket import ShellSocket
 from agentcore_kernel.emulator.signatures import Keys
 
@@ -67,7 +67,9 @@ class Emulator(Fleet):
         routes = {
             r"/runtimes/([^/]+)/ws/shells": ShellSocket,
             r"/runtimes/([^/]+)/stopruntimesession": StopSession,
-            r"/runtimes/|/harnesses": ListTargets,
+            r"/runtimes/": ListRuntimes,
+            r"/harnesses": ListHarnesses,
+            r".*": Unimplemented,
         }
         application = Application(
             [(path, handler, {"service": self}) for path, handler in routes.items()],

@@ -43,7 +43,7 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
         await asyncio.sleep(self.behaviour.latency + max(self.vm.ready_at - time.monotonic(), 0))
         if self.service.vms.get((arn.text, session_id)) is not self.vm:
             raise Refusal("conflict", "The session is stopping")
-        self.vm.check_room(self.shell_id)
+        self.service.check_room(arn, self.vm, self.shell_id)
         self.set_header(SESSION_HEADER, session_id)
         self.set_header(SHELL_HEADER, self.shell_id)
         await super().get(*args, **kwargs)
@@ -66,6 +66,24 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
         self._silent = False
         self._opened = self._last_cut = self._last_traffic = self._last_drained = time.monotonic()
         self.service.sockets.add(self)
+        # What comes while the container is starting. None once it has.
+        self._early: list[bytes] | None = None
+        if (delay := self.vm.container_at - time.monotonic()) > 0:
+            self._early = []
+            self._loop.call_later(delay, self._finish_starting)
+        else:
+            self._attach()
+
+    def _finish_starting(self) -> None:
+        early, self._early = self._early or [], None
+        if self.vm not in self.service.vms.values():
+            self.drop("1006")
+        elif self in self.service.sockets:
+            self._attach()
+            for frame in early:
+                self.on_message(frame)
+
+    def _attach(self) -> None:
         known = self.vm.shells.get(self.shell_id)
         try:
             self.shell = known or self.vm.start_shell(self.shell_id)
@@ -104,6 +122,11 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
             self.drop("1009")
         elif len(self._arrivals) > self.behaviour.frame_rate or self._up.waiting_bytes > MAX_BUFFERED_INPUT:
             self.drop("1008")
+        elif isinstance(message, bytes) and self._early is not None:
+            if self.behaviour.while_starting == "queue" and len(self._early) < self.behaviour.frame_rate // 2:
+                self._early.append(message)
+            elif self.behaviour.while_starting == "echo" and message[:1] == bytes([Channel.HEARTBEAT]):
+                self.send(Channel.HEARTBEAT, message[1:])
         elif isinstance(message, bytes) and message and self.shell and not self._silent:
             self._up.carry(len(message), partial(self._obey, self.shell, message[0], message[1:]))
 

@@ -91,4 +91,4 @@ def _check_signature(request: HTTPServerRequest, keys: Keys, region: str | None)
         raise Refusal("invalid", "The URL is valid for too long")
     age = datetime.now(UTC) - datetime.strptime(claim["Date"], "%Y%m%dT%H%M%S%z")
     if not -CLOCK_SKEW <= age.total_seconds() <= int(claim["Expires"]):
-        raise Refusal("expired")
+        raise Refusal("skewed")

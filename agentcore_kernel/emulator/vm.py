@@ -5,6 +5,7 @@ import pwd
 import shlex
 import shutil
 import signal
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -21,6 +22,8 @@ class Vm:
     def __init__(self, kind: str, behaviour: Behaviour) -> None:
         self.shells: dict[str, PtyShell] = {}
         self.ready_at = self.last_used = time.monotonic() + behaviour.start_delay
+        self.container_at = self.ready_at + behaviour.container_delay
+        self._user = pwd.getpwnam("nobody") if behaviour.unprivileged and not os.getuid() else None
         self._kind, self._behaviour = kind, behaviour
         self._root = Path(tempfile.mkdtemp(prefix="agentcore-vm-"))
         self.home, tools = self._root / "home", self._root / "bin"
@@ -33,17 +36,24 @@ class Vm:
             self._path = str(tools)
             for tool in PROMISED_TOOLS:
                 (tools / tool).symlink_to(shutil.which(tool) or tool)
+        elif behaviour.busybox:
+            self._path, program = str(tools), shutil.which(behaviour.busybox) or behaviour.busybox
+            for tool in set(subprocess.check_output([program, "--list"], text=True).split()) - {"bash"}:
+                (tools / tool).symlink_to(program)
+        if self._user:
+            self._root.chmod(0o755)
+            os.chown(self.home, self._user.pw_uid, self._user.pw_gid)
         # /etc/profile sets both of these for the real machine.
         profile = f"PATH={shlex.quote(self._path)}\nPS1={shlex.quote(PROMPT)}\n"
         if behaviour.profile_delay:
             profile += f"sleep {behaviour.profile_delay}\n"
         (self.home / ".bash_profile").write_text(profile)
 
-    def check_room(self, shell_id: str) -> None:
+    def check_room(self, shell_id: str, held_elsewhere: int) -> None:
         if shell_id in self.shells:
             return
         detached = [shell for shell in self.shells.values() if not shell.viewer]
-        if self._kind == "runtime" and len(self.shells) >= self._behaviour.max_shells:
+        if self._kind == "runtime" and len(self.shells) + held_elsewhere >= self._behaviour.max_shells:
             raise Refusal("runtime-full")
         if len(self.shells) - len(detached) >= self._behaviour.max_shells:
             raise Refusal("harness-full")
@@ -56,9 +66,9 @@ class Vm:
             "PATH": self._path,
             "SHELL": str(self._bash),
             "TERM": "xterm-256color",
-            "USER": pwd.getpwuid(os.getuid()).pw_name,
+            "USER": (self._user or pwd.getpwuid(os.getuid())).pw_name,
         }
-        shell = PtyShell(str(self._bash), env, self._behaviour, lambda: self.shells.pop(shell_id))
+        shell = PtyShell(str(self._bash), env, self._user, self._behaviour, lambda: self.shells.pop(shell_id))
         self.shells[shell_id] = shell
         return shell
 

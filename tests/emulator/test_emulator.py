@@ -7,7 +7,9 @@ import subprocess
 from contextlib import contextmanager
 from urllib.parse import quote
 
+import botocore.session
 import pytest
+from botocore.exceptions import ClientError
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
@@ -190,3 +192,9 @@ def test_the_command_runs_it_alone():
     assert "only output made while detached" in report
     assert "there is no journal; missing script" in report
     assert not os.path.exists(source.split()[1])
+
+
+def test_a_call_that_is_not_implemented_is_refused(service):
+    client = botocore.session.Session().create_client("bedrock-agentcore-control")
+    with pytest.raises(ClientError, match="does not implement"):
+        client.get_agent_runtime(agentRuntimeId="local-0000000000")
