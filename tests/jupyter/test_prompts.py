@@ -163,3 +163,12 @@ def test_a_secret_reaches_the_shell_and_nothing_else(service, start_kernel, tmp_
     everything = b"".join([service.replay(), repr(kernel.heard).encode(), *map(Path.read_bytes, files)])
     spellings = [base64.b64encode(b"xx"[:shift] + b"s3cr3t-'$(val")[4:12] for shift in range(3)]
     assert [text for text in (b"s3cr3t", b"s3cr3t".hex().encode(), *spellings) if text in everything] == []
+
+
+@pytest.mark.parametrize("journal", ["on", "off"])
+def test_prompts_are_told_apart_on_a_terminal_that_is_roots(service, start_kernel, journal):
+    service.behaviour.unprivileged = True
+    os.environ["AGENTCORE_JOURNAL"] = journal
+    reply = start_kernel().run("read -p 'Name? ' a; read -sp 'Word? ' b; echo $a$b", answers=["x", "y"])
+    assert [prompt["password"] for prompt in reply.prompts] == [False, True]
+    assert reply.stdout.endswith("xy\n")

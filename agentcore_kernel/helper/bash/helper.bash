@@ -81,6 +81,24 @@ __ack_describe_terminal() {
     done
 }
 
+# It may be root's. Opened as /dev/tty, it would be our own.
+__ack_may_open_terminal() {
+    [[ ! /proc/$shell/fd/47 -ef /dev/tty && -w /proc/$shell/fd/47 && -r /proc/$shell/fd/47 ]]
+}
+
+# Has the shell's feeder write the mark $1, or without one print the terminal's modes.
+__ack_ask_feeder() (
+    exec 42<> <(:)
+    for process in /proc/[0-9]*; do
+        if [[ -p $process/fd/42 ]] && __ack_inspect "${process##*/}" && [[ $group:$name == "$shell":ack* ]]; then
+            echo "$BASHPID $1" >"$process/fd/42"
+            kill -USR1 "${process##*/}"
+            read -rd '' -t 5 <&42 && printf %s "$REPLY"
+            return
+        fi
+    done
+)
+
 # Writes the mark $2 into the output of shell $1. Prints where it starts in the journal $3.
 __ack_sync() {
     local segments first tries found
@@ -89,7 +107,7 @@ __ack_sync() {
         return
     fi
     segments=("$3"/[0-9]*) first=${segments[-1]##*/}
-    printf %s "$2" >"/proc/$shell/fd/47"
+    { __ack_may_open_terminal && printf %s "$2" >"/proc/$shell/fd/47"; } || __ack_ask_feeder "$2"
     [[ $3 && -d $3 ]] || return
     [[ $first == [0-9]* ]] || first=0
     for ((tries = 0; tries < 20; tries++)); do

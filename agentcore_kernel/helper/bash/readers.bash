@@ -92,5 +92,5 @@ __ack_find_reader() {
     # If the cell has ended meanwhile, that was only the gate.
     __ack_in_cell || return
     echo "$found"
-    [[ /proc/$shell/fd/47 -ef /dev/tty ]] || stty -a <"/proc/$shell/fd/47"
+    if __ack_may_open_terminal; then stty -a <"/proc/$shell/fd/47"; else __ack_ask_feeder ''; fi
 }

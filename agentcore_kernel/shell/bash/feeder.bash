@@ -15,7 +15,7 @@ __ack_serve() {
     builtin printf -v __ack_command %-511s "${__ack_command//$'\n'/ }"
     # The line sends this signal if a cell has unset our functions.
     builtin trap -- "$(__ack_print_functions __ack_)" RTMAX
-    exec 46</dev/null 48</dev/null 0< <(__ack_feed "$__ack_command" 2>/dev/null 47>&- &)
+    exec 46</dev/null 48</dev/null 0< <(__ack_feed "$__ack_command" 2>/dev/null &)
 }
 
 # Repeats the line until the shell is gone. SIGWINCH doesn't wake `read`, so it is passed on as
@@ -25,7 +25,23 @@ __ack_feed() {
     builtin unset IFS
     # The helper finds us by this name.
     builtin printf ack%s "$__ack_token" >|"/proc/$BASHPID/comm"
-    while builtin printf '%s\n' "$1"; do builtin :; done &
+    while builtin printf '%s\n' "$1"; do builtin :; done 47>&- &
+    builtin set -- "$!"
+    exec 42<> <(\builtin :)
+    builtin trap '\__ack_lend_terminal' USR1
     builtin trap 'builtin kill -CONT $$' WINCH
-    while builtin kill -0 $!; do command wait $!; done
+    while builtin kill -0 "$1"; do command wait "$1"; done
+}
+
+# The helper can't open a terminal that is root's, so it asks us on descriptor 42. We write any mark
+# that it sends, and reply with the terminal's modes.
+__ack_lend_terminal() {
+    builtin local __ack_asker __ack_text
+    while builtin read -rt 0 <&42 && IFS=' ' builtin read -rt 1 __ack_asker __ack_text <&42; do
+        builtin printf %s "$__ack_text" >&47
+        {
+            [[ $__ack_text ]] || __ack_tool stty -a <&47
+            builtin printf '\0'
+        } >|"/proc/$__ack_asker/fd/42"
+    done
 }

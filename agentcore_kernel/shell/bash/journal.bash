@@ -1,9 +1,17 @@
 # The journal: a copy of all that the terminal shows, in numbered segments of which the newest
 # 16 are kept. Offset 0 follows the origin mark's line. helper.bash reads it.
 
+# Whether `split` passes a byte on before its input ends. Some hold a block back, as older uutils does.
+__ack_split_keeps_up() (
+    exec 42<> <(\builtin :)
+    { builtin printf x && builtin read -rt 3 <&42; } |
+        SHELL=$BASH BASH_ENV='' __ack_tool split -b 4M --filter='read -rN1 && echo >&42'
+    [[ ${PIPESTATUS[0]}${PIPESTATUS[1]} == 00 ]]
+)
+
 __ack_can_journal() {
     builtin type -P script split tail head grep >/dev/null || builtin return
-    __ack_tool split --filter=: </dev/null || builtin return
+    __ack_split_keeps_up || builtin return
     SHELL=$BASH __ack_tool script -qefc 'exit 7' /dev/null </dev/null >/dev/null
     (($? == 7))
 }

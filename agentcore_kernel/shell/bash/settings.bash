@@ -57,7 +57,7 @@ __ack_restore_settings() {
     [[ ! $__ack_wanted ]] || builtin set "-$__ack_wanted"
 }
 
-# By bash's own copy if possible: opened as /dev/tty, it is of no use to the helper.
+# By bash's own copy if possible: opened as /dev/tty, the helper can't tell it from its own.
 __ack_reopen_terminal() {
     exec 47<>/dev/fd/255 || [[ -t 47 ]] || exec 47<>/dev/tty
 }

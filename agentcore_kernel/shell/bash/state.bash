@@ -14,6 +14,7 @@
 #   running   a piece runs. Only now are the user's options and prompts in force
 #
 # Descriptors:
+#   42  in the feeder, requests from the helper
 #   43  the journal, until bash runs under `script`
 #   44  the environment for a terminal
 #   45  a script that is about to be sourced
