@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self, TypedDict, TypeVar, Unpack
 
 from agentcore_kernel.account import sessions
+from agentcore_kernel.asking import Asker, CodeRequest, ask_by_getpass
 from agentcore_kernel.errors import UsageError
 from agentcore_kernel.session import loop
 from agentcore_kernel.session.client import Client, StopRule, Use
@@ -46,7 +47,9 @@ def list_sessions() -> list[SessionInfo]:
 
 def stop_session(session_id: str) -> None:
     """Ends a session's VM, given its id or enough of its start. Raises unless the VM has then ended."""
-    for warning in stop_vm(find_session(session_id)).warnings:
+    with Asker():
+        report = stop_vm(find_session(session_id))
+    for warning in report.warnings:
         log.warning("%s", warning)
 
 
@@ -123,7 +126,8 @@ class _Base:
 
     def _close(self) -> None:
         if self._pid == os.getpid():
-            loop.submit(self._client.close()).result()
+            with Asker():
+                loop.submit(self._client.close()).result()
         _in_use.discard(self)
 
 
@@ -136,10 +140,12 @@ def _close_all() -> None:
         shell._close()
 
 
-def _logged(batch: Batch) -> Batch:
+def _attend_to(batch: Batch) -> Batch:
     for event in batch.events:
         if isinstance(event, Notice):
             log.warning("%s", event.text)
+        elif isinstance(event, CodeRequest) and event.is_open:
+            ask_by_getpass(event)
         # At debug level the log is a trace, which people share.
         elif isinstance(event, Background) and not log.isEnabledFor(logging.DEBUG):
             log.info("Background output: %r", event.data)
@@ -228,13 +234,13 @@ class AsyncShell(_Base):
 
 def _follow(job: Job[T], collector: Collector) -> Iterator[str]:
     with closing(job.batches()) as batches:
-        yield from filter(None, (collector.take(_logged(batch)) for batch in batches))
+        yield from filter(None, (collector.take(_attend_to(batch)) for batch in batches))
 
 
 async def _follow_async(job: Job[T], collector: Collector) -> AsyncGenerator[str, None]:
     async with aclosing(job.batches_async()) as batches:
         async for batch in batches:
-            if text := collector.take(_logged(batch)):
+            if text := collector.take(_attend_to(batch)):
                 yield text
 
 

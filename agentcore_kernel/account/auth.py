@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qs, quote, unquote, urlencode, urlsplit
 
-from agentcore_kernel.account.aws import aws_session, check_endpoint, endpoint_for
+from agentcore_kernel.account.aws import aws_session, signing_keys
+from agentcore_kernel.account.credentials import login_of
+from agentcore_kernel.account.network import check_endpoint, endpoint_for, route_to
 from agentcore_kernel.errors import UsageError
 from agentcore_kernel.wire.address import SESSION_HEADER, Address, Arn
 from agentcore_kernel.wire.upgrade import (
@@ -15,6 +17,7 @@ from agentcore_kernel.wire.upgrade import (
     MAX_BEARER_PROTOCOL,
     MAX_PRESIGN_SECONDS,
     SERVICE,
+    Route,
     Upgrade,
 )
 
@@ -35,16 +38,16 @@ class Auth:
 
     def upgrade(self, address: Address, expires: int = MAX_PRESIGN_SECONDS) -> Upgrade:
         if self.local_endpoint:
-            return self._with_token(_url(self.local_endpoint, address), address, None)
+            return self._with_token(_url(self.local_endpoint, address), address, Route())
         with aws_session(self.profile) as session:
-            ca_bundle = session.get_config_variable("ca_bundle") or None
+            url = self.url or _url(endpoint_for(session, address.arn.region), address)
+            route = route_to(session, url)
             if self.url:
                 secrets = tuple(re.findall(r"(?:Token|Signature)=([^&]+)", self.url))
-                return Upgrade(_to_websocket(self.url), self.kind, secrets=secrets, ca_bundle=ca_bundle)
-            url = _url(endpoint_for(session, address.arn), address)
+                return Upgrade(_to_websocket(self.url), self.kind, route, secrets=secrets)
             if self.kind == "bearer":
-                return self._with_token(url, address, ca_bundle)
-            return self._signed(session, url, address, expires, ca_bundle)
+                return self._with_token(url, address, route)
+            return self._signed(session, url, address, expires, route)
 
     def read_token(self) -> str:
         text = self.token or ""
@@ -60,29 +63,22 @@ class Auth:
             raise UsageError(f"{source} must hold one bearer token, on one line and nothing else.")
         return token
 
-    def _with_token(self, url: str, address: Address, ca_bundle: str | None) -> Upgrade:
+    def _with_token(self, url: str, address: Address, route: Route) -> Upgrade:
         token = self.read_token()
         encoded = base64.urlsafe_b64encode(token.encode()).decode().rstrip("=")
         headers = {SESSION_HEADER: address.session_id}
         protocols: tuple[str, ...] = (f"{BEARER_PROTOCOL}.{encoded}", BEARER_PROTOCOL)
         if len(protocols[0]) > MAX_BEARER_PROTOCOL:
             headers["Authorization"], protocols = f"Bearer {token}", ()
-        use_proxy = self.local_endpoint is None
-        return Upgrade(
-            _to_websocket(url), self.kind, headers, protocols, (token, encoded), ca_bundle, use_proxy
-        )
+        return Upgrade(_to_websocket(url), self.kind, route, headers, protocols, (token, encoded))
 
-    def _signed(
-        self, session: "Session", url: str, address: Address, expires: int, ca_bundle: str | None
-    ) -> Upgrade:
+    def _signed(self, session: "Session", url: str, address: Address, expires: int, route: Route) -> Upgrade:
         from botocore.auth import SigV4Auth, SigV4QueryAuth
         from botocore.awsrequest import AWSRequest
-        from botocore.exceptions import NoCredentialsError
 
-        found = session.get_credentials()
-        if not found:
-            raise NoCredentialsError
-        credentials, region = found.get_frozen_credentials(), address.arn.region
+        login = login_of(session)
+        was_kept = login.is_kept
+        credentials, region = signing_keys(session), address.arn.region
         if self.kind == "presigned":
             request = AWSRequest("GET", f"{url}&{SESSION_HEADER}={quote(address.session_id, safe='')}")
             SigV4QueryAuth(credentials, SERVICE, region, expires).add_auth(request)
@@ -90,9 +86,8 @@ class Auth:
             request = AWSRequest("GET", url, {SESSION_HEADER: address.session_id})
             SigV4Auth(credentials, SERVICE, region).add_auth(request)
         secrets = (credentials.token or "", quote(credentials.token or "", safe=""))
-        return Upgrade(
-            _to_websocket(request.url or url), self.kind, dict(request.headers), (), secrets, ca_bundle
-        )
+        url = _to_websocket(request.url or url)
+        return Upgrade(url, self.kind, route, dict(request.headers), (), secrets, was_kept, login.forget)
 
 
 def address_in_url(url: str) -> Address:

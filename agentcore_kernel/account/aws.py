@@ -1,30 +1,37 @@
-"""What botocore knows: credentials, endpoints and certificates.
+"""botocore's sessions and clients, and its errors in our words.
 
 botocore is slow to import, and the `local` target doesn't need it.
 """
 
-import ipaddress
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
-from agentcore_kernel.errors import LinkError, UsageError
-from agentcore_kernel.wire.address import Arn
-from agentcore_kernel.wire.refusals import UnreachableError
-from agentcore_kernel.wire.upgrade import SERVICE
+from agentcore_kernel.account.credentials import login_of
+from agentcore_kernel.account.network import check_endpoint
+from agentcore_kernel.errors import AgentCoreError, LinkError, UsageError
+from agentcore_kernel.redaction import redact
+from agentcore_kernel.settings import clean
+from agentcore_kernel.wire.refusals import CredentialsError, Refusal, UnreachableError
 
 if TYPE_CHECKING:
+    from botocore.credentials import ReadOnlyCredentials
+    from botocore.exceptions import ClientError
     from botocore.session import Session
 
-# At debug level these log session tokens and keys. They stay as they are for other callers.
+# These can log session tokens and keys. They stay as they are for other callers.
 _ours = ContextVar("agentcore_request", default=False)
-for _part in ("auth", "endpoint", "parsers"):
+for _part in ("auth", "crt.auth", "endpoint", "parsers", "credentials", "tokens", "utils", "httpsession"):
     logging.getLogger(f"botocore.{_part}").addFilter(lambda _: not _ours.get())
+
+
+class LoginNeededError(LinkError):
+    """No retry can help."""
 
 
 def preload() -> None:
@@ -34,7 +41,7 @@ def preload() -> None:
 
 @contextmanager
 def aws_session(profile: str | None) -> Iterator["Session"]:
-    """A new session each time, so that a new login is seen. Its errors come out as ours."""
+    """A new session each time, so that changed settings are seen. Its errors come out as ours."""
     from botocore import exceptions
     from botocore.session import Session
 
@@ -42,23 +49,18 @@ def aws_session(profile: str | None) -> Iterator["Session"]:
     try:
         session = Session(profile=profile)
         session.register_component("data_loader", _data_loader())
+        # botocore reads only AWS_DEFAULT_REGION. AWS's other tools prefer this one.
+        if region := clean(os.environ.get("AWS_REGION", "")):
+            session.set_config_variable("region", region)
         yield session
     except exceptions.ProfileNotFound as error:
         raise UsageError(f"{error}. `aws configure list-profiles` lists them.") from None
-    except exceptions.NoCredentialsError:
-        raise LinkError(
-            "No AWS credentials were found. Log in (such as `aws sso login`), pass --profile, "
-            "or set AGENTCORE_BEARER_TOKEN."
-        ) from None
     except exceptions.NoRegionError:
         raise UsageError("No AWS region is set. Pass --region, or set AWS_REGION.") from None
     except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
-        raise UnreachableError(f"AWS can't be reached: {error}") from None
-    except (exceptions.BotoCoreError, exceptions.ClientError, RuntimeError) as error:
-        raise LinkError(
-            f"Your AWS credentials have expired or can't be loaded: {error} "
-            "Log in again (such as `aws sso login`), then retry."
-        ) from None
+        raise UnreachableError(f"AWS can't be reached: {redact(str(error))}") from None
+    except exceptions.BotoCoreError as error:
+        raise UsageError(f"Your AWS settings can't be used: {redact(str(error))}") from None
     finally:
         _ours.reset(outside)
 
@@ -71,6 +73,36 @@ def _data_loader() -> Any:
     return create_loader()
 
 
+def signing_keys(session: "Session") -> "ReadOnlyCredentials":
+    from botocore import exceptions
+
+    login = login_of(session)
+    try:
+        return login.keys(session)
+    except (AgentCoreError, exceptions.ProfileNotFound, exceptions.NoRegionError):
+        raise
+    except exceptions.NoCredentialsError:
+        raise LinkError(
+            "No AWS credentials were found. Log in (such as `aws sso login`), pass --profile, "
+            "or set AGENTCORE_BEARER_TOKEN."
+        ) from None
+    # A source may be any program or server, and botocore passes on whatever goes wrong with it.
+    except Exception as error:
+        reason = redact(str(error)).strip().rstrip(".")
+        raise (LoginNeededError if _is_final(error) else LinkError)(
+            f"Your AWS credentials have expired or can't be loaded: {reason}. "
+            "Log in again (such as `aws sso login`), then retry."
+        ) from None
+
+
+def _is_final(error: Exception) -> bool:
+    from botocore import exceptions
+
+    if isinstance(error, exceptions.ClientError):
+        return refusal_in(error).status == 403
+    return isinstance(error, exceptions.SSOError | exceptions.TokenRetrievalError | exceptions.LoginError)
+
+
 def aws_client(session: "Session", service: str, region: str | None, signed: bool = True) -> Any:
     from botocore import UNSIGNED
     from botocore.config import Config
@@ -80,38 +112,33 @@ def aws_client(session: "Session", service: str, region: str | None, signed: boo
         connect_timeout=10,
         retries={"mode": "standard", "total_max_attempts": 3},
     )
-    client = session.create_client(service, region, config=config)
+    keys = signing_keys(session) if signed else None
+    client = session.create_client(
+        service,
+        region,
+        config=config,
+        aws_access_key_id=keys and keys.access_key,
+        aws_secret_access_key=keys and keys.secret_key,
+        aws_session_token=keys and keys.token,
+    )
     check_endpoint(client.meta.endpoint_url)
     return client
 
 
-def endpoint_for(session: "Session", arn: Arn) -> str:
-    from botocore.configprovider import ConfiguredEndpointProvider
-
-    if not session.get_config_variable("ignore_configured_endpoint_urls"):
-        override = ConfiguredEndpointProvider(
-            session.full_config, session.get_scoped_config(), SERVICE
-        ).provide()
-        if override and override.strip():
-            return check_endpoint(override.strip().rstrip("/"))
-    for partition in session.get_data("partitions")["partitions"]:
-        if partition["id"] == arn.partition:
-            return f"https://{SERVICE}.{arn.region}.{partition['outputs']['dnsSuffix']}"
-    raise UsageError(f"{arn.partition!r} is not an AWS partition. Check the ARN.")
-
-
-def check_endpoint(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        host, _ = parts.hostname, parts.port
-        if host and parts.scheme in ("https", "wss"):
-            return url
-        is_plain = host and parts.scheme in ("http", "ws")
-        if is_plain and (host == "localhost" or ipaddress.ip_address(host or "").is_loopback):
-            return url
-    except ValueError:
-        pass
-    raise UsageError(
-        f"The endpoint {url.partition('?')[0]!r} can't be used. It must start with https://; "
-        "http:// is for loopback only."
+def refusal_in(error: "ClientError") -> Refusal:
+    facts, details = error.response.get("ResponseMetadata", {}), error.response.get("Error", {})
+    return Refusal(
+        facts.get("HTTPStatusCode", 0),
+        details.get("Code") or "",
+        details.get("Message") or "",
+        facts.get("HTTPHeaders", {}),
     )
+
+
+def explain_failed_call(session: "Session", error: "ClientError", resource: str, auth: str) -> LinkError:
+    refusal = refusal_in(error)
+    known = [signing_keys(session).token or ""] if auth != "bearer" else []
+    explained = refusal.explain(error.operation_name, resource, auth, known)
+    if isinstance(explained, CredentialsError):
+        login_of(session).forget()
+    return LinkError(str(explained))

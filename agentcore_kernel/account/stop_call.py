@@ -5,7 +5,7 @@ from http.client import HTTPConnection, HTTPException
 from typing import Any
 
 from agentcore_kernel.account.auth import Auth
-from agentcore_kernel.account.aws import aws_client, aws_session
+from agentcore_kernel.account.aws import aws_client, aws_session, explain_failed_call
 from agentcore_kernel.errors import LinkError, UsageError
 from agentcore_kernel.trace import trace
 from agentcore_kernel.wire.address import SESSION_HEADER, Address
@@ -46,10 +46,8 @@ def request_stop(auth: Auth, address: Address) -> StopAnswer:
             )
             if facts["HTTPStatusCode"] == 404:
                 return StopAnswer.NOT_FOUND
-            raise LinkError(
-                f"The VM was not stopped ({error.response['Error'].get('Code')}; request id "
-                f"{facts.get('RequestId')}). It needs the IAM action {SERVICE}:StopRuntimeSession."
-            ) from None
+            reason = explain_failed_call(session, error, address.arn.text, auth.kind)
+            raise LinkError(f"The VM was not stopped. {reason}") from None
     trace(
         "session %s: stopped, request id %s", address.session_id, reply["ResponseMetadata"].get("RequestId")
     )

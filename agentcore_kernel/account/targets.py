@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from agentcore_kernel.account.aws import aws_client, aws_session
+from agentcore_kernel.account.aws import aws_client, aws_session, explain_failed_call
 from agentcore_kernel.errors import AgentCoreError, LinkError, UsageError
 from agentcore_kernel.wire.address import Arn, check_region
 from agentcore_kernel.wire.upgrade import SERVICE
@@ -88,20 +88,21 @@ def in_account(profile: str | None, region: str | None) -> Listing:
             for action, operation, key, name, arn in _LISTINGS:
                 try:
                     for item in client.get_paginator(operation).paginate().search(f"{key}[]"):
-                        if item and not (key == "agentRuntimes" and item[name].startswith("harness_")):
+                        if item:
                             listing.targets.append(
                                 Target(item[name], Arn.parse(item[arn]), item.get("status", ""))
                             )
                 except ClientError as error:
-                    code = error.response.get("Error", {}).get("Code")
-                    listing.problems.append(
-                        LinkError(
-                            f"{action} was refused ({code}). It needs the IAM action {SERVICE}:{action}."
-                        )
-                    )
+                    reason = explain_failed_call(session, error, "*", "sigv4")
+                    listing.problems.append(LinkError(f"{action} was refused. {reason}"))
     except AgentCoreError as error:
         listing.problems.append(error)
-    return listing
+    # The runtime that backs a harness is named after it, and takes no shells.
+    backing = {f"harness_{target.name}" for target in listing.targets if target.arn.kind == "harness"}
+    usable = [
+        target for target in listing.targets if target.arn.kind == "harness" or target.name not in backing
+    ]
+    return Listing(usable, listing.problems)
 
 
 def _read_project_file(file: Path) -> Iterator[tuple[str, Any]]:

@@ -3,7 +3,9 @@
 from ipykernel.kernelapp import IPKernelApp
 
 from agentcore_kernel.jupyter.kernel.kernel import AgentCoreKernel
+from agentcore_kernel.jupyter.kernel.old_kernelspecs import keep_bound_region
 
+keep_bound_region()
 IPKernelApp.launch_instance(kernel_class=AgentCoreKernel)
 
 # At exit ipykernel closes IOPub first. If the control thread is still answering the shutdown

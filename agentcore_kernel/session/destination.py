@@ -10,7 +10,7 @@ from agentcore_kernel.account.auth import Auth, address_in_url
 from agentcore_kernel.account.sessions import SessionRecord
 from agentcore_kernel.account.stop_call import StopAnswer, request_stop
 from agentcore_kernel.emulator.behaviour import LOCAL_ARN
-from agentcore_kernel.emulator.local import LocalEmulator, ensure_local, find_local
+from agentcore_kernel.emulator.local import LocalEmulator, ensure_local, find_local, require_linux
 from agentcore_kernel.errors import UsageError
 from agentcore_kernel.settings import LOCAL, Settings
 from agentcore_kernel.wire.address import Address, Arn, new_shell_id
@@ -36,6 +36,7 @@ class Destination:
         if not settings.target:
             raise UsageError(NO_TARGET)
         if settings.target == LOCAL:
+            require_linux()
             arn = Arn.parse(LOCAL_ARN)
         else:
             arn = targets.resolve(settings.target, settings.profile, settings.region)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Generic, TypeVar
 
+from agentcore_kernel.asking import Asker
 from agentcore_kernel.errors import CellInterruptedError
 from agentcore_kernel.session import loop
 from agentcore_kernel.session.spool import Spool
@@ -39,6 +40,7 @@ class Job(Generic[T]):
         self._changed = threading.Condition()
         self._wake: Callable[[], object] | None = None
         self._task: asyncio.Task[T] | None = None
+        self._asker = Asker(lambda request: loop.soon(self.emit, request))
         loop.soon(self._start, work)
 
     def interrupt(self) -> None:
@@ -125,6 +127,7 @@ class Job(Generic[T]):
             self._task.cancel()
 
     def _finish(self, task: "asyncio.Task[T]") -> None:
+        self._asker.close()
         with self._changed:
             if task.cancelled():
                 self.outcome.set_exception(CellInterruptedError("Interrupted."))

@@ -6,7 +6,9 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from agentcore_kernel.account.aws import LoginNeededError
 from agentcore_kernel.account.vm_notes import VmNotes
+from agentcore_kernel.asking import NobodyToAskError
 from agentcore_kernel.errors import AgentCoreError, LinkError, ShellLostError
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import Helper
@@ -24,7 +26,7 @@ from agentcore_kernel.wire.dialling import open_socket
 from agentcore_kernel.wire.link import Link, Receiver
 from agentcore_kernel.wire.link_state import LinkState, Phase
 from agentcore_kernel.wire.pacing import Timing
-from agentcore_kernel.wire.refusals import may_have_opened_shell, started_nothing
+from agentcore_kernel.wire.refusals import RetryableError, may_have_opened_shell, started_nothing
 from agentcore_kernel.wire.upgrade import Upgrade
 
 # Seconds: between looks for a stop by another process, and between those of a dial that waits.
@@ -306,13 +308,24 @@ class Session:
             await self._make_room(link)
         while True:
             await self._await_permit(link, asked)
-            upgrade = await asyncio.to_thread(lambda: self.destination.auth().upgrade(address))
+            upgrade = await self._sign(address)
             # Signing can take seconds, and a stop may have been made meanwhile.
             if self.listing.is_due and self._may_dial(link, asked):
                 await self.listing.refresh()
             with self._notes.dialling():
                 if self._may_dial(link, asked):
                     return await self._connect(link, tenant, upgrade, address)
+
+    async def _sign(self, address: Address) -> Upgrade:
+        try:
+            return await asyncio.to_thread(lambda: self.destination.auth().upgrade(address))
+        except AgentCoreError as error:
+            if self.state in (VmState.NEW, VmState.STARTING) or isinstance(
+                error, LoginNeededError | NobodyToAskError
+            ):
+                raise
+            # The credentials' source has worked before, so it may be failing only for a moment.
+            raise RetryableError(str(error)) from None
 
     async def _connect(self, link: Link, tenant: _Tenant, upgrade: Upgrade, address: Address) -> Connection:
         was_new, origin, existed = self.state is VmState.NEW, self.origin, tenant.may_exist
@@ -326,7 +339,8 @@ class Session:
         seconds = self._timing.upgrade if may_start_vm else self._timing.patience(link.unanswered_dials)
         trace("link %s: dials, and waits up to %g s", link.shell_id, seconds)
         try:
-            return Connection(await open_socket(upgrade, address, seconds), self._timing, self.tasks)
+            socket = await open_socket(upgrade, address, seconds)
+            return Connection(socket, self._timing, self.tasks, may_be_starting=may_start_vm)
         except AgentCoreError as error:
             if self.state is VmState.DROPPED and tenant.purpose is not Purpose.HELPER:
                 self._observe(VmEvent.LOST_SIGHT)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from agentcore_kernel.asking import CodeRequest
+
 
 @dataclass(frozen=True)
 class Notice:
@@ -64,5 +66,7 @@ class Ended:
 
 
 # Plain bytes are the command's output.
-Event = bytes | Notice | Arrival | Background | Display | Prompt | NoPrompt | UnseenWait | Progress
+Event = (
+    bytes | Notice | Arrival | Background | Display | Prompt | NoPrompt | UnseenWait | Progress | CodeRequest
+)
 Sink = Callable[[Event], None]

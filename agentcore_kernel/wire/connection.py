@@ -19,7 +19,10 @@ END_SHELL_SECONDS = 5
 
 
 class Connection:
-    def __init__(self, socket: ClientConnection, timing: Timing, tasks: Tasks) -> None:
+    def __init__(
+        self, socket: ClientConnection, timing: Timing, tasks: Tasks, *, may_be_starting: bool
+    ) -> None:
+        """A container that is starting may say nothing for minutes, not even to echo a heartbeat."""
         self.opened = self.heard_at = time.monotonic()
         self.request_id = socket.response.headers.get("x-amzn-RequestId") if socket.response else None
         self.outbox = Outbox()
@@ -27,8 +30,15 @@ class Connection:
         self.reconnected: bool | None = None
         self.bytes_dropped = 0
         self.exit: frames.Exited | None = None
+        # Set by the first STATUS or output.
+        self.greeted = asyncio.Event()
+        self._may_be_starting = may_be_starting
         self._socket, self._timing, self._tasks = socket, timing, tasks
         self._sendable, self._receiving = asyncio.Event(), asyncio.Lock()
+
+    @property
+    def is_starting(self) -> bool:
+        return self._may_be_starting and not self.greeted.is_set()
 
     def send_input(self, data: bytes) -> None:
         self.outbox.add_input(data)
@@ -89,6 +99,11 @@ class Connection:
 
     def _note(self, frame: Frame) -> None:
         self.heard_at = time.monotonic()
+        if isinstance(frame, bytes | frames.Connected):
+            # Echoes are matched in order, so a heartbeat that nothing heard would put all later ones out.
+            if self.is_starting and self.outbox.forget_heartbeats():
+                self.send_urgent(Channel.HEARTBEAT)
+            self.greeted.set()
         match frame:
             case frames.Heartbeat():
                 self.outbox.note_echo(self.heard_at)
@@ -110,10 +125,13 @@ class Connection:
                     self._sendable.clear()
 
     async def _keep_alive(self, reading: asyncio.Event) -> None:
+        with suppress(TimeoutError):
+            if self.is_starting:
+                await asyncio.wait_for(self.greeted.wait(), self._timing.ready / 2)
         while True:
             asked, was_reading = time.monotonic(), reading.is_set()
             self.send_urgent(Channel.HEARTBEAT)
             await asyncio.sleep(self._timing.silence)
-            if self.heard_at <= asked and was_reading and reading.is_set():
+            if self.heard_at <= asked and was_reading and reading.is_set() and not self.is_starting:
                 self.abort()
             await asyncio.sleep(max(self._timing.heartbeat - self._timing.silence, 0))

@@ -4,15 +4,26 @@ import logging
 import ssl
 from functools import cache
 from socket import gaierror
+from typing import Any
 
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import InvalidStatus, WebSocketException
+from websockets.exceptions import InvalidProxy, InvalidProxyStatus, InvalidStatus, WebSocketException
+from websockets.http11 import Response
 from websockets.typing import Subprotocol
 
 from agentcore_kernel.errors import LinkError, UsageError
+from agentcore_kernel.redaction import redact
 from agentcore_kernel.trace import trace
 from agentcore_kernel.wire.address import Address
-from agentcore_kernel.wire.refusals import NoRouteError, UnansweredError, UnreachableError, explain_refusal
+from agentcore_kernel.wire.refusals import (
+    OPEN_SHELL,
+    CredentialsError,
+    NoRouteError,
+    Refusal,
+    StaleCredentialsError,
+    UnansweredError,
+    UnreachableError,
+)
 from agentcore_kernel.wire.upgrade import Upgrade
 
 # At debug level websockets logs headers and frames, which hold credentials and secrets.
@@ -38,39 +49,59 @@ def _tls(ca_bundle: str | None) -> ssl.SSLContext:
 
 
 async def open_socket(upgrade: Upgrade, address: Address, seconds: float) -> ClientConnection:
-    host = upgrade.url.split("/")[2]
+    host, route = upgrade.url.split("/")[2], upgrade.route
+    to_proxy: dict[str, Any] = {"proxy": route.proxy}
+    if route.proxy and route.proxy.startswith("https:"):
+        to_proxy["proxy_ssl"] = _tls(route.ca_bundle)
     try:
         return await _ConnectWithoutRedirects(
             upgrade.url,
             additional_headers=upgrade.headers,
             subprotocols=[Subprotocol(name) for name in upgrade.subprotocols] or None,
-            ssl=_tls(upgrade.ca_bundle) if upgrade.url.startswith("wss") else None,
-            proxy=upgrade.use_proxy or None,
+            ssl=_tls(route.ca_bundle) if upgrade.url.startswith("wss") else None,
             compression=None,
             open_timeout=seconds,
             ping_interval=None,
             close_timeout=1,
             logger=_NO_LOG,
+            **to_proxy,
         )
     except InvalidStatus as error:
-        status = error.response.status_code
-        headers = {name.lower(): value for name, value in error.response.headers.raw_items()}
-        trace("link %s: HTTP %d, request id %s", address.shell_id, status, headers.get("x-amzn-requestid"))
-        body = bytes(error.response.body)
-        raise explain_refusal(
-            status, headers, body, arn=address.arn, auth=upgrade.auth, secrets=upgrade.secrets
-        ) from None
+        raise _explain(error.response, upgrade, address) from None
     except ssl.SSLCertVerificationError as error:
         raise LinkError(
             f"The certificate of {host} is not trusted ({error.verify_message}). "
             "Behind a proxy that inspects TLS, set AWS_CA_BUNDLE."
         ) from None
+    except (InvalidProxy, ValueError):
+        # Their messages quote the address, or a part of its password.
+        raise UsageError(
+            "The proxy's address can't be used. Write it as http://USER:PASSWORD@HOST:PORT."
+        ) from None
     except (OSError, EOFError, ImportError, WebSocketException) as error:
         trace("link %s: the dial failed with %s", address.shell_id, type(error).__name__)
-        reason = str(error).replace(upgrade.url, host) or type(error).__name__
+        if isinstance(error, InvalidProxyStatus) and error.response.status_code == 407:
+            raise LinkError(
+                "The proxy wants another user name or password (HTTP 407). Check HTTPS_PROXY."
+            ) from None
+        reason = redact(str(error).replace(upgrade.url, host), upgrade.secrets) or type(error).__name__
         raise _kind_of(error)(
             f"{host} can't be reached ({reason}). Check the network, the region and any proxy."
         ) from None
+
+
+def _explain(response: Response, upgrade: Upgrade, address: Address) -> LinkError:
+    status, headers = (
+        response.status_code,
+        {name.lower(): value for name, value in response.headers.raw_items()},
+    )
+    trace("link %s: HTTP %d, request id %s", address.shell_id, status, headers.get("x-amzn-requestid"))
+    refusal = Refusal.parse(status, headers, bytes(response.body))
+    error = refusal.explain(OPEN_SHELL, address.arn.text, upgrade.auth, upgrade.secrets)
+    if status == 403 or isinstance(error, CredentialsError):
+        upgrade.forget_keys()
+    is_stale = isinstance(error, CredentialsError) and upgrade.has_old_keys
+    return StaleCredentialsError(str(error)) if is_stale else error
 
 
 def _kind_of(error: Exception) -> type[UnreachableError]:

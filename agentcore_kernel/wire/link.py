@@ -18,7 +18,7 @@ from agentcore_kernel.wire.pacing import Timing, connection_worked
 from agentcore_kernel.wire.refusals import (
     TAKEN_OVER,
     RetryableError,
-    TokenRefusedError,
+    StaleCredentialsError,
     UnansweredError,
     UnreachableError,
     explain_close,
@@ -56,6 +56,11 @@ class Link:
         self._hurry, self._reading = asyncio.Event(), asyncio.Event()
         self._holders: set[object] = set()
         self._reading.set()
+
+    @property
+    def patience(self) -> float:
+        """How long a shell may take to start."""
+        return self._timing.start
 
     @property
     def phase(self) -> Phase:
@@ -173,6 +178,19 @@ class Link:
         await self.round_trip(unless=is_over)
         return not is_over()
 
+    async def await_greeting(self) -> None:
+        """Before typing into a shell that is at its prompt, or will be. Input to a container that is
+        still starting may be lost, and the service may echo heartbeats for it meanwhile.
+        """
+        connection = self.connection
+
+        def is_over() -> bool:
+            return not connection or self.connection is not connection or not connection.is_starting
+
+        while not await self.changes.until(is_over, self._timing.ready):
+            # A shell that is there prints its prompt again.
+            self.send(b"\n")
+
     def hold(self, holder: object) -> None:
         """Reads nothing until every holder has released it, which holds back the shell's output."""
         self._holders.add(holder)
@@ -212,8 +230,8 @@ class Link:
             dialled = time.monotonic()
             try:
                 connection = self.connection = await self._dial(self)
-            except (RetryableError, TokenRefusedError) as error:
-                if isinstance(error, TokenRefusedError) and isinstance(problem, TokenRefusedError):
+            except (RetryableError, StaleCredentialsError) as error:
+                if isinstance(error, StaleCredentialsError) and isinstance(problem, StaleCredentialsError):
                     raise
                 problem = error
                 self.unanswered_dials = self.unanswered_dials + 1 if isinstance(error, UnansweredError) else 0
@@ -250,17 +268,31 @@ class Link:
 
     async def _serve(self, connection: Connection) -> int:
         trace("link %s: open, request id %s", self.shell_id, connection.request_id)
-        renewal = self._tasks.start(self._renew(connection))
+        chores = [
+            self._tasks.start(self._renew(connection)),
+            self._tasks.start(self._limit_start(connection)),
+        ]
         try:
             code = await connection.serve(lambda frame: self._on_frame(connection, frame), self._reading)
         finally:
-            renewal.cancel()
+            for chore in chores:
+                chore.cancel()
         # The last frame may have led to a halt, which must not be overruled.
         await asyncio.sleep(0)
         trace("link %s: close code %d, after %d bytes in all", self.shell_id, code, self.bytes_received)
         connection.abort()
         self.connection = None
         return code
+
+    async def _limit_start(self, connection: Connection) -> None:
+        await asyncio.sleep(self._timing.start)
+        if connection.is_starting:
+            self.fail(
+                LinkError(
+                    f"The VM's container did not start within {self._timing.start:g} s. "
+                    "Check the target's logs in CloudWatch."
+                )
+            )
 
     async def _renew(self, connection: Connection) -> None:
         await asyncio.sleep(self._timing.ready)

@@ -63,6 +63,12 @@ class Outbox:
         self._since_heartbeat += len(payload)
         return Channel.STDIN, payload
 
+    def forget_heartbeats(self) -> bool:
+        """Stops waiting for their echoes. Returns whether there were any."""
+        count = len(self._heartbeats)
+        self._heartbeats.clear()
+        return count > 0
+
     def note_echo(self, now: float) -> None:
         if not self._heartbeats:
             return

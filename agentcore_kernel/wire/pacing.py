@@ -12,7 +12,8 @@ class Timing:
     retry_delays: tuple[float, ...] = (1, 2, 4, 8, 15, 30)
     retry_for: float = 900
     upgrade: float = 330  # for a dial that may have to start a VM
-    redial: float = 15  # for any other; it doubles after each that goes unanswered
+    start: float = 330  # for its container after that, and then again for a shell's login profile
+    redial: float = 15  # for any other dial; it doubles after each that goes unanswered
     ready: float = 2  # after this, a link that answers counts as ready without STATUS or output
     heartbeat: float = 10
     silence: float = 10  # how long a heartbeat may go unanswered

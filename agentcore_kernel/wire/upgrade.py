@@ -1,6 +1,9 @@
 """The HTTP request that opens a shell's WebSocket."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+
+from agentcore_kernel.waiting import ignore
 
 SERVICE = "bedrock-agentcore"
 BEARER_PROTOCOL = "base64UrlBearerAuthorization"
@@ -9,13 +12,21 @@ MAX_PRESIGN_SECONDS = 300
 
 
 @dataclass(frozen=True, repr=False)
+class Route:
+    proxy: str | None = None
+    ca_bundle: str | None = None
+
+
+@dataclass(frozen=True, repr=False)
 class Upgrade:
     """`auth` is its kind: sigv4, presigned, bearer or url. No message may show its `secrets`."""
 
     url: str
     auth: str
+    route: Route
     headers: dict[str, str] = field(default_factory=dict)
     subprotocols: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
-    ca_bundle: str | None = None
-    use_proxy: bool = True
+    # Whether its keys were kept from an earlier request, and how to have new ones loaded for the next.
+    has_old_keys: bool = False
+    forget_keys: Callable[[], None] = ignore

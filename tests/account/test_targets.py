@@ -5,7 +5,7 @@ import pytest
 
 from agentcore_kernel import UsageError
 from agentcore_kernel.account.targets import CLI_STATE, TOOLKIT_CONFIG, everywhere, resolve
-from agentcore_kernel.emulator.behaviour import ACCOUNT
+from agentcore_kernel.emulator.behaviour import ACCOUNT, Refusal
 
 SHOP, TWIN, HELPER = (
     f"{ACCOUNT}:{name}" for name in ("runtime/shop-1", "harness/shop-2", "harness/helper-3")
@@ -65,3 +65,16 @@ def test_a_broken_project_file_is_named():
     Path(TOOLKIT_CONFIG).write_text("agents: [")
     with pytest.raises(UsageError, match=f"{TOOLKIT_CONFIG} can't be read"):
         resolve("nope", None, None)
+
+
+def test_a_runtime_that_is_really_named_like_a_backing_one_is_listed(service):
+    service.behaviour.targets = [own := f"{ACCOUNT}:runtime/harness_tests-5"]
+    assert listed() == [own]
+
+
+def test_an_expired_token_is_not_taken_for_a_missing_permission(monkeypatch):
+    def refuse(*_):
+        raise Refusal("expired")
+
+    monkeypatch.setattr("agentcore_kernel.emulator.routes.authenticate", refuse)
+    assert "Log in again" in str(everywhere(None, None).problems[0])

@@ -5,10 +5,16 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from agentcore_kernel import Shell
+
 ROOT = Path(__file__).parents[2]
-IMAGES = {"full": {}, "bare": {"bare_image": True}} | {
-    f"bash-{path.parents[1].name}": {"bash": str(path)} for path in sorted(ROOT.glob(".bashes/*/bin/bash"))
-}
+IMAGES = {
+    "full": {},
+    "bare": {"bare_image": True},
+    "busybox": {"busybox": "busybox"},
+    "user": {"unprivileged": True},
+    "user-no-journal": {"unprivileged": True},
+} | {f"bash-{path.parents[1].name}": {"bash": str(path)} for path in sorted(ROOT.glob(".bashes/*/bin/bash"))}
 
 
 def eventually(condition, seconds=30):
@@ -18,6 +24,11 @@ def eventually(condition, seconds=30):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
     return value
+
+
+def works(**settings):
+    with Shell(**settings) as shell:
+        return shell.run("echo $((6 * 7))").output == "42\n"
 
 
 def hurried(shell, **timing):

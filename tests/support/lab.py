@@ -9,6 +9,7 @@ import urllib.request
 from pathlib import Path
 
 from support import eventually
+from support.ports import unclaimed_port
 
 TOKEN = "lab-token"
 BASE_URL = "/user/someone/"
@@ -24,7 +25,8 @@ QUIET = [
 
 class Lab:
     def __init__(self, *options, stderr=None):
-        command = ["jupyter-lab", "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"]
+        command = ["jupyter-lab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
+        command += [f"--port={unclaimed_port('127.0.0.1')}"]
         command += [f"--IdentityProvider.token={TOKEN}", f"--ServerApp.base_url={BASE_URL}"]
         command += ["--LabApp.expose_app_in_browser=True", "--LabApp.news_url=None"]
         command += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]

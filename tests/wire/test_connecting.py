@@ -2,23 +2,15 @@
 
 import logging
 import os
-import ssl
 from pathlib import Path
 
 import pytest
-import trustme
 
-from agentcore_kernel import LinkError, Shell, UsageError
-from agentcore_kernel.emulator.behaviour import HARNESS_ARN, LOCAL_ARN
-from support import eventually, hurried
-from support.proxy import Relay
+from agentcore_kernel import LinkError, Shell, UsageError, stop_session
+from agentcore_kernel.emulator.behaviour import HARNESS_ARN, LOCAL_ARN, REFUSALS
+from support import eventually, hurried, works
 
 ENDPOINT = "AWS_ENDPOINT_URL_BEDROCK_AGENTCORE"
-
-
-def works(**settings):
-    with Shell(**settings) as shell:
-        return shell.run("echo $((6 * 7))").output == "42\n"
 
 
 @pytest.mark.parametrize("arn", [LOCAL_ARN, HARNESS_ARN, LOCAL_ARN.replace("aws:", "aws-cn:", 1)])
@@ -67,6 +59,8 @@ def test_a_profile_works_again_after_a_new_login(service):
         ("quota", "Service Quotas"),
         ("denied", "bedrock-agentcore:InvokeAgentRuntimeCommandShell"),
         ("expired", "Log in again"),
+        ("skewed", "clock is wrong.*Signature expired"),
+        ("wrong-auth", "JWT authorizer.*method mismatch"),
         ("unknown", LOCAL_ARN),
         ("bad-shell-id", "Choose another"),
         ("runtime-full", "10 shells"),
@@ -84,6 +78,28 @@ def test_a_refused_token_points_to_the_inbound_authorizer(service):
     service.behaviour.refuse = ["denied"]
     with pytest.raises(LinkError, match="inbound authorizer"):
         works(bearer_token=service.keys.token)
+
+
+@pytest.mark.parametrize(
+    ("refusal", "advice"),
+    [
+        ("denied", "StopRuntimeSession"),
+        ("expired", "Log in again"),
+        ("skewed", "clock"),
+        ("wrong-auth", "JWT"),
+        ("invalid", "refused as invalid"),
+    ],
+)
+def test_a_refused_stop_gives_its_own_fix(service, refusal, advice):
+    service.behaviour.refuse_stops = refusal
+    with pytest.raises(LinkError, match=f"not stopped.*{advice}.*{REFUSALS[refusal][2]}"):
+        stop_session("s" * 33)
+
+
+def test_no_capacity_is_not_taken_for_the_limit_of_shells(service):
+    service.behaviour.refuse = ["no-capacity"] * 9
+    with pytest.raises(LinkError, match=r"no capacity.*Insufficient capacity"):
+        works()
 
 
 def test_passing_refusals_are_retried(service):
@@ -124,25 +140,6 @@ def test_settings_may_have_stray_quotes_and_spaces(service):
         AGENTCORE_TARGET=f'\ufeff "{LOCAL_ARN}"\r', AGENTCORE_SHELL_ID="", AGENTCORE_AUTH="SigV4 "
     )
     assert works()
-
-
-def test_tls_is_verified_and_the_ca_bundle_applies(service):
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.cert_pem.write_to_path("ca.pem")
-    with Relay(service.endpoint, tls=context) as relay:
-        os.environ[ENDPOINT] = relay.endpoint
-        with pytest.raises(LinkError, match="AWS_CA_BUNDLE"):
-            works(stop_on_close=False)
-        os.environ["AWS_CA_BUNDLE"] = os.path.abspath("ca.pem")
-        assert works()
-
-
-def test_a_proxy_applies(service):
-    with Relay(service.endpoint, tunnel=True) as proxy:
-        os.environ["https_proxy"] = proxy.endpoint
-        assert works(stop_on_close=False)
-    assert proxy.tunnels == [service.endpoint.removeprefix("http://")]
 
 
 def test_credentials_stay_out_of_debug_logs(service, caplog):

@@ -19,7 +19,7 @@ from agentcore_kernel.wire.pacing import (
     TokenBucket,
     connection_worked,
 )
-from agentcore_kernel.wire.refusals import explain_refusal
+from agentcore_kernel.wire.refusals import OPEN_SHELL, Refusal
 
 KEYS = ["status", "metadata", "shellId", "reconnected", "bytesDropped", "reason", "causes", "message"]
 WORDS = st.sampled_from([*KEYS, "NonZeroExitCode", "InternalError", "ExitCode", "Signal", "7", "²", "-1"])
@@ -62,14 +62,14 @@ def test_the_documented_statuses():
 
 @given(st.integers(100, 599), st.binary() | JSON.map(lambda body: json.dumps(body).encode()))
 def test_any_refusal_has_a_message(code, body):
-    error = explain_refusal(code, {}, body, arn=Arn.parse(LOCAL_ARN), auth="sigv4")
+    error = Refusal.parse(code, {}, body).explain(OPEN_SHELL, LOCAL_ARN, "sigv4")
     assert isinstance(error, LinkError)
     assert f"HTTP {code}" in str(error)
 
 
 def test_a_refusal_that_quotes_the_request_hides_its_secrets():
     body = json.dumps({"message": "Expected x-amz-security-token:abc123 and tok3n"}).encode()
-    error = explain_refusal(403, {}, body, arn=Arn.parse(LOCAL_ARN), auth="sigv4", secrets=["tok3n"])
+    error = Refusal.parse(403, {}, body).explain(OPEN_SHELL, LOCAL_ARN, "sigv4", ["tok3n"])
     assert "abc123" not in str(error)
     assert "tok3n" not in str(error)
 

@@ -1,7 +1,6 @@
 """What each `%agentcore` command does. It runs on the cell's thread."""
 
 import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -9,12 +8,12 @@ from typing import TypeVar
 
 from agentcore_kernel import reports
 from agentcore_kernel.account import sessions
-from agentcore_kernel.errors import UsageError
+from agentcore_kernel.errors import CellInterruptedError, UsageError
 from agentcore_kernel.jupyter.commands.syntax import help_text, parse, split_words
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.notebook.runner import Work
 from agentcore_kernel.jupyter.output.frontend import Frontend
-from agentcore_kernel.jupyter.output.presenter import BATCH_SECONDS, Tap, show_all
+from agentcore_kernel.jupyter.output.presenter import Tap, show_all
 from agentcore_kernel.session import loop
 from agentcore_kernel.session.destination import Destination, flags_of
 from agentcore_kernel.session.job import Batch
@@ -104,11 +103,11 @@ class Commands:
         own = loop.call(lambda: self._choice.current.destination if self._choice.current else None)
         session = session or (own.session_id if own else self._choice.settings.session_id or "")
         if all:
-            chosen = self._runner.wait_for(partial(reports.recorded_destinations, target, profile))
+            chosen = self._wait_for(partial(reports.recorded_destinations, target, profile))
         elif own and session == own.session_id and not (target or profile or own.settings.presigned_url):
             chosen = [own]
         elif session:
-            chosen = [self._runner.wait_for(partial(find_session, session, target, profile))]
+            chosen = [self._wait_for(partial(find_session, session, target, profile))]
         else:
             raise UsageError("This notebook has no session. Name one from `%agentcore sessions`.")
         if own and not own.settings.presigned_url and any(map(own.is_at, chosen)):
@@ -123,7 +122,7 @@ class Commands:
     def _stop_all(self, chosen: list[Destination], own: Destination | None) -> None:
         stopped: list[StopReport] = []
         try:
-            self._runner.wait_for(partial(reports.stop_sessions, chosen, stopped.append))
+            self._wait_for(partial(reports.stop_sessions, chosen, stopped.append))
         finally:
             self._print("".join(f"{report}\n" for report in stopped))
             if own and any(own.is_at(report.destination) for report in stopped):
@@ -131,7 +130,7 @@ class Commands:
 
     def _targets(self, **flags: str) -> None:
         settings = Settings.load(**self._choice.flags | flags)
-        table, problems = self._runner.wait_for(lambda: reports.list_targets(settings))
+        table, problems = self._wait_for(lambda: reports.list_targets(settings))
         self._print(table)
         for problem in problems:
             self._frontend.notify(problem)
@@ -156,13 +155,9 @@ class Commands:
             raise UsageError(
                 f"{name} is not set here, and this client allows no input. Export it before starting."
             )
-        keyboard.ask(f"{name}: ", masked=True)
-        try:
-            while (answer := keyboard.answer()) is None:
-                self._runner.check_interrupt()
-                time.sleep(BATCH_SECONDS)
-        finally:
-            keyboard.withdraw()
+        answer = keyboard.ask_secret(f"{name}: ", lambda: not self._runner.is_interrupted)
+        if answer is None:
+            raise CellInterruptedError("The cell was interrupted.")
         return answer
 
     def _help(self) -> None:
@@ -170,6 +165,9 @@ class Commands:
 
     def _follow(self, work: Work[T], tap: Tap = show_all) -> T:
         return self._runner.follow(self._frontend, work, tap)
+
+    def _wait_for(self, work: Callable[[], T]) -> T:
+        return self._runner.wait_for(self._frontend, work)
 
     def _print(self, text: str) -> None:
         self._frontend.write("stdout", text)

@@ -17,6 +17,8 @@ from agentcore_kernel.session.client import Client
 from agentcore_kernel.session.job import Batch, Job
 from agentcore_kernel.settings import LOCAL
 from agentcore_kernel.shell.events import Arrival, Event, Notice
+from agentcore_kernel.waiting import Observable
+from agentcore_kernel.wire.link_state import LinkState, Phase
 
 T = TypeVar("T")
 Work = Callable[[Client, Job[T]], Awaitable[T]]
@@ -42,8 +44,9 @@ class CellRunner:
         """Stops the cell's job, and any that it goes on to start."""
         loop.soon(self._interrupt)
 
-    def check_interrupt(self) -> None:
-        loop.call(self._check_interrupt)
+    @property
+    def is_interrupted(self) -> bool:
+        return loop.call(lambda: self._state is _CellState.INTERRUPTED)
 
     def answer(self, text: str | None) -> None:
         loop.soon(lambda: self._job.answer(None, text) if self._job else None)
@@ -62,17 +65,19 @@ class CellRunner:
         job: Job[None] = self._start(lambda job: self._choice.connect(flags, is_new, job.emit))
         self._show(self._presenter(frontend, Limits()), job, tap, BATCH_SECONDS)
 
-    def wait_for(self, work: Callable[[], T]) -> T:
+    def wait_for(self, frontend: Frontend, work: Callable[[], T]) -> T:
         """Does blocking work so that the wait can be interrupted. The work itself goes on."""
         job: Job[T] = self._start(lambda _: asyncio.to_thread(work))
-        return job.outcome.result()
+        no_link = Observable(LinkState(Phase.DETACHED))
+        return Presenter(frontend, no_link, self._choice.size, Limits()).follow(job, show_all, 0)
 
     def _presenter(self, frontend: Frontend, limits: Limits) -> Presenter:
         return Presenter(frontend, self._status.link, self._choice.size, limits)
 
     def _start(self, work: Callable[[Job[T]], Awaitable[T]]) -> Job[T]:
         async def unless_interrupted(job: Job[T]) -> T:
-            self._check_interrupt()
+            if self._state is _CellState.INTERRUPTED:
+                raise CellInterruptedError("The cell was interrupted.")
             self._job = job
             return await work(job)
 
@@ -103,7 +108,3 @@ class CellRunner:
         self._state = _CellState.INTERRUPTED
         if self._job:
             self._job.interrupt()
-
-    def _check_interrupt(self) -> None:
-        if self._state is _CellState.INTERRUPTED:
-            raise CellInterruptedError("The cell was interrupted.")

@@ -59,6 +59,11 @@ class Dialogue:
         self._open = None
         self._keyboard.withdraw()
 
+    def abandon(self) -> None:
+        """The next box is for someone else, so no answer is ours."""
+        self.withdraw()
+        self._asked = None
+
     def tick(self, job: Job[Any]) -> None:
         if self._asked and (text := self._keyboard.answer()) is not None:
             job.answer(self._asked, None if text == "\x04" else text)

@@ -1,12 +1,16 @@
 """Jupyter's input box, without blocking: the command may end before the user answers."""
 
+import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import zmq
 
 from agentcore_kernel.session import loop
+
+POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,16 @@ class Keyboard:
             self.withdraw()
             return text
         return None
+
+    def ask_secret(self, prompt: str, is_wanted: Callable[[], object]) -> str | None:
+        """Blocks until the answer comes, or is no longer wanted."""
+        self.ask(prompt, masked=True)
+        try:
+            while (answer := self.answer()) is None and is_wanted():
+                time.sleep(POLL_SECONDS)
+        finally:
+            self.withdraw()
+        return answer
 
     def withdraw(self) -> None:
         if self._box and self._box.open:

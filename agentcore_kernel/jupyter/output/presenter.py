@@ -6,6 +6,7 @@ from concurrent.futures import wait
 from contextlib import closing
 from typing import Any, TypeVar
 
+from agentcore_kernel.asking import CodeRequest
 from agentcore_kernel.jupyter.link_view import label
 from agentcore_kernel.jupyter.output import rich
 from agentcore_kernel.jupyter.output.dialogue import Dialogue
@@ -108,10 +109,22 @@ class Presenter:
                 self._show_display(event)
             case Progress():
                 self._show_progress(event)
+            case CodeRequest():
+                self._ask_for_code(event)
             case Prompt() if self._dialogue:
                 self._dialogue.ask(event)
             case NoPrompt() if self._dialogue:
                 self._dialogue.withdraw()
+
+    def _ask_for_code(self, request: CodeRequest) -> None:
+        code = None
+        try:
+            if self._dialogue and self._frontend.keyboard and request.is_open:
+                self._dialogue.abandon()
+                self._waiting.clear()
+                code = self._frontend.keyboard.ask_secret(request.prompt, lambda: request.is_open)
+        finally:
+            request.answer(code)
 
     def _settle_output(self) -> None:
         if self._dialogue:

@@ -2,6 +2,9 @@
 
 import threading
 
+from ipykernel._version import __version__, version_info
+
+from agentcore_kernel.errors import UsageError
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import Frontend
 from agentcore_kernel.jupyter.widgets.terminal import TerminalWidget
@@ -54,6 +57,11 @@ class CellTerminal:
 
 
 def run_in_terminal(notebook: Notebook, frontend: Frontend, code: str) -> Ended:
+    if version_info < (7, 4):
+        raise UsageError(
+            f"`%%agentcore terminal` needs ipykernel 7.4 or later, and this is {__version__}: "
+            "no key would reach the cell. Upgrade it, or use `%agentcore terminal`."
+        )
     launch = Launch.cell(code, terminal_input=True)
     notebook.runner.follow(frontend, lambda client, _: client.connect())
     terminal = loop.call(CellTerminal, notebook)

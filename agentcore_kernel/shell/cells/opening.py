@@ -1,20 +1,27 @@
 """Getting from a connection to a shell that runs cells, whatever is on the other end."""
 
 import random
+import re
 import time
 from contextlib import suppress
 from enum import Enum, auto
 
-from agentcore_kernel.bash_text import call, loading_lines, spell_mark
+from agentcore_kernel.bash_text import CLEAR_LINE, call, loading_lines, spell_mark
 from agentcore_kernel.errors import LinkError
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import TerminalFacts
 from agentcore_kernel.shell.cells.driver import Driver
 
-BOOT_SECONDS = 10
-BOOT_TRIES = 6
+# A profile may swallow what is typed ahead, so the script is typed again, less and less often.
+RETYPE_SECONDS = 10
+LONGEST_RETYPE_SECONDS = 40
+MOST_LOST_VMS = 6
 SETTLE_SECONDS = 0.4
 END_OF_LINE = b"\x05"
+# Any shell answers this line, and most answer it with a mark. csh says that it has no such variable.
+WHICH_BASH = CLEAR_LINE + b""" printf '\\033]7770;bash;%s\\007' "$BASH_VERSION"\n"""
+_WRONG_SHELL = re.compile(rb"\x1b\]7770;bash;(?:\a|[0-3]\.|4\.[0-3]\.)|BASH_VERSION: Undefined")
+_NEEDS_BASH = "The profile must end at the prompt of bash 4.4 or later."
 
 
 class Found(Enum):
@@ -43,23 +50,24 @@ async def _boot(driver: Driver, journal: bool) -> None:
     script = loading_lines(
         "agentcore_kernel.shell", call("boot", driver.token, "journal" if journal else "no")
     )
-    tries = failures = 0
+    tries = lost_vms = 0
+    waited = 0.0
     while not tries or not output.identity:
         await driver.until(lambda: link.connected)
-        generation, tries = link.generation, tries + 1
-        link.send(script)
-        for _ in range(BOOT_SECONDS * 2):
-            if tries > 1:
-                # An earlier try may have worked, and its answer been lost.
-                await link.nudge()
-            if await driver.until(lambda: output.identity or link.generation != generation, 0.5):
-                break
+        generation = link.generation
+        await link.await_greeting()
+        if link.generation == generation and link.connected:
+            began = time.monotonic()
+            link.send(WHICH_BASH + script)
+            seconds = min(RETYPE_SECONDS << tries, LONGEST_RETYPE_SECONDS, link.patience - waited)
+            await _await_boot(driver, seconds, may_be_done=tries > 0)
+            tries, waited = tries + 1, waited + time.monotonic() - began
         # A VM that ends each time before its shell is ready must not be started for ever.
-        failures += link.connected and (link.generation == generation or link.reconnected is False)
-        if failures >= BOOT_TRIES and not output.identity:
-            driver.host.free(
-                link, "The shell never became ready. Check that its profile ends at a bash 4.4 or later."
-            )
+        lost_vms += link.generation != generation and link.reconnected is False
+        if _WRONG_SHELL.search(driver.greeting):
+            driver.host.free(link, f"The VM's login profile ends in another shell. {_NEEDS_BASH}")
+        elif (lost_vms >= MOST_LOST_VMS or waited >= link.patience) and not output.identity:
+            driver.host.free(link, f"The shell never became ready. {_NEEDS_BASH}")
     await driver.until(lambda: link.connected)
     driver.host.confirm(link, output.identity)
     # Only then can the mark that we saw be nothing but the answer to our scripts.
@@ -67,6 +75,19 @@ async def _boot(driver: Driver, journal: bool) -> None:
         driver.protocol.boot()
     else:
         driver.attach()
+
+
+async def _await_boot(driver: Driver, seconds: float, may_be_done: bool) -> None:
+    link, generation, deadline = driver.link, driver.link.generation, time.monotonic() + seconds
+
+    def is_over() -> object:
+        return driver.output.identity or link.generation != generation or _WRONG_SHELL.search(driver.greeting)
+
+    while not is_over() and time.monotonic() < deadline:
+        if may_be_done:
+            # An earlier try may have worked, and its answer been lost.
+            await link.nudge()
+        await driver.until(is_over, 0.5)
 
 
 async def _is_ours(driver: Driver) -> bool:

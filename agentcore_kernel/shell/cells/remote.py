@@ -235,13 +235,18 @@ class RemoteShell:
             found = await open_shell(driver, journal=self.options.journal)
         except AgentCoreError as error:
             return error
+        self.state.set(driver.link.state.value)
         announce, self._on_first_open = self._on_first_open, None
         if announce:
             announce(found)
         return None
 
     def _on_link_state(self, state: LinkState) -> None:
-        self.state.set(state)
+        is_booting = self.driver and self.driver.protocol.state is ShellState.BOOTING
+        # To its user, a shell that can't run a cell yet is still connecting.
+        self.state.set(
+            LinkState(Phase.CONNECTING) if is_booting and state.phase is Phase.CONNECTED else state
+        )
         if not state.active:
             self._stop_idling()
 

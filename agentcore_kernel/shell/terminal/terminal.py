@@ -110,6 +110,7 @@ class Terminal:
                     self._host.confirm(self.link, self._identity)
 
     async def _set_up(self) -> None:
+        await self.link.await_greeting()
         self._host.confirm(self.link)
         setup = await self._setup()
         self.link.send(CLEAR_LINE + f"{setup}; ".encode() + _REPORT)
