@@ -13,9 +13,10 @@ from typing import Any
 
 from agentcore_kernel import __version__, reports
 from agentcore_kernel.account import sessions
-from agentcore_kernel.cli import doctor, kernelspec
+from agentcore_kernel.asking import Asker
+from agentcore_kernel.cli import doctor, kernelspec, probe
 from agentcore_kernel.emulator.behaviour import Behaviour
-from agentcore_kernel.emulator.local import require_posix
+from agentcore_kernel.emulator.local import require_linux
 from agentcore_kernel.errors import AgentCoreError, UsageError
 from agentcore_kernel.library import list_sessions
 from agentcore_kernel.session.destination import Destination
@@ -29,7 +30,8 @@ _DESTINATION_FLAGS = ("target", "session_id", "shell_id", "qualifier", "profile"
 def main() -> int:
     arguments = vars(_parser().parse_args())
     try:
-        return int(arguments.pop("run")(**arguments) is False)
+        with Asker():
+            return int(arguments.pop("run")(**arguments) is False)
     except AgentCoreError as error:
         print(f"agentcore-kernel: {error}", file=sys.stderr)
         return 1
@@ -77,7 +79,12 @@ def _parser() -> argparse.ArgumentParser:
     command("presign", _presign, _DESTINATION_FLAGS).add_argument(
         "--expires", type=int, default=MAX_PRESIGN_SECONDS, help="the URL's life in seconds, at most 300"
     )
-    command("doctor", _doctor, (*_DESTINATION_FLAGS, "auth", "bearer_token_file"))
+    command("doctor", _doctor, (*_DESTINATION_FLAGS, "auth", "bearer_token_file")).add_argument(
+        "--probe",
+        dest="is_probe",
+        action="store_true",
+        help="measure what AWS leaves open, for a bug report; it starts and stops two billed VMs",
+    )
     emulator = command("emulator", _emulator)
     emulator.add_argument(
         "--port", type=int, default=0, help="the port on 127.0.0.1; any free one by default"
@@ -103,6 +110,7 @@ def _install(name: str | None, display_name: str | None, prefix: str | None, **f
         given["bearer_token_file"] = os.path.abspath(settings.bearer_token_file or "")
     aws = {"profile": "AWS_PROFILE", "region": "AWS_DEFAULT_REGION"}
     variables = {aws.get(key, f"AGENTCORE_{key.upper()}"): value for key, value in given.items()}
+    variables |= {"AWS_REGION": given["region"]} if "region" in given else {}
     print(f"Installed {kernelspec.install(variables, name, display_name, prefix)}")
 
 
@@ -142,14 +150,15 @@ def _presign(expires: int, **flags: str | None) -> None:
     sessions.remember(destination.record())
 
 
-def _doctor(**flags: str | None) -> bool:
+def _doctor(is_probe: bool, **flags: str | None) -> bool:
     """Check the install, credentials and target, and report what the service does."""
-    return doctor.examine(Settings.load(**flags))
+    settings = Settings.load(**flags)
+    return probe.run(settings) if is_probe else doctor.examine(settings)
 
 
 def _emulator(port: int, **switches: Any) -> None:
     """Run the emulator alone. Its shells run on this machine, with no sandbox."""
-    require_posix()
+    require_linux()
     from agentcore_kernel.emulator.server import Emulator
     from agentcore_kernel.emulator.signatures import Keys
 
