@@ -6,6 +6,7 @@ import nbformat
 import papermill
 import pytest
 
+from agentcore_kernel.emulator.behaviour import LOCAL_ARN
 from support import ROOT
 
 # What each notebook says near its end.
@@ -25,8 +26,10 @@ def execute(path, **parameters):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_each_example_runs_and_saves_small(path):
-    assert SAYS[path.stem] in execute(path)
+def test_each_example_runs_and_saves_small(service, path):
+    service.behaviour.quota_scope = "runtime"
+    parameters = {"TARGET": LOCAL_ARN} if path.stem == "fifty-shells" else {}
+    assert SAYS[path.stem] in execute(path, **parameters)
     assert os.path.getsize("out.ipynb") < 60_000
 
 
