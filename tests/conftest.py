@@ -97,10 +97,17 @@ def target(request):
 
 
 @pytest.fixture
-def image(request, target):
+def image(request, target, tmp_path):
     """A kind of VM. `.ci/test-tools` fetches what they need."""
     if IMAGES[request.param]:
         vars(request.getfixturevalue("service").behaviour).update(IMAGES[request.param])
+    if request.param.startswith("user"):
+        tmp_path.chmod(0o777)
+        for folder in tmp_path.parents:
+            if folder.name.startswith(("pytest-", "popen-")):
+                folder.chmod(0o711)
+    if request.param.endswith("no-journal"):
+        os.environ["AGENTCORE_JOURNAL"] = "off"
     return request.param
 
 

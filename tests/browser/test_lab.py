@@ -31,6 +31,7 @@ def size_of_terminal(window, service):
     return tuple(map(int, eventually(lambda: answer.exists() and answer.read_text()).split()))
 
 
+@pytest.mark.floors
 def test_a_notebook_shows_its_link_and_never_trusts_the_vm(service, open_lab):
     window = open_lab()
     page = window.page

@@ -1,8 +1,11 @@
 """%agentshell and %agentcore in a Python notebook."""
 
+import pytest
+
 from support import eventually
 
 
+@pytest.mark.floors
 def test_the_line_form_is_pure_bash_and_prints_once(python):
     reply = python.run("x = 'python'\n%agentshell x=bash; echo $x {x}")
     assert reply.stdout == "bash {x}\n"
@@ -48,7 +51,8 @@ def test_python_prompts_in_a_here_document_are_text(python):
     assert python.out(">>> print(1)") == "1\n"
 
 
-def test_interrupts_prompts_displays_and_widgets_work_as_in_the_kernel(service, python):
+@pytest.mark.floors
+def test_interrupts_prompts_and_displays_work_as_in_the_kernel(service, python):
     # The command itself says "on", because bash can lose a Ctrl-C while it starts one.
     magic = "%agentshell bash -c 'echo on; exec sleep 60'"
     for code in (magic, f"def f():\n    {magic}\nf()"):
@@ -59,6 +63,9 @@ def test_interrupts_prompts_displays_and_widgets_work_as_in_the_kernel(service, 
     assert python.run("%agentshell read -p 'A: '; echo $REPLY", ["x"]).stdout == "x\n"
     assert python.run("%agentshell echo [1] | display").displays[-1]["application/json"] == [1]
     assert "%agentcore status" in python.completions("%agentcore sta")
+
+
+def test_widgets_respond_while_a_magic_runs(python):
     python.out("%agentcore status")
     reply = python.start("%agentshell echo on; cat")
     python.until(reply, lambda: reply.stdout)
