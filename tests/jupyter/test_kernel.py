@@ -61,8 +61,9 @@ def test_a_failure_is_an_error_and_each_reply_says_where_the_cell_ran(kernel):
     assert facts["session_id"] in kernel.out("%agentcore sessions")
 
 
-def test_a_slow_start_shows_progress_and_an_interrupted_cell_never_runs(service, kernel):
-    service.behaviour.start_delay = 6
+@pytest.mark.parametrize("delay", ["start_delay", "container_delay"])
+def test_a_slow_start_shows_progress_and_an_interrupted_cell_never_runs(service, kernel, delay):
+    vars(service.behaviour)[delay] = 6
     reply = kernel.start("ran=yes")
     kernel.until(reply, lambda: "Connecting" in reply.shown)
     kernel.interrupt()

@@ -19,14 +19,6 @@ def test_a_slow_container_is_waited_for_on_one_connection(service, meanwhile):
     assert service.emulator.vms_started == 1
 
 
-def test_the_wait_shows_and_can_be_interrupted(service, kernel):
-    service.behaviour.container_delay = 300
-    reply = kernel.start("echo never")
-    kernel.until(reply, lambda: "Connecting" in reply.shown)
-    kernel.interrupt()
-    assert "nterrupted" in kernel.finish(reply).error
-
-
 def test_a_container_that_never_starts_is_blamed(service):
     service.behaviour.container_delay = 300
     with hurried(Shell(), start=0.3) as shell, pytest.raises(LinkError, match="container did not start"):
