@@ -214,6 +214,8 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
 
     def send(self, channel: Channel, payload: bytes = b"") -> None:
         if not self._silent:
+            if not self._backlog:
+                self._last_drained = time.monotonic()
             self._backlog += len(payload) + 1
             if self._backlog > MAX_BACKLOG and self.shell:
                 self.shell.set_flowing(False)
