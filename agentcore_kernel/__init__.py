@@ -12,7 +12,9 @@ from agentcore_kernel.errors import (
     TransferError,
     UsageError,
 )
-from agentcore_kernel.library import AsyncShell, Shell, list_sessions, stop_session
+from agentcore_kernel.library.processes import AsyncProcess, Completed, Process
+from agentcore_kernel.library.sessions import list_sessions, stop_session
+from agentcore_kernel.library.shells import AsyncShell, Shell
 from agentcore_kernel.session.collector import Result
 
 if TYPE_CHECKING:
@@ -21,11 +23,14 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "AgentCoreError",
+    "AsyncProcess",
     "AsyncShell",
     "CellInterruptedError",
     "CellTimeoutError",
     "CommandError",
+    "Completed",
     "LinkError",
+    "Process",
     "Result",
     "Shell",
     "ShellLostError",

@@ -5,6 +5,8 @@ import re
 from functools import cache
 from importlib.resources import files
 
+from agentcore_kernel.errors import UsageError
+
 CLEAR_LINE = b"\x15"
 
 # A terminal in line mode holds 4096 bytes.
@@ -28,12 +30,29 @@ def spell_mark(token: str, body: str) -> bytes:
     return f"\x1b]7770;{token};{body}\a".encode()
 
 
-def loading_lines(package: str, then: str) -> bytes:
+def clean_code(text: str, kind: str) -> bytes:
+    """A user's bash, without the byte order mark and line ends of Windows. `kind` is what to call it."""
+    if "\0" in text:
+        raise UsageError(f"The {kind} holds a NUL character, which bash can't. Write it as \\0 in printf.")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").encode(errors="surrogatepass")
+
+
+def check_variable(name: str, *values: str) -> None:
+    if not re.fullmatch(r"(?!__ack_)[A-Za-z_][A-Za-z0-9_]*", name):
+        raise UsageError(f"{name!r} can't be the name of a bash variable.")
+    if any("\0" in value for value in values):
+        raise UsageError(f"{name} holds a NUL character, which a bash variable can't.")
+
+
+def path_word(path: str) -> str:
+    """A word for a path on the VM, in which only a leading ~ is special."""
+    if path == "~" or path.startswith("~/"):
+        return "~/" + quote(path[2:])
+    return quote(path if path.startswith("/") else f"./{path}")
+
+
+def loading_lines(script: str) -> bytes:
     """Safe to type again after any part was lost: the lines are inert until all have arrived."""
-    script = (
-        "__ack_b=$(\\shopt -p extglob expand_aliases || :); \\shopt -s extglob; \\shopt -u expand_aliases\n"
-        f'{_source(package)}\\eval "$__ack_b"; \\unset __ack_b; {then}'
-    )
     encoded = base64.b64encode(script.encode())
     return b"".join(
         [
@@ -46,7 +65,7 @@ def loading_lines(package: str, then: str) -> bytes:
 
 
 @cache
-def _source(package: str) -> str:
+def source_of(package: str) -> str:
     """The scripts in the package's `bash` folder. They only define functions, so any order will do."""
     scripts = (each for each in files(package).joinpath("bash").iterdir() if each.name.endswith(".bash"))
     source = "".join(sorted(script.read_text("ascii") for script in scripts))

@@ -8,7 +8,13 @@ COMMAND_CHARACTERS = 80
 
 
 class AgentCoreError(Exception):
-    """The base of every error that this package raises on purpose."""
+    """The base of every error that this package raises on purpose.
+
+    One from a process has in `stdout` and `stderr` what that had printed and nobody had read.
+    """
+
+    stdout: str | bytes = ""
+    stderr: str | bytes = ""
 
     def _render_traceback_(self) -> list[str]:
         # IPython shows this in place of a traceback.

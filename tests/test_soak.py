@@ -1,4 +1,4 @@
-"""Cells under random cuts, stops and expiries, counting the VMs that start and the shells that are left."""
+"""Cells and processes under random cuts, stops and expiries, counting the VMs and the shells left."""
 
 import logging
 import os
@@ -27,6 +27,13 @@ def run_cell(shell, choices, number):
     return result.notices
 
 
+def run_process(shell, choices, number):
+    """`number` counts the processes that this VM has run."""
+    data, code = choices.randbytes(choices.choice([0, 50, 300_000])), choices.choice([0, 0, 3])
+    result = shell.exec(f"printf x >>~/runs; cat; cat ~/runs >&2; exit {code}", input=data, text=False)
+    assert (result.stdout == data, result.stderr, result.exit_code) == (True, b"x" * number, code), number
+
+
 def end_vm(service, shell, choices, how):
     def end():
         if how == "stop":
@@ -35,6 +42,7 @@ def end_vm(service, shell, choices, how):
             service.stop_vms()
 
     service.behaviour.stop_with = choices.choice(["evict", "1000", "1006"])
+    process = shell.start("sleep 600")
     if choices.random() < 0.5:
         end()
     else:
@@ -43,6 +51,8 @@ def end_vm(service, shell, choices, how):
         end()
         with pytest.raises(ShellLostError):
             list(running)
+    with pytest.raises(ShellLostError):
+        process.wait()
 
 
 @pytest.mark.parametrize("replay", ["transcript", "detached"])
@@ -69,7 +79,8 @@ def test_cells_run_once_and_vms_stay_ended_under_random_cuts(service, settle, re
                     endings[how] += 1
                 notices = run_cell(shell, choices, index % CELLS_PER_VM + 1)
                 assert [SESSION in notice for notice in notices] == [True] * is_new_vm, notices
+                run_process(shell, choices, index % CELLS_PER_VM + 1)
         settle()
     assert (emulator.vms_started, service.shells, caplog.messages) == (1 + endings.total(), {}, [])
     assert relay.cuts >= cells // 10
-    print(f"{cells} cells, {relay.cuts} cuts, {dict(endings)}, {emulator.vms_started} VMs, no shell left")
+    print(f"{cells} cells and processes, {relay.cuts} cuts, {dict(endings)}, {emulator.vms_started} VMs")

@@ -14,27 +14,36 @@ from typing import Any
 from agentcore_kernel import __version__, reports
 from agentcore_kernel.account import sessions
 from agentcore_kernel.asking import Asker
-from agentcore_kernel.cli import doctor, kernelspec, probe
+from agentcore_kernel.cli import doctor, kernelspec, probe, remote_command
 from agentcore_kernel.emulator.behaviour import Behaviour
 from agentcore_kernel.emulator.local import require_linux
 from agentcore_kernel.errors import AgentCoreError, UsageError
-from agentcore_kernel.library import list_sessions
+from agentcore_kernel.library.sessions import list_sessions
 from agentcore_kernel.session.destination import Destination
 from agentcore_kernel.session.stopping import find_session
 from agentcore_kernel.settings import FLAGS, Settings, clean, flag
 from agentcore_kernel.wire.upgrade import MAX_PRESIGN_SECONDS
 
 _DESTINATION_FLAGS = ("target", "session_id", "shell_id", "qualifier", "profile", "region")
+_WORK_FLAGS = [name for name in FLAGS if name not in ("output_limit", "detach_after")]
 
 
 def main() -> int:
-    arguments = vars(_parser().parse_args())
+    own, failure = sys.argv[1:], 1
+    given: dict[str, list[str]] = {}
+    if own[:1] == ["exec"]:
+        end = [*own, "--"].index("--")
+        own, given, failure = own[:end], {"words": own[end + 1 :]}, remote_command.OWN_FAILURE
     try:
+        arguments = vars(_parser().parse_args(own))
         with Asker():
-            return int(arguments.pop("run")(**arguments) is False)
+            return int(arguments.pop("run")(**arguments, **given) or 0)
+    except SystemExit as leaving:
+        # The usual 2 could pass for the exit code of a command.
+        raise SystemExit(failure if given and leaving.code else leaving.code) from None
     except AgentCoreError as error:
         print(f"agentcore-kernel: {error}", file=sys.stderr)
-        return 1
+        return failure
     except KeyboardInterrupt:
         return 130
 
@@ -67,6 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     install.add_argument(
         "--user", dest="prefix", action="store_const", const=None, help="install for the user (the default)"
     )
+    command("exec", _exec, _WORK_FLAGS).usage = "%(prog)s [TARGET] [flags] -- WORD..."
     command("targets", _targets, ("profile", "region"))
     command("sessions", _sessions).add_argument(
         "--json", dest="as_json", action="store_true", help="print JSON"
@@ -114,6 +124,11 @@ def _install(name: str | None, display_name: str | None, prefix: str | None, **f
     print(f"Installed {kernelspec.install(variables, name, display_name, prefix)}")
 
 
+def _exec(words: list[str], **flags: str | None) -> int:
+    """Run a command on the VM, with this one's input, output and exit code."""
+    return remote_command.run(Settings.load(**flags), words)
+
+
 def _targets(**flags: str | None) -> None:
     """List runtimes and harnesses."""
     table, problems = reports.list_targets(Settings.load(**flags))
@@ -150,10 +165,11 @@ def _presign(expires: int, **flags: str | None) -> None:
     sessions.remember(destination.record())
 
 
-def _doctor(is_probe: bool, **flags: str | None) -> bool:
+def _doctor(is_probe: bool, **flags: str | None) -> int:
     """Check the install, credentials and target, and report what the service does."""
     settings = Settings.load(**flags)
-    return probe.run(settings) if is_probe else doctor.examine(settings)
+    is_well = probe.run(settings) if is_probe else doctor.examine(settings)
+    return 0 if is_well else 1
 
 
 def _emulator(port: int, **switches: Any) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentcore_kernel.bash_text import quote
+from agentcore_kernel.bash_text import path_word
 from agentcore_kernel.errors import CellInterruptedError, TransferError
 from agentcore_kernel.shell.cells.remote import RemoteShell
 from agentcore_kernel.shell.events import Event, Notice, Progress, Sink
@@ -30,9 +30,7 @@ def remote_word(path: str) -> str:
     """A bash word for the path, in which only a leading ~ is special."""
     if not path or "\0" in path:
         raise TransferError(f"{path!r} is not a path.")
-    if path == "~" or path.startswith("~/"):
-        return "~/" + quote(path[2:])
-    return quote(path if path.startswith("/") else f"./{path}")
+    return path_word(path)
 
 
 async def get(shell: RemoteShell, remote: str, local: str, sink: Sink) -> Path:

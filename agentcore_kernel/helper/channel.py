@@ -1,26 +1,28 @@
-"""Requests to bash/helper.bash and their replies, over a link that is opened only when one waits."""
+"""The link to a helper that has a shell of its own. It is open only while it is of use."""
 
 import asyncio
-import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
-from agentcore_kernel.bash_text import call, loading_lines, spell_mark
+from agentcore_kernel.bash_text import call, loading_lines
+from agentcore_kernel.errors import AgentCoreError, LinkError
+from agentcore_kernel.helper.exchange import Exchange
+from agentcore_kernel.helper.starter import helper_command
 from agentcore_kernel.waiting import Changes, never
 from agentcore_kernel.wire.link import Link, LinkEvent, Opened, Receiver
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
-# How long it may say nothing: while its login profile runs, and in answer to a request.
+# How long it may say nothing: while its login profile runs, and in answer to a question.
 START_SECONDS = 330
 REPLY_SECONDS = 20
-# A profile may swallow what is typed ahead, so the script is typed again this often.
-RELOAD_SECONDS = 10
 # After a refusal, such as for a full quota, don't ask the service again at once.
 REST_SECONDS = 5
-MAX_REPLY = 4 * 1024 * 1024
-# TMOUT ends a helper whose owner has vanished.
-_SET_UP = "set +efuxC; unset PROMPT_COMMAND PS0 PS1 IFS; declare TMOUT=600"
+# We end an unused helper well before it would end by itself, which could cross an order of ours.
+UNUSED_SECONDS = 300
+# How long a client that leaves waits for its processes to be killed.
+FAREWELL_SECONDS = 2
 
 
 class NoAnswerError(Exception):
@@ -33,101 +35,158 @@ class HelperHost(Protocol):
     def free(self, link: Link, reason: str) -> None: ...
 
 
-class HelperChannel:
-    def __init__(self, host: HelperHost) -> None:
-        self._host = host
-        self._link: Link | None = None
-        self._changes, self._turn = Changes(), asyncio.Lock()
-        self._heard = bytearray()
-        # The mark that the script prints once it is loaded. Empty when that has come.
-        self._awaited_mark = b""
-        self._load = b""
-        self._opened_at = self._loaded_at = self._rest_until = 0.0
+class _Line:
+    """One helper's link, as the carrier of its exchange."""
 
-    async def ask(
-        self, request: str, *arguments: str | bytes | int, unless: Callable[[], object] = never
-    ) -> str:
-        """Raises NoAnswerError, as it does if `unless` holds before the request is sent."""
+    def __init__(self, host: HelperHost, retry_for: float, changes: Changes) -> None:
+        self.link = host.open_helper_link(self._receive)
+        self.exchange = Exchange(self, retry_for, changes)
+        self.link.is_busy = lambda: bool(self.exchange.processes)
+
+    @property
+    def round_trip(self) -> float:
+        return self.link.quickest_round_trip
+
+    def type(self, keys: bytes) -> None:
+        self.link.send(keys)
+
+    def type_hello(self, keys: bytes) -> None:
+        command = helper_command('"$PATH"')
+        self.link.send(loading_lines(f"\\set +euxC; {command}; \\exit") + keys)
+
+    def _receive(self, event: LinkEvent) -> None:
+        if isinstance(event, Opened):
+            self.exchange.connect()
+        elif isinstance(event, bytes):
+            self.exchange.receive(event)
+
+
+class HelperChannel:
+    def __init__(self, host: HelperHost, retry_for: float) -> None:
+        self._host, self._retry_for = host, retry_for
+        self._line: _Line | None = None
+        self._changes, self._turn = Changes(), asyncio.Lock()
+        self._callers = 0
+        self._used_at = self._rest_until = 0.0
+
+    @property
+    def seconds_without_processes(self) -> float:
+        if not self._line:
+            return float("inf")
+        return 0 if self._line.exchange.processes else time.monotonic() - self._line.exchange.busy_at
+
+    @property
+    def has_opened(self) -> bool:
+        return bool(self._line and self._line.link.active and self._line.link.generation)
+
+    @property
+    def problem(self) -> str:
+        """Why the last link is not active."""
+        return self._line.link.state.value.detail if self._line else ""
+
+    async def reach(self, unless: Callable[[], object] = never) -> Exchange:
+        """Returns once a helper answers. Raises NoAnswerError, as it does if `unless` holds first."""
 
         def dropped() -> object:
             return unless() or not self._host.may_use_helper()
 
-        async with self._turn:
-            # A helper that has ended, as an idle one does, is replaced once.
+        with self._in_use():
+            # A helper that has ended is replaced once.
             for _ in range(2):
                 if dropped() or time.monotonic() < self._rest_until:
                     raise NoAnswerError
-                link = self._started_link()
-                while await self._until_ready(link, dropped):
-                    if (reply := await self._exchange(link, call(request, *arguments))) is not None:
-                        return reply
-                if link.phase is not Phase.ENDED:
+                line = self._started_line()
+                if await self._until_live(line, dropped):
+                    return line.exchange
+                if line.link.phase is not Phase.ENDED:
                     break
             if not dropped():
                 self._rest_until = time.monotonic() + REST_SECONDS
             raise NoAnswerError
 
+    async def ask(
+        self, request: str, *arguments: str | bytes | int, unless: Callable[[], object] = never
+    ) -> str:
+        """Raises NoAnswerError, as it does if `unless` holds before the request is sent."""
+        async with self._turn:
+            with self._in_use():
+                # Each drop calls for another try, but a helper that says nothing only for one more.
+                silences = 0
+                while silences < 2:
+                    exchange = await self.reach(unless)
+                    try:
+                        if (
+                            reply := await exchange.ask(call(request, *arguments), REPLY_SECONDS)
+                        ) is not None:
+                            return reply
+                    except TimeoutError:
+                        silences += 1
+                        if self._line and not exchange.processes:
+                            self._host.free(self._line.link, "The helper did not answer.")
+                raise NoAnswerError
+
+    async def end_processes(self, error: AgentCoreError) -> None:
+        """They fail at once, and are killed now or when the link is next up."""
+        if self._line and self._line.exchange.processes:
+            self._line.exchange.abandon_all(error)
+            await self._line.exchange.settle(FAREWELL_SECONDS)
+
     def dismiss(self) -> None:
-        """Ends the helper if that needs no dial. One that is left ends by itself."""
-        if self._link and self._link.connection:
-            self._host.free(self._link, "The helper was dismissed.")
-        elif self._link:
-            self._link.detach()
+        """Ends the helper if that needs no dial. One that is left ends by itself.
 
-    def _started_link(self) -> Link:
-        if not self._link or self._link.phase is Phase.ENDED:
-            self._link = self._host.open_helper_link(self._receive)
-            self._link.state.watch(self._on_state)
-        self._link.start()
-        return self._link
+        One with processes stays until they end or its link drops.
+        """
+        line = self._line
+        if not line or (line.exchange.processes and line.link.connected):
+            return
+        if line.link.connection:
+            self._host.free(line.link, "The helper was dismissed.")
+        else:
+            line.link.detach()
 
-    def _on_state(self, state: LinkState) -> None:
-        self._changes.notify()
-        if self._link and state.phase is Phase.RECONNECTING and not self._turn.locked():
-            self._link.detach()
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        self._callers += 1
+        try:
+            yield
+        finally:
+            self._callers, self._used_at = self._callers - 1, time.monotonic()
 
-    async def _until_ready(self, link: Link, dropped: Callable[[], object]) -> bool:
+    def _started_line(self) -> _Line:
+        if not self._line or self._line.link.phase is Phase.ENDED:
+            line = self._line = _Line(self._host, self._retry_for, self._changes)
+            line.link.state.watch(lambda state: self._on_state(line, state))
+            self._look_from_now_on(line)
+        self._line.link.start()
+        return self._line
+
+    def _look_from_now_on(self, line: _Line) -> None:
+        if line.link.phase is Phase.ENDED:
+            return
+        asyncio.get_running_loop().call_later(1, self._look_from_now_on, line)
+        is_unused = min(self.seconds_without_processes, time.monotonic() - self._used_at) > UNUSED_SECONDS
+        if line.exchange.unanswered_seconds > START_SECONDS:
+            self._host.free(line.link, "The helper does not answer.")
+        elif (is_unused and not self._callers) or not self._host.may_use_helper():
+            self.dismiss()
+
+    def _on_state(self, line: _Line, state: LinkState) -> None:
+        exchange = line.exchange
+        if state.phase is not Phase.CONNECTED:
+            exchange.disconnect()
+        if state.phase is Phase.ENDED:
+            exchange.lose_all(state.detail)
+        elif not state.active:
+            exchange.abandon_all(
+                LinkError(f"{state.detail or 'The link was given up.'} The process's fate is unknown.")
+            )
+        elif state.phase is Phase.RECONNECTING and not (self._callers or exchange.processes):
+            line.link.detach()
+
+    async def _until_live(self, line: _Line, dropped: Callable[[], object]) -> bool:
+        link = line.link
         while link.active and not dropped():
-            if link.connected and not self._awaited_mark:
+            if line.exchange.is_live:
                 return True
-            if link.connected and time.monotonic() - self._opened_at > START_SECONDS:
-                self._host.free(link, "The helper never became ready.")
-            elif link.connected and time.monotonic() - self._loaded_at > RELOAD_SECONDS:
-                self._type_script(link)
-            await self._changes.until(
-                lambda: not link.active or (link.connected and not self._awaited_mark), 0.1
-            )
+            await self._changes.until(lambda: not link.active or line.exchange.is_live, 0.1)
         return False
-
-    def _type_script(self, link: Link) -> None:
-        self._loaded_at = time.monotonic()
-        link.send(self._load)
-
-    async def _exchange(self, link: Link, command: str) -> str | None:
-        """Returns None if the connection, or the helper, ended first."""
-        nonce, connection = secrets.token_hex(6), link.connection
-        begin, end = spell_mark(nonce, "begin"), spell_mark(nonce, "end")
-        self._heard.clear()
-        link.send(f"__ack_ask {nonce} {command}\n".encode())
-        while link.connection is connection and end not in self._heard[-65536:]:
-            received = link.bytes_received
-            spoke = await self._changes.until(
-                lambda: link.bytes_received > received or link.connection is not connection, REPLY_SECONDS
-            )
-            if not spoke or len(self._heard) > MAX_REPLY:
-                self._host.free(link, "The helper did not answer.")
-        reply, found, _ = self._heard.partition(begin)[2].partition(end)
-        return reply.decode(errors="replace") if found else None
-
-    def _receive(self, event: LinkEvent) -> None:
-        if isinstance(event, Opened) and self._link:
-            nonce = secrets.token_hex(6)
-            self._awaited_mark, self._opened_at = spell_mark(nonce, "end"), time.monotonic()
-            self._load = loading_lines(__package__, f"{_SET_UP}; __ack_ask {nonce} :")
-            self._type_script(self._link)
-        elif isinstance(event, bytes):
-            self._heard += event
-            if self._awaited_mark and self._awaited_mark in self._heard[-len(event) - 100 :]:
-                self._awaited_mark = b""
-            del self._heard[: -2 * MAX_REPLY]
-            self._changes.notify()

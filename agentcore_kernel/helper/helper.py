@@ -60,7 +60,7 @@ class Helper(HelperChannel):
         """It starts later than `offset` if the journal has lost that part."""
         head, _, encoded = (await self.ask("read_journal", journal, offset, count)).partition("\n")
         try:
-            start, data = _number(head), base64.b64decode(encoded, validate=True)
+            start, data = _number(head), base64.b64decode(encoded.replace("\n", ""), validate=True)
         except ValueError:
             raise NoAnswerError from None
         if start is None or start < offset or not data:

@@ -2,55 +2,36 @@
 
 import asyncio
 import atexit
-import logging
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
-from contextlib import aclosing, closing
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import aclosing
 from pathlib import Path
-from typing import Self, TypedDict, TypeVar, Unpack
+from typing import Self, TypedDict, Unpack
 
-from agentcore_kernel.account import sessions
-from agentcore_kernel.asking import Asker, CodeRequest, ask_by_getpass
+from agentcore_kernel.asking import Asker
 from agentcore_kernel.errors import UsageError
+from agentcore_kernel.helper.command import Command
+from agentcore_kernel.helper.process import RemoteProcess
+from agentcore_kernel.library.following import finish, finish_async, follow, follow_async
+from agentcore_kernel.library.processes import (
+    AsyncProcess,
+    Completed,
+    Data,
+    Process,
+    Reading,
+    as_bytes,
+    time_limit,
+)
 from agentcore_kernel.session import loop
-from agentcore_kernel.session.client import Client, StopRule, Use
+from agentcore_kernel.session.client import Client, Use
 from agentcore_kernel.session.collector import Collector, Result
-from agentcore_kernel.session.job import Batch, Job
-from agentcore_kernel.session.stopping import find_session, stop_vm
+from agentcore_kernel.session.job import Job
+from agentcore_kernel.session.launcher import Launcher
 from agentcore_kernel.settings import Settings
-from agentcore_kernel.shell.events import Background, Ended, Notice
+from agentcore_kernel.shell.events import Ended
 from agentcore_kernel.shell.protocol.launch import Launch
-from agentcore_kernel.trace import log
 
-T = TypeVar("T")
 LocalPath = str | os.PathLike[str]
-
-
-@dataclass(frozen=True)
-class SessionInfo:
-    """A session that this user has opened and not stopped. Times are seconds since the epoch."""
-
-    session_id: str
-    target: str
-    started: float
-    last_used: float
-
-
-def list_sessions() -> list[SessionInfo]:
-    """The most recently used comes first. AWS can't say which of them have expired."""
-    return [
-        SessionInfo(each.session_id, each.target, each.started, each.last_used)
-        for each in sessions.recorded()
-    ]
-
-
-def stop_session(session_id: str) -> None:
-    """Ends a session's VM, given its id or enough of its start. Raises unless the VM has then ended."""
-    with Asker():
-        report = stop_vm(find_session(session_id))
-    for warning in report.warnings:
-        log.warning("%s", warning)
 
 
 class ShellSettings(TypedDict, total=False):
@@ -82,11 +63,9 @@ class _Base:
 
         Closing stops a VM that this object started, unless the shell has a name or `stop_on_close` is off.
         """
-        given = Settings.load(target=target, stop_on_close=stop_on_close, **settings)
-        outlives_us = (
-            given.stop_on_close is False or given.session_id or given.shell_id or given.presigned_url
+        self._client = Client.for_program(
+            Settings.load(target=target, stop_on_close=stop_on_close, **settings)
         )
-        self._client = Client(given, stop_rule=StopRule.NEVER if outlives_us else StopRule.IF_STARTED)
         self._pid = os.getpid()
 
     @property
@@ -106,12 +85,32 @@ class _Base:
         _in_use.add(self)
         return self._client
 
-    def _start(self, command: str, timeout: float | None) -> Job[Ended]:
+    def _run(self, command: str, timeout: float | None) -> Job[Ended]:
         if not isinstance(command, str):
             raise UsageError("A command is one string of bash. `shlex.join` makes one from a list.")
         client, launch = self._use(), Launch.cell(command, terminal_input=False)
-        timeout = Settings.load(timeout=timeout).timeout if timeout is not None else None
+        timeout = time_limit(timeout)
         return Job(lambda job: client.run(job, launch, timeout))
+
+    def _exec(self, process: RemoteProcess, input: Data | None, timeout: float | None) -> Job[int]:
+        client, data, timeout = self._use(), as_bytes(b"" if input is None else input), time_limit(timeout)
+
+        async def execute(job: Job[int]) -> int:
+            await process.send(data)
+            process.close_input()
+            async with (await client.launcher(job.emit)).running(process, timeout or client.settings.timeout):
+                return await process.wait()
+
+        return Job(execute)
+
+    def _start(self, process: RemoteProcess) -> Job[Launcher]:
+        client = self._use()
+
+        async def start(job: Job[Launcher]) -> Launcher:
+            await (launcher := await client.launcher(job.emit)).start(process)
+            return launcher
+
+        return Job(start)
 
     def _put(self, local: LocalPath, remote: str) -> Job[str]:
         client = self._use()
@@ -140,43 +139,63 @@ def _close_all() -> None:
         shell._close()
 
 
-def _attend_to(batch: Batch) -> Batch:
-    for event in batch.events:
-        if isinstance(event, Notice):
-            log.warning("%s", event.text)
-        elif isinstance(event, CodeRequest) and event.is_open:
-            ask_by_getpass(event)
-        # At debug level the log is a trace, which people share.
-        elif isinstance(event, Background) and not log.isEnabledFor(logging.DEBUG):
-            log.info("Background output: %r", event.data)
-    return batch
-
-
 class Shell(_Base):
     """One persistent bash in an AgentCore microVM. It works inside a running event loop too."""
 
     def run(self, command: str, *, check: bool = False, timeout: float | None = None) -> Result:
         """Runs bash text, with its standard input at end of file."""
-        job = self._start(command, timeout)
+        job = self._run(command, timeout)
         with Collector(command) as collector:
-            for _ in _follow(job, collector):
+            for _ in follow(job, collector):
                 pass
             return collector.result(job.outcome.result(), check)
 
     def stream(self, command: str, *, check: bool = True, timeout: float | None = None) -> Iterator[str]:
         """Yields output as it comes. Leaving the loop early interrupts the command."""
-        job = self._start(command, timeout)
+        job = self._run(command, timeout)
         with Collector(command, keep=False) as collector:
-            yield from _follow(job, collector)
+            yield from follow(job, collector)
             collector.result(job.outcome.result(), check)
+
+    def exec(
+        self,
+        command: str,
+        *,
+        input: Data | None = None,
+        cwd: LocalPath | None = None,
+        env: Mapping[str, str] | None = None,
+        text: bool = True,
+        check: bool = False,
+        timeout: float | None = None,
+    ) -> Completed:
+        """Runs bash text as a process beside the cells, with no terminal, and waits for its end.
+
+        It starts in the shell's directory, with the shell's exported variables and those of `env`.
+        """
+        process = RemoteProcess(Command(command, cwd, env or {}))
+        with Reading(process, text) as reading:
+            finish(self._exec(process, input, timeout))
+        return reading.completed(check)
+
+    def start(
+        self,
+        command: str,
+        *,
+        cwd: LocalPath | None = None,
+        env: Mapping[str, str] | None = None,
+        text: bool = True,
+    ) -> Process:
+        """Starts a process as `exec` does, and returns while it runs. It ends when this shell is closed."""
+        process = RemoteProcess(Command(command, cwd, env or {}))
+        return Process(process, finish(self._start(process)), text)
 
     def put(self, local: LocalPath, remote: str) -> str:
         """Copies a file or folder as `cp -r` would, and returns where it went."""
-        return _finish(self._put(local, remote))
+        return finish(self._put(local, remote))
 
     def get(self, remote: str, local: LocalPath) -> Path:
         """Copies a file or folder as `cp -r` would, and returns where it went."""
-        return _finish(self._get(remote, local))
+        return finish(self._get(remote, local))
 
     def detach(self) -> None:
         """Leaves the shell and its VM running, even at `close`. Further use attaches again."""
@@ -197,27 +216,54 @@ class AsyncShell(_Base):
     """`Shell` for asyncio. Cancelling a call interrupts its command."""
 
     async def run(self, command: str, *, check: bool = False, timeout: float | None = None) -> Result:
-        job = self._start(command, timeout)
+        job = self._run(command, timeout)
         with Collector(command) as collector:
-            async for _ in _follow_async(job, collector):
+            async for _ in follow_async(job, collector):
                 pass
             return collector.result(job.outcome.result(), check)
 
     async def stream(
         self, command: str, *, check: bool = True, timeout: float | None = None
     ) -> AsyncIterator[str]:
-        job = self._start(command, timeout)
+        job = self._run(command, timeout)
         with Collector(command, keep=False) as collector:
-            async with aclosing(_follow_async(job, collector)) as texts:
+            async with aclosing(follow_async(job, collector)) as texts:
                 async for text in texts:
                     yield text
             collector.result(job.outcome.result(), check)
 
+    async def exec(
+        self,
+        command: str,
+        *,
+        input: Data | None = None,
+        cwd: LocalPath | None = None,
+        env: Mapping[str, str] | None = None,
+        text: bool = True,
+        check: bool = False,
+        timeout: float | None = None,
+    ) -> Completed:
+        process = RemoteProcess(Command(command, cwd, env or {}))
+        with Reading(process, text) as reading:
+            await finish_async(self._exec(process, input, timeout))
+        return reading.completed(check)
+
+    async def start(
+        self,
+        command: str,
+        *,
+        cwd: LocalPath | None = None,
+        env: Mapping[str, str] | None = None,
+        text: bool = True,
+    ) -> AsyncProcess:
+        process = RemoteProcess(Command(command, cwd, env or {}))
+        return AsyncProcess(process, await finish_async(self._start(process)), text)
+
     async def put(self, local: LocalPath, remote: str) -> str:
-        return await _finish_async(self._put(local, remote))
+        return await finish_async(self._put(local, remote))
 
     async def get(self, remote: str, local: LocalPath) -> Path:
-        return await _finish_async(self._get(remote, local))
+        return await finish_async(self._get(remote, local))
 
     async def detach(self) -> None:
         await asyncio.to_thread(self._detach)
@@ -230,27 +276,3 @@ class AsyncShell(_Base):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
-
-
-def _follow(job: Job[T], collector: Collector) -> Iterator[str]:
-    with closing(job.batches()) as batches:
-        yield from filter(None, (collector.take(_attend_to(batch)) for batch in batches))
-
-
-async def _follow_async(job: Job[T], collector: Collector) -> AsyncGenerator[str, None]:
-    async with aclosing(job.batches_async()) as batches:
-        async for batch in batches:
-            if text := collector.take(_attend_to(batch)):
-                yield text
-
-
-def _finish(job: Job[T]) -> T:
-    for _ in _follow(job, Collector()):
-        pass
-    return job.outcome.result()
-
-
-async def _finish_async(job: Job[T]) -> T:
-    async for _ in _follow_async(job, Collector()):
-        pass
-    return job.outcome.result()

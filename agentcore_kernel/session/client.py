@@ -10,6 +10,7 @@ from agentcore_kernel.errors import LinkError, UsageError
 from agentcore_kernel.files import download, upload
 from agentcore_kernel.session.destination import Destination
 from agentcore_kernel.session.job import Job
+from agentcore_kernel.session.launcher import Launcher
 from agentcore_kernel.session.session import CLOSED, Session
 from agentcore_kernel.session.states import Origin, VmState
 from agentcore_kernel.settings import Settings
@@ -63,6 +64,13 @@ class Client:
         self._origin, self._size = origin, (120, 30)
         self._finding = asyncio.Lock()
         self.state.watch(lambda _: self.on_change())
+
+    @classmethod
+    def for_program(cls, settings: Settings) -> "Client":
+        """Closing it stops a VM that it started, unless the settings give a way to come back."""
+        outlives_us = settings.session_id or settings.shell_id or settings.presigned_url
+        is_kept = outlives_us or settings.stop_on_close is False
+        return cls(settings, stop_rule=StopRule.NEVER if is_kept else StopRule.IF_STARTED)
 
     @property
     def may_have_vm(self) -> bool:
@@ -129,6 +137,14 @@ class Client:
     async def get(self, remote: str, local: str, sink: Sink) -> Path:
         return await download.get(await self.wake(), remote, local, sink)
 
+    async def launcher(self, sink: Sink) -> Launcher:
+        """Opens the shell. `sink` is told what a cell would be, such as that the shell is new."""
+        shell = await self.wake()
+        await shell.identify()
+        shell.between_cells.flush(sink)
+        assert self.session
+        return Launcher(self.session, shell, self.timing.retry_for)
+
     async def wake(self) -> RemoteShell:
         """Every act of the user starts here. Nothing else lets a VM that has ended start again."""
         async with self._finding:
@@ -192,7 +208,10 @@ class Client:
     async def detach(self) -> None:
         if self.use is Use.OPEN:
             self._set_use(Use.LEFT)
-        if self.shell:
+        if self.session and self.shell:
+            await self.session.helper.end_processes(
+                LinkError("The shell was detached, which ends processes.")
+            )
             await self.shell.detach()
 
     async def close(self, *, keep_vm: bool = False) -> None:
@@ -205,6 +224,7 @@ class Client:
         self._set_use(Use.CLOSED)
         if not (session and shell):
             return
+        await session.helper.end_processes(LinkError("The shell was closed, which ends processes."))
         await (shell.prepare_to_leave() if keeps_shell and not self.stops_vm else shell.run_exit_trap())
         await session.close(
             stop_if=self.stop_rule.value, keep=shell.driver.link if shell.driver and keeps_shell else None

@@ -70,7 +70,7 @@ class Session:
         # Known from the first dial, unless an earlier client passes it on.
         self.origin = origin
         self.why_ended, self.stops_seen = "", 0
-        self.tasks, self.helper = Tasks(self._on_task_failure), Helper(self)
+        self.tasks, self.helper = Tasks(self._on_task_failure), Helper(self, timing.retry_for)
         self.listing = Listing(destination, warn)
         self._timing, self._on_change = timing, on_change
         self._machine = StateMachine(f"session {self.session_id}", VM_STEPS, VmState.NEW)

@@ -80,6 +80,12 @@ class Link:
         return self.connection.reconnected if self.connection else None
 
     @property
+    def quickest_round_trip(self) -> float:
+        """It is 0 until one is known."""
+        outbox = self.connection.outbox if self.connection else None
+        return outbox.quickest if outbox is not None and outbox.round_trip is not None else 0
+
+    @property
     def is_held(self) -> bool:
         return bool(self._holders)
 

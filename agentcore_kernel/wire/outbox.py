@@ -25,6 +25,7 @@ class Outbox:
 
     def __init__(self) -> None:
         self.round_trip: float | None = None
+        self.quickest = float("inf")
         # When the newest heartbeat that has been echoed was sent.
         self.echoed_through = float("-inf")
         self._input = bytearray()
@@ -32,7 +33,6 @@ class Outbox:
         self._urgent: deque[tuple[Channel, bytes]] = deque(maxlen=8)
         self._heartbeats: deque[float] = deque(maxlen=_MOST_HEARTBEATS)
         self._stride, self._since_heartbeat = MAX_PAYLOAD, 0
-        self._quickest = float("inf")
 
     def __bool__(self) -> bool:
         return bool(self._urgent or self._input)
@@ -74,8 +74,8 @@ class Outbox:
             return
         self.echoed_through = self._heartbeats.popleft()
         self.round_trip = now - self.echoed_through
-        self._quickest = min(self._quickest, self.round_trip)
-        if self.round_trip > 2 * self._quickest + 0.25:
+        self.quickest = min(self.quickest, self.round_trip)
+        if self.round_trip > 2 * self.quickest + 0.25:
             self._stride = max(self._stride // 2, MAX_PAYLOAD)
         elif self._input:
             self._stride = min(self._stride * 2, LONGEST_STRIDE)

@@ -1,12 +1,5 @@
-# The helper: acts beside a running cell. Every request may safely be repeated.
+# The questions that are asked beside a running cell. Each may safely be asked again.
 # A shell is named by its identity, PID:START_TIME.
-
-# $1 tells this reply from all others, replayed ones included. The rest is the request.
-__ack_ask() {
-    printf '\e]7770;%s;begin\a' "$1"
-    "${@:2}" 2>/dev/null </dev/null
-    printf '\e]7770;%s;end\a' "$1"
-}
 
 # Sets name, state, parent, group, session, terminal, foreground and born for process $1.
 __ack_inspect() {
@@ -129,7 +122,7 @@ __ack_read_journal() {
         start=$((10#${segment##*/} * 4194304))
         if ((start + 4194304 > $2)); then
             echo $((start > $2 ? start : $2))
-            tail -c "+$((start > $2 ? 1 : $2 - start + 1))" "$segment" | head -c "$3" | base64 -w0
+            tail -c "+$((start > $2 ? 1 : $2 - start + 1))" "$segment" | head -c "$3" | base64 -w 960
             return
         fi
     done

@@ -65,7 +65,7 @@ __ack_pause() {
     if [[ ${__ack_phase-running} == running ]]; then
         __ack_reclaim_builtin
         __ack_keep_options
-        __ack_recall
+        __ack_note_environment
         __ack_note_jobs
         __ack_phase=paused
     fi
@@ -91,6 +91,7 @@ __ack_close_cell() {
     # Until the gate, a late Ctrl-C could only cut this short or tear the next line.
     builtin trap '' INT
     __ack_result=${__ack_last[1]} __ack_phase=between
+    __ack_publish_environment
     exec 45<&- 46</dev/null 48<&46
     __ack_restore_terminal
     # Once listed, a finished job is not announced.

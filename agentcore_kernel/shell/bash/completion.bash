@@ -94,12 +94,3 @@ __ack_explain() (
     alias) builtin type -- "$1" ;;
     esac 2>/dev/null
 )
-
-# Holds the directory and exported variables on descriptor 44, for a terminal to source.
-__ack_share_environment() {
-    command exec 44<<<"$(
-        \builtin unset PAGER GIT_PAGER MANPAGER SYSTEMD_PAGER AWS_PAGER SHLVL PROMPT_COMMAND PS1
-        \builtin printf 'cd -- %q\n' "$PWD"
-        \builtin export -p
-    )"
-}

@@ -1,5 +1,5 @@
 # The journal: a copy of all that the terminal shows, in numbered segments of which the newest
-# 16 are kept. Offset 0 follows the origin mark's line. helper.bash reads it.
+# 16 are kept. Offset 0 follows the origin mark's line. The helper's questions.bash reads it.
 
 # Whether `split` passes a byte on before its input ends. Some hold a block back, as older uutils does.
 __ack_split_keeps_up() (

@@ -32,6 +32,7 @@ __ack_start() {
     # The start time tells this process from a later one with the same number.
     IFS=' ' builtin read -ra __ack_stat <"/proc/$$/stat"
     __ack_identity=$$:${__ack_stat[21]-}
+    __ack_renew_environment
     __ack_arm_exit
     __ack_serve
 }

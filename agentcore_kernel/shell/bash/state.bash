@@ -15,7 +15,7 @@
 #
 # Descriptors:
 #   42  in the feeder, requests from the helper
-#   43  the journal, until bash runs under `script`
+#   43  the journal, until bash runs under `script`. Then the environment for processes
 #   44  the environment for a terminal
 #   45  a script that is about to be sourced
 #   46  /dev/null
@@ -36,6 +36,7 @@
 #   arguments        the positional parameters before this piece, quoted
 #   last             how a piece ended: the line to go on from or 0, then $?, $_ and PIPESTATUS
 #   ended, forced    the status of the piece's `source`, and one that overrules it
+#   environment      what is to go on descriptor 43 when the cell ends
 #   result           the status for the idle mark
 #   error            the status that set off the ERR trap
 #   same             a table whose one key is the shell's settings as the piece began
@@ -83,7 +84,8 @@ __ack_seal() {
     builtin trap -- "$__ack_copy" RTMAX-1
 }
 
+# $1 is what `trap -p` prints for the copy, if that is at hand.
 __ack_recall() {
-    builtin eval "builtin set -- $(\builtin trap -p RTMAX-1)"
+    builtin eval "builtin set -- ${1-$(\builtin trap -p RTMAX-1)}"
     builtin eval -- "${3-}"
 }

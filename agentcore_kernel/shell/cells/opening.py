@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from enum import Enum, auto
 
-from agentcore_kernel.bash_text import CLEAR_LINE, call, loading_lines, spell_mark
+from agentcore_kernel.bash_text import CLEAR_LINE, call, loading_lines, source_of, spell_mark
 from agentcore_kernel.errors import LinkError
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import TerminalFacts
@@ -48,7 +48,9 @@ async def open_shell(driver: Driver, *, journal: bool) -> Found:
 async def _boot(driver: Driver, journal: bool) -> None:
     link, output = driver.link, driver.output
     script = loading_lines(
-        "agentcore_kernel.shell", call("boot", driver.token, "journal" if journal else "no")
+        "__ack_b=$(\\shopt -p extglob expand_aliases || :); \\shopt -s extglob; \\shopt -u expand_aliases\n"
+        f'{source_of("agentcore_kernel.shell")}\\eval "$__ack_b"; \\unset __ack_b; '
+        + call("boot", driver.token, "journal" if journal else "no")
     )
     tries = lost_vms = 0
     waited = 0.0

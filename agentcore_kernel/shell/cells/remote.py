@@ -2,12 +2,11 @@
 
 import asyncio
 import base64
-import re
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
-from agentcore_kernel.bash_text import call, quote
+from agentcore_kernel.bash_text import call, check_variable, quote
 from agentcore_kernel.errors import AgentCoreError, ShellLostError, UsageError
 from agentcore_kernel.shell.cells.between_cells import BetweenCells
 from agentcore_kernel.shell.cells.cell import Cell
@@ -92,15 +91,12 @@ class RemoteShell:
         """The values travel with echo and tracing off."""
         commands = []
         for name, value in values.items():
-            if not re.fullmatch(r"(?!__ack_)[A-Za-z_][A-Za-z0-9_]*", name):
-                raise UsageError(f"{name!r} can't be the name of a bash variable.")
-            if any("\0" in text for text in ([value] if isinstance(value, str) else value)):
-                raise UsageError(f"{name} holds a NUL character, which a bash variable can't.")
+            check_variable(name, *([value] if isinstance(value, str) else value))
             spelled = quote(value) if isinstance(value, str) else f"({' '.join(map(quote, value))})"
             # An old attribute, such as integer, would evaluate the text.
             commands += [f"\\builtin unset -n {name}", f"\\builtin unset -v {name}", f"{name}={spelled}"]
             commands += [f"\\builtin export {name}"] if export else []
-        reply = await self.request(" && ".join(commands))
+        reply = await self.request(" && ".join([*commands, call("renew_environment")]))
         if reply.exit_code:
             raise UsageError(f"The shell refused the variable: {reply.text.strip()}")
 
@@ -113,6 +109,13 @@ class RemoteShell:
             if self.available and (await self.request(call("share_environment"))).exit_code == 0:
                 return f"source /proc/{idle.identity.partition(':')[0]}/fd/44 2>/dev/null"
         return f"cd -- {quote(idle.cwd)}"
+
+    async def identify(self) -> str:
+        """Opens the shell if need be, without waiting for a running cell, and returns its identity."""
+        driver = await self._open(take_back=False)
+        if not self._lock.locked():
+            self._begin_idling()
+        return driver.output.identity
 
     async def connect(self) -> None:
         """Opens the shell, or takes it back after a detach, a failure or a takeover."""
@@ -265,6 +268,9 @@ class RemoteShell:
         if self.options.named and self.available:
             driver.link.send(driver.protocol.unlock())
         if self.options.detach_after:
-            await asyncio.sleep(self.options.detach_after)
+            rest = self.options.detach_after
+            while rest > 0:
+                await asyncio.sleep(rest)
+                rest = self.options.detach_after - self._host.helper.seconds_without_processes
             self.between_cells.put(Notice("The shell was detached while this notebook was idle."))
             driver.link.detach()

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from agentcore_kernel.bash_text import clean_code
 from agentcore_kernel.errors import UsageError
 
 MAX_CELL_BYTES = 16_000_000
@@ -43,12 +44,9 @@ class Launch:
 
     @classmethod
     def cell(cls, text: str, *, terminal_input: bool) -> "Launch":
-        text = text.removeprefix("\ufeff").replace("\r\n", "\n")
-        code = text.encode(errors="surrogatepass")
+        code = clean_code(text, "cell")
         if len(code) > MAX_CELL_BYTES:
             raise UsageError("The cell is over 16 MB. Send the data as a file, with `put`.")
-        if b"\0" in code:
-            raise UsageError("The cell holds a NUL character, which bash can't. Write it as \\0 in printf.")
         kind = Kind.CELL_WITH_TERMINAL if terminal_input else Kind.CELL_WITHOUT_INPUT
         return cls(kind, code)
 

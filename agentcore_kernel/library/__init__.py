@@ -1,0 +1,1 @@
+"""What Python programs use. The package's top level has the public names."""

@@ -1,0 +1,50 @@
+"""Waiting for a job on the caller's thread or loop, and attending to what it reports."""
+
+import logging
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, closing
+from typing import TypeVar
+
+from agentcore_kernel.asking import CodeRequest, ask_by_getpass
+from agentcore_kernel.session.collector import Collector
+from agentcore_kernel.session.job import Batch, Job
+from agentcore_kernel.shell.events import Background, Notice
+from agentcore_kernel.trace import log
+
+T = TypeVar("T")
+
+
+def _attend_to(batch: Batch) -> Batch:
+    for event in batch.events:
+        if isinstance(event, Notice):
+            log.warning("%s", event.text)
+        elif isinstance(event, CodeRequest) and event.is_open:
+            ask_by_getpass(event)
+        # At debug level the log is a trace, which people share.
+        elif isinstance(event, Background) and not log.isEnabledFor(logging.DEBUG):
+            log.info("Background output: %r", event.data)
+    return batch
+
+
+def follow(job: Job[T], collector: Collector) -> Iterator[str]:
+    with closing(job.batches()) as batches:
+        yield from filter(None, (collector.take(_attend_to(batch)) for batch in batches))
+
+
+async def follow_async(job: Job[T], collector: Collector) -> AsyncGenerator[str, None]:
+    async with aclosing(job.batches_async()) as batches:
+        async for batch in batches:
+            if text := collector.take(_attend_to(batch)):
+                yield text
+
+
+def finish(job: Job[T]) -> T:
+    for _ in follow(job, Collector()):
+        pass
+    return job.outcome.result()
+
+
+async def finish_async(job: Job[T]) -> T:
+    async for _ in follow_async(job, Collector()):
+        pass
+    return job.outcome.result()
