@@ -74,6 +74,19 @@ def test_a_saved_notebook_reopens_as_it_looked_and_claims_no_link(service, open_
     expect(images.get_by_alt_text("SVG image")).to_have_js_property("naturalWidth", 9)
     eventually(lambda: lines_of(bars) == ["Done", "a: 2", "b: 2"])
 
+    job = window.run(
+        "%%agentcore background\necho '<b>one'; until [[ -e ~/go ]]; do sleep .05; done; echo two; cat"
+    )
+    expect(job).to_contain_text("<b>one")
+    busy = window.run(": >~/go; echo on; until [[ -e ~/end ]]; do sleep .05; done")
+    expect(job).to_contain_text("two")
+    job.get_by_role("button", name="Stop").click()
+    expect(job).to_contain_text("stopped with exit code 143")
+    expect(job.get_by_role("button")).to_have_count(0)
+    (service.home / "end").touch()
+    window.await_kernel()
+    assert lines_of(busy) == ["on"]
+
     window.save()
     saved = Path("Untitled.ipynb").read_text()
     assert "jupyter.widget-view" not in saved
@@ -92,4 +105,5 @@ def test_a_saved_notebook_reopens_as_it_looked_and_claims_no_link(service, open_
     window.await_kernel()
     expect(status).to_contain_text("no longer live")
     eventually(lambda: lines_of(bars) == ["Done", "a: 2", "b: 2"])
+    expect(job).to_contain_text("two")
     assert window.errors == []

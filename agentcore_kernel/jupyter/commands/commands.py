@@ -9,7 +9,7 @@ from typing import TypeVar
 from agentcore_kernel import reports
 from agentcore_kernel.account import sessions
 from agentcore_kernel.errors import CellInterruptedError, UsageError
-from agentcore_kernel.jupyter.commands.syntax import help_text, parse, split_words
+from agentcore_kernel.jupyter.commands.syntax import help_text, parse, parse_cell
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.notebook.runner import Work
 from agentcore_kernel.jupyter.output.frontend import Frontend
@@ -34,9 +34,17 @@ class Commands:
         name, given = parse(line)
         getattr(self, f"_{name}")(**given)
 
-    def run_cell(self, line: str, code: str) -> Ended:
-        if split_words(line) != ["terminal"]:
-            raise UsageError("The only cell form is `%%agentcore terminal`. Other commands take one %.")
+    def run_cell(self, line: str, code: str) -> Ended | None:
+        """Returns how the cell ended, if it ran in the shell."""
+        ended: Ended | None = getattr(self, f"_{parse_cell(line)}_cell")(code)
+        return ended
+
+    def _background_cell(self, code: str) -> None:
+        from agentcore_kernel.jupyter.widgets.background import run_in_background
+
+        run_in_background(self._notebook, self._frontend, code)
+
+    def _terminal_cell(self, code: str) -> Ended:
         if not self._frontend.keyboard:
             launch = Launch.cell(code, terminal_input=False)
             return self._follow(lambda client, job: client.run(job, launch))

@@ -28,6 +28,11 @@ COMMANDS: dict[str, tuple[str, list[str], str]] = {
     "env": ("name+", [], "Export a local variable, or a masked answer, in the shell"),
     "help": ("", [], "Show this"),
 }
+# The commands that follow `%%agentcore`, and take the rest of the cell.
+CELL_COMMANDS = {
+    "terminal": "Run this cell in a terminal, for full-screen programs",
+    "background": "Run this cell beside the others, with its output under it",
+}
 # The flags that take no value.
 SWITCHES = {
     "new": "start a new session, even if this notebook has one on the target",
@@ -65,7 +70,7 @@ def complete(line: str) -> list[str]:
     if not before:
         options = ["%agentcore", "%%agentcore"]
     elif len(before) == 1:
-        options = ["terminal"] if before[0].startswith("%%") else list(COMMANDS)
+        options = list(CELL_COMMANDS if before[0].startswith("%%") else COMMANDS)
     else:
         options = [flag(name) for name in COMMANDS.get(before[1], ("", [], ""))[1]]
         options += ["local"] if before[1:] == ["connect"] else []
@@ -83,6 +88,8 @@ def parse(line: str) -> tuple[str, dict[str, Any]]:
     name, *words = split_words(line) or ["help"]
     if {name, *words} & {"-h", "--help"}:
         name, words = "help", []
+    if name in CELL_COMMANDS.keys() - COMMANDS.keys():
+        raise UsageError(f"Write `%%agentcore {name}`, with two %, and the command on the lines below it.")
     if name not in COMMANDS:
         raise UsageError(f"%agentcore has no command {name!r}. It has: {', '.join(COMMANDS)}.")
     if any(word.partition("=")[0] in ("--bearer-token", "--presigned-url") for word in words):
@@ -100,6 +107,14 @@ def parse(line: str) -> tuple[str, dict[str, Any]]:
     return name, {key: value for key, value in given.items() if value is not None}
 
 
+def parse_cell(line: str) -> str:
+    """The name of the command on a cell's first line."""
+    if (name := " ".join(split_words(line))) not in CELL_COMMANDS:
+        forms = ", ".join(f"`%%agentcore {each}`" for each in CELL_COMMANDS)
+        raise UsageError(f"The cell forms are {forms}, each alone on its line. Other commands take one %.")
+    return name
+
+
 def help_text() -> str:
     lines = []
     for name, (positionals, flags, meaning) in COMMANDS.items():
@@ -109,5 +124,5 @@ def help_text() -> str:
         ]
         lines.append(f"{' '.join(['%agentcore', name, *words]):32} {meaning}")
         lines += [f"    {flag(option):28} {(FLAGS | SWITCHES)[option]}" for option in flags]
-    lines.append(f"{'%%agentcore terminal':32} Run this cell in a terminal, for full-screen programs")
+    lines += [f"{'%%agentcore ' + name:32} {meaning}" for name, meaning in CELL_COMMANDS.items()]
     return "\n".join(lines) + "\n"

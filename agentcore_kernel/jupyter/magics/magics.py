@@ -141,7 +141,7 @@ class AgentCoreMagics(Magics):
         if cell is None:
             return Commands(self.notebook, frontend).run_line(line)
         self._ended = Commands(self.notebook, frontend).run_cell(line, cell)
-        if self._ended.exit_code:
+        if self._ended and self._ended.exit_code:
             raise CommandError(self._ended.exit_code)
 
     def _run(

@@ -23,6 +23,7 @@ CLOSE_SECONDS = 4
 
 class Notebook:
     def __init__(self, kernel: Any = None) -> None:
+        self.kernel = kernel
         self.choice = ShellChoice(KernelRecordFile(kernel) if kernel else None)
         self.status = StatusView(self.choice)
         self.runner = CellRunner(self.choice, self.status)
