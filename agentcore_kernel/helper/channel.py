@@ -73,7 +73,9 @@ class HelperChannel:
     def seconds_without_processes(self) -> float:
         if not self._line:
             return float("inf")
-        return 0 if self._line.exchange.processes else time.monotonic() - self._line.exchange.busy_at
+        # A caller may be about to start one.
+        is_busy = self._callers or self._line.exchange.processes
+        return 0 if is_busy else time.monotonic() - self._line.exchange.busy_at
 
     @property
     def has_opened(self) -> bool:
@@ -167,7 +169,7 @@ class HelperChannel:
         is_unused = min(self.seconds_without_processes, time.monotonic() - self._used_at) > UNUSED_SECONDS
         if line.exchange.unanswered_seconds > START_SECONDS:
             self._host.free(line.link, "The helper does not answer.")
-        elif (is_unused and not self._callers) or not self._host.may_use_helper():
+        elif is_unused or not self._host.may_use_helper():
             self.dismiss()
 
     def _on_state(self, line: _Line, state: LinkState) -> None:

@@ -129,6 +129,8 @@ def test_processes_end_once_a_killed_client_could_no_longer_be_retrying(service)
 def test_a_quiet_process_is_kept_and_keeps_an_idle_shell_attached(service, monkeypatch):
     monkeypatch.setattr("agentcore_kernel.helper.exchange.PATROL_SECONDS", 0.2)
     monkeypatch.setattr("agentcore_kernel.helper.exchange.SPARE_PATIENCE", 2)
+    # The helper takes longer to open than the shell may idle.
+    service.behaviour.profile_delay = 1
     with Shell(retry_for=1, detach_after=0.2) as shell:
         assert shell.start("sleep 4; echo done").wait().stdout == "done\n"
         eventually(lambda: not service.emulator.sockets)
