@@ -210,7 +210,10 @@ def test_asyncio_has_the_same_and_a_cancel_kills(target):
     asyncio.run(use())
 
 
-def test_ctrl_c_kills_and_carries_the_output(target, tmp_path):
+def test_ctrl_c_kills_and_carries_the_output(target, tmp_path, request):
+    # A run in the background starts with it ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with Shell() as shell, pytest.raises(KeyboardInterrupt) as stopped:
         main = threading.main_thread().ident
         wait_then_stop = lambda: eventually(tmp_path.joinpath("on").exists) and signal.pthread_kill(main, 2)  # noqa: E731

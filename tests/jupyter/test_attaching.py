@@ -30,7 +30,8 @@ def test_a_new_kernel_follows_or_interrupts_a_cell_that_still_runs(service, star
     first, second = start_kernel(), start_kernel()
     reply = first.start("kept=yes; echo old; until [[ -e ~/go ]]; do sleep 0.02; done; echo new; sleep 60")
     first.until(reply, lambda: reply.stdout)
-    first.manager.shutdown_kernel(now=True)
+    # Jupyter's own way would first interrupt the cell.
+    first.manager.provisioner.process.kill()
     reply = second.start("kept=no")
     second.until(reply, lambda: "still running" in reply.stderr)
     (service.home / "go").touch()

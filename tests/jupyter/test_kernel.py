@@ -41,7 +41,7 @@ def test_mistakes_in_a_command_are_short_errors(service, kernel):
         "echo a\n%time ls": "`time COMMAND`",
         "%cd /usr": "`cd FOLDER`",
         "%%writefile a\ntext": "`cat >FILE",
-        "%%agentcore status": "only cell form",
+        "%%agentcore status": "The cell forms are",
     }.items():
         reply = kernel.run(line)
         assert (reply.status, reply.error.count("\n")) == ("error", 0)
