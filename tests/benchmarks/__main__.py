@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks import cells, keys, volume
+from benchmarks import cells, keys, processes, volume
 from benchmarks.rig import emulator
 from support.isolation import isolated_environment
 
@@ -16,6 +16,9 @@ BENCHMARKS = {
     "seq": volume.seq,
     "memory": volume.memory,
     "files": volume.files,
+    "exec": processes.round_trips,
+    "pipes": processes.throughput,
+    "stream": processes.memory,
     "keys": keys.echo,
 }
 

@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import base64
 import os
 import shlex
 import statistics
@@ -14,6 +15,8 @@ from websockets.sync.client import connect
 
 from agentcore_kernel.wire.address import SESSION_HEADER
 from support.kernels import Kernel
+
+FRAME, FRAMES_PER_SECOND = 31_999, 240
 
 
 @contextmanager
@@ -51,6 +54,10 @@ def report(work, ours, theirs, most=None, least=None):
     print(f"{work:52} {ratio:6.2f}x  {target:8} {'met' if met else 'MISSED':7} {times}", flush=True)
 
 
+def report_growth(work, megabytes):
+    print(f"{work:52} {megabytes:4.0f} MB  < 50     {'met' if megabytes < 50 else 'MISSED'}", flush=True)
+
+
 class BareLink:
     """A WebSocket to a shell, with nothing of ours on top."""
 
@@ -68,6 +75,20 @@ class BareLink:
     def run(self, command, keep=lambda frame: None):
         self.start(command)
         self.drain(keep)
+
+    def upload(self, data, path):
+        encoded = base64.encodebytes(data) + b"\x04"
+        self.start(f"base64 -d >{path}")
+        began = time.monotonic() + 0.1
+        for count, start in enumerate(range(0, len(encoded), FRAME)):
+            time.sleep(max(began + count / FRAMES_PER_SECOND - time.monotonic(), 0))
+            self.socket.send(b"\0" + encoded[start : start + FRAME])
+        self.drain()
+
+    def download(self, path):
+        frames = []
+        self.run(f"printf '<'; base64 -w0 {path}", frames.append)
+        return base64.b64decode(b"".join(frames).rpartition(b"<")[2].partition(b"@")[0])
 
     def start(self, command):
         self.socket.send(b"\0" + command.encode() + b"; echo @$((6 * 7))@\n")

@@ -1,16 +1,12 @@
 """Much output, and large files."""
 
-import base64
 import os
 import re
-import time
 from functools import partial
 from pathlib import Path
 
 from agentcore_kernel import Shell
-from benchmarks.rig import BareLink, kernel, medians, report, timed
-
-FRAME, FRAMES_PER_SECOND = 31_999, 240
+from benchmarks.rig import BareLink, kernel, medians, report, report_growth, timed
 
 
 def seq():
@@ -38,9 +34,7 @@ def memory():
         before, times = peak(), []
         for size in ("200MB", "2GB"):
             times.append(timed(lambda: flood(size)))
-            growth = peak() - before
-            work = f"Growth of peak memory over {size} of output"
-            print(f"{work:52} {growth:4.0f} MB  < 50     {'met' if growth < 50 else 'MISSED'}")
+            report_growth(f"Growth of peak memory over {size} of output", peak() - before)
     report("Time for 2GB, against ten times that for 200MB", times[1], times[0] * 10, most=1.2)
 
 
@@ -49,18 +43,10 @@ def files():
     Path("data").write_bytes(data)
 
     def bare_put():
-        encoded = base64.encodebytes(data) + b"\x04"
-        bare.start("base64 -d >data")
-        began = time.monotonic() + 0.1
-        for count, start in enumerate(range(0, len(encoded), FRAME)):
-            time.sleep(max(began + count / FRAMES_PER_SECOND - time.monotonic(), 0))
-            bare.socket.send(b"\0" + encoded[start : start + FRAME])
-        bare.drain()
+        bare.upload(data, "data")
 
     def bare_get():
-        frames = []
-        bare.run("printf '<'; base64 -w0 data", frames.append)
-        Path("bare").write_bytes(base64.b64decode(b"".join(frames).rpartition(b"<")[2].partition(b"@")[0]))
+        Path("bare").write_bytes(bare.download("data"))
 
     with Shell() as shell, Shell(journal=False) as lean, bare.socket:
         shell.run("cd")
