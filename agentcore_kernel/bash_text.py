@@ -32,6 +32,8 @@ def spell_mark(token: str, body: str) -> bytes:
 
 def clean_code(text: str, kind: str) -> bytes:
     """A user's bash, without the byte order mark and line ends of Windows. `kind` is what to call it."""
+    if not isinstance(text, str):
+        raise UsageError("A command is one string of bash. `shlex.join` makes one from a list.")
     if "\0" in text:
         raise UsageError(f"The {kind} holds a NUL character, which bash can't. Write it as \\0 in printf.")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").encode(errors="surrogatepass")

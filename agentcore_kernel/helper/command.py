@@ -29,8 +29,6 @@ class Command:
 
     def script(self) -> bytes:
         """Raises UsageError."""
-        if not isinstance(self.text, str):
-            raise UsageError("A command is one string of bash. `shlex.join` makes one from a list.")
         code = clean_code(self.text, "command")
         for name, value in self.env.items():
             if not (isinstance(name, str) and isinstance(value, str)):

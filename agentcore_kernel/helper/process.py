@@ -174,7 +174,7 @@ class RemoteProcess:
             self._drop_input()
             self._kill_if_abandoned()
 
-    # The rest is for processes.py.
+    # The rest is for exchange.py.
 
     def begin(self, shell: str, post: Post, on_change: Callable[[], None]) -> None:
         self._machine.take(Step.SEND)

@@ -86,8 +86,6 @@ class _Base:
         return self._client
 
     def _run(self, command: str, timeout: float | None) -> Job[Ended]:
-        if not isinstance(command, str):
-            raise UsageError("A command is one string of bash. `shlex.join` makes one from a list.")
         client, launch = self._use(), Launch.cell(command, terminal_input=False)
         timeout = time_limit(timeout)
         return Job(lambda job: client.run(job, launch, timeout))
