@@ -12,9 +12,11 @@ const WIDGET = 'application/vnd.jupyter.widget-view+json';
 const RANK = -100;
 const WATCH_MILLISECONDS = 300;
 
+type Liveness = 'live' | 'ended' | 'unknown';
+
 class LiveWidget extends Panel implements IRenderMime.IRenderer {
   private model: IRenderMime.IMimeModel | null = null;
-  private isLive: boolean | null = null;
+  private shown: Liveness | null = null;
 
   constructor(private readonly notebook: NotebookPanel) {
     super();
@@ -41,44 +43,47 @@ class LiveWidget extends Panel implements IRenderMime.IRenderer {
 
   private onStatus(status: string): void {
     if (status.endsWith('restarting') || status === 'dead') {
-      this.display(false);
+      this.display('ended');
     }
   }
 
   private refresh(): void {
     const kernel = this.notebook.sessionContext.session?.kernel;
     const id = this.stored.model_id;
-    this.display(Boolean(kernel?.hasComm(id)));
-    if (kernel && !this.isLive) {
-      // After a reload, only the kernel knows. While a cell delays its reply, widgets are restored all the same.
-      const watch = setInterval(() => kernel.hasComm(id) && this.display(true), WATCH_MILLISECONDS);
+    this.display(!kernel ? 'ended' : kernel.hasComm(id) ? 'live' : 'unknown');
+    if (kernel && this.shown === 'unknown') {
+      // After a reload, only the kernel knows. A cell delays its reply, though widgets are often restored meanwhile.
+      const watch = setInterval(() => kernel.hasComm(id) && this.display('live'), WATCH_MILLISECONDS);
       void kernel
         .requestCommInfo({ target_name: 'jupyter.widget' })
         .then(({ content }) => content.status === 'ok' && id in content.comms)
         .catch(() => false)
         .then(isLive => {
           clearInterval(watch);
-          this.display(isLive);
+          this.display(isLive ? 'live' : 'ended');
         });
     }
   }
 
-  private display(isLive: boolean): void {
+  private display(liveness: Liveness): void {
     const { rendermime } = this.notebook.content;
-    isLive &&= rendermime.mimeTypes.includes(WIDGET) && Boolean(this.model?.trusted);
-    if (isLive === this.isLive || this.isDisposed) {
+    if (!rendermime.mimeTypes.includes(WIDGET) || !this.model?.trusted) {
+      liveness = 'ended';
+    }
+    if (liveness === this.shown || this.isDisposed) {
       return;
     }
-    this.isLive = isLive;
+    this.shown = liveness;
     [...this.widgets].forEach(widget => widget.dispose());
     const { model_id, afterwards } = this.stored;
-    if (isLive) {
+    if (liveness === 'live') {
       const renderer = rendermime.createRenderer(WIDGET);
       const data = { [WIDGET]: { version_major: 2, version_minor: 0, model_id } };
       this.addWidget(renderer);
       void renderer.renderModel(new MimeModel({ data, trusted: true }));
     } else {
-      this.addWidget(new Widget({ node: element('div', { className: 'agentcore-quiet' }, afterwards) }));
+      const text = liveness === 'ended' ? afterwards : 'Waiting for the kernel…';
+      this.addWidget(new Widget({ node: element('div', { className: 'agentcore-quiet' }, text) }));
     }
   }
 }

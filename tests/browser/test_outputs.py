@@ -46,8 +46,10 @@ def test_a_box_is_for_one_question_and_outlives_a_reload(service, open_lab):
     output = window.run("%agentshell read -p 'Name? ' a; read -sp 'Key? ' b; echo $a $b >~/answers")
     expect(output.locator("input")).to_be_visible()
     window.save()
+    window.give_widgets_to_load(0)
     window.reload()
-    expect(status.get_by_role("status")).to_have_text("Connected")
+    expect(page.locator(".jp-toast-button")).to_be_visible()
+    expect(status).to_have_text("Waiting for the kernel…")
     for question, answer in (("Name?", "Kit"), ("Key?", "s3cret")):
         # One that was dismissed takes a moment to slide away.
         expect(page.locator(".jp-toast-button")).to_have_count(1)
@@ -59,6 +61,7 @@ def test_a_box_is_for_one_question_and_outlives_a_reload(service, open_lab):
         offer.wait_for_element_state("hidden")
     window.await_kernel()
     assert (service.home / "answers").read_text() == "Kit s3cret\n"
+    expect(status.get_by_role("status")).to_have_text("Connected")
 
 
 def test_a_saved_notebook_reopens_as_it_looked_and_claims_no_link(service, open_lab):

@@ -112,6 +112,13 @@ class Window:
     def save(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
 
+    def give_widgets_to_load(self, seconds):
+        """After a reload ipywidgets waits 4 s for a busy kernel, which is too short on a slow machine."""
+        self.page.add_init_script(
+            "const later = setTimeout;"
+            f"window.setTimeout = (act, ms, ...rest) => later(act, ms === 4000 ? {seconds * 1000} : ms, ...rest);"
+        )
+
     def reload(self):
         """Waits until the server holds the layout, as it has by the time a person reloads."""
         current = self.page.evaluate("jupyterapp.shell.currentWidget.context?.path ?? 'agentcore-terminal:'")
