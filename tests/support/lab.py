@@ -114,9 +114,9 @@ class Window:
 
     def give_widgets_to_load(self, seconds):
         """After a reload ipywidgets waits 4 s for a busy kernel, which is too short on a slow machine."""
+        wait = f"ms === 4000 ? {seconds * 1000} : ms"
         self.page.add_init_script(
-            "const later = setTimeout;"
-            f"window.setTimeout = (act, ms, ...rest) => later(act, ms === 4000 ? {seconds * 1000} : ms, ...rest);"
+            f"const later = setTimeout; setTimeout = (act, ms, ...rest) => later(act, {wait}, ...rest);"
         )
 
     def reload(self):
