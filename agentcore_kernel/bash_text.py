@@ -46,13 +46,6 @@ def check_variable(name: str, *values: str) -> None:
         raise UsageError(f"{name} holds a NUL character, which a bash variable can't.")
 
 
-def path_word(path: str) -> str:
-    """A word for a path on the VM, in which only a leading ~ is special."""
-    if path == "~" or path.startswith("~/"):
-        return "~/" + quote(path[2:])
-    return quote(path if path.startswith("/") else f"./{path}")
-
-
 def loading_lines(script: str) -> bytes:
     """Safe to type again after any part was lost: the lines are inert until all have arrived."""
     encoded = base64.b64encode(script.encode())
@@ -67,8 +60,11 @@ def loading_lines(script: str) -> bytes:
 
 
 @cache
-def source_of(package: str) -> str:
-    """The scripts in the package's `bash` folder. They only define functions, so any order will do."""
-    scripts = (each for each in files(package).joinpath("bash").iterdir() if each.name.endswith(".bash"))
+def source_of(package: str, *names: str) -> str:
+    """Those scripts of the package's `bash` folder, or all. They only define functions, in any order."""
+    found = {each.name: each for each in files(package).joinpath("bash").iterdir()}
+    scripts = [found[f"{name}.bash"] for name in names] or [
+        found[name] for name in found if name.endswith(".bash")
+    ]
     source = "".join(sorted(script.read_text("ascii") for script in scripts))
     return re.sub(r"(?m)^ *(#.*\n|\n)?", "", source)

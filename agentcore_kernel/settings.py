@@ -114,6 +114,10 @@ class Settings:
 
 # A secret is never a flag: it would be saved in the notebook.
 FLAGS = {setting.name: setting.metadata["help"] for setting in fields(Settings) if setting.repr}
+SYNC_SWITCHES = {
+    "delete": "also delete what only the VM has, unless it is ignored",
+    "no_ignore": "also send .git, and what .gitignore files leave out",
+}
 
 
 def flag(name: str) -> str:

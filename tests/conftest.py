@@ -22,17 +22,28 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.register_profile("long", deadline=None, max_examples=5_000)
 settings.load_profile("seeded")
 
+SLOW = (
+    "tests/browser/",
+    "tests/test_soak",
+    "tests/test_packaging",
+    "tests/test_notebooks",
+    "tests/shell/test_poor",
+)
+
 
 def pytest_addoption(parser):
     parser.addoption("--target", help="run only the behavioural tests, against this real ARN")
     parser.addoption("--every-image", action="store_true", help="run each test on every kind of VM")
+    parser.addoption("--every-glob", action="store_true", help="run all of fsspec's many cases of globs")
     parser.addoption("--soak", type=int, default=45, help="how many cells the fault test runs")
-    parser.addoption("--cells", type=int, default=25, help="how many cells are compared with each real bash")
+    parser.addoption("--cells", type=int, default=25, help="how many cases are compared with a real program")
 
 
 def pytest_generate_tests(metafunc):
-    """A test that takes `image` runs on the full one, and on one other that its name picks."""
-    if "image" in metafunc.fixturenames:
+    """A test that takes `image` runs on the full one and one that its name picks, unless it names some."""
+    if named := metafunc.definition.get_closest_marker("images"):
+        metafunc.parametrize("image", named.args, indirect=True)
+    elif "image" in metafunc.fixturenames:
         full, *others = IMAGES
         if metafunc.config.getoption("--target"):
             others = []
@@ -49,6 +60,20 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [
             item for item in items if "target" in item.fixturenames and "service" not in item.fixturenames
         ]
+    if not config.getoption("--every-glob"):
+        globs = [item for item in items if "glob_edge_cases" in item.name]
+        spared = set(globs) - set(globs[::10])
+        items[:] = [item for item in items if item not in spared]
+    items[:] = with_slow_ones_early(items)
+
+
+def with_slow_ones_early(items):
+    """They are spread out, since each worker takes a few tests in a row."""
+    slow = [item for item in items if item.nodeid.startswith(SLOW)]
+    rest = [item for item in items if not item.nodeid.startswith(SLOW)]
+    for number, item in enumerate(slow):
+        rest.insert(number * 8, item)
+    return rest
 
 
 @pytest.fixture(autouse=True)

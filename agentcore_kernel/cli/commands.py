@@ -14,38 +14,49 @@ from typing import Any
 from agentcore_kernel import __version__, reports
 from agentcore_kernel.account import sessions
 from agentcore_kernel.asking import Asker
-from agentcore_kernel.cli import doctor, kernelspec, probe, remote_command
+from agentcore_kernel.cli import doctor, kernelspec, probe, remote_command, transfers
 from agentcore_kernel.emulator.behaviour import Behaviour
 from agentcore_kernel.emulator.local import require_linux
 from agentcore_kernel.errors import AgentCoreError, UsageError
 from agentcore_kernel.library.sessions import list_sessions
-from agentcore_kernel.session.destination import Destination
+from agentcore_kernel.session.destination import Destination, with_recorded_flags
 from agentcore_kernel.session.stopping import find_session
-from agentcore_kernel.settings import FLAGS, Settings, clean, flag
+from agentcore_kernel.settings import FLAGS, SYNC_SWITCHES, Settings, clean, flag
 from agentcore_kernel.wire.upgrade import MAX_PRESIGN_SECONDS
 
 _DESTINATION_FLAGS = ("target", "session_id", "shell_id", "qualifier", "profile", "region")
 _WORK_FLAGS = [name for name in FLAGS if name not in ("output_limit", "detach_after")]
+_TAKE_WORDS = ("put", "get", "sync")
 
 
 def main() -> int:
-    own, failure = sys.argv[1:], 1
-    given: dict[str, list[str]] = {}
-    if own[:1] == ["exec"]:
-        end = [*own, "--"].index("--")
-        own, given, failure = own[:end], {"words": own[end + 1 :]}, remote_command.OWN_FAILURE
+    own = sys.argv[1:]
+    # The usual 1 and 2 could pass for the exit code of a command.
+    failure = remote_command.OWN_FAILURE if own[:1] == ["exec"] else 1
     try:
-        arguments = vars(_parser().parse_args(own))
+        arguments = _parse(own)
         with Asker():
-            return int(arguments.pop("run")(**arguments, **given) or 0)
+            return int(arguments.pop("run")(**arguments) or 0)
     except SystemExit as leaving:
-        # The usual 2 could pass for the exit code of a command.
-        raise SystemExit(failure if given and leaving.code else leaving.code) from None
+        raise SystemExit(failure if failure != 1 and leaving.code else leaving.code) from None
     except AgentCoreError as error:
         print(f"agentcore-kernel: {error}", file=sys.stderr)
         return failure
     except KeyboardInterrupt:
         return 130
+
+
+def _parse(own: list[str]) -> dict[str, Any]:
+    parser, end = _parser(), [*own, "--"].index("--")
+    if own[:1] == ["exec"]:
+        return vars(parser.parse_args(own[:end])) | {"words": own[end + 1 :]}
+    if own[:1] and own[0] in _TAKE_WORDS:
+        # These may stand before, among and after the flags.
+        arguments, rest = parser.parse_known_args(own[:end])
+        if unknown := [word for word in rest if word.startswith("--")]:
+            parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+        return vars(arguments) | {"words": rest + own[end + 1 :]}
+    return vars(parser.parse_args(own))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -58,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(run=run)
         for setting in flags:
             sub.add_argument(flag(setting), help=FLAGS[setting])
-            if setting == "target" and name != "stop":
+            if setting == "target" and name not in ("stop", *_TAKE_WORDS):
                 sub.add_argument("target", nargs="?", default=argparse.SUPPRESS, help="the same as --target")
         return sub
 
@@ -77,6 +88,12 @@ def _parser() -> argparse.ArgumentParser:
         "--user", dest="prefix", action="store_const", const=None, help="install for the user (the default)"
     )
     command("exec", _exec, _WORK_FLAGS).usage = "%(prog)s [TARGET] [flags] -- WORD..."
+    command("put", transfers.put, _WORK_FLAGS).usage = "%(prog)s [TARGET] [flags] LOCAL REMOTE"
+    command("get", transfers.get, _WORK_FLAGS).usage = "%(prog)s [TARGET] [flags] REMOTE LOCAL"
+    sync = command("sync", transfers.sync, _WORK_FLAGS)
+    sync.usage = "%(prog)s [TARGET] [flags] LOCAL REMOTE"
+    for name, meaning in SYNC_SWITCHES.items():
+        sync.add_argument(flag(name), action="store_true", help=meaning)
     command("targets", _targets, ("profile", "region"))
     command("sessions", _sessions).add_argument(
         "--json", dest="as_json", action="store_true", help="print JSON"
@@ -126,7 +143,7 @@ def _install(name: str | None, display_name: str | None, prefix: str | None, **f
 
 def _exec(words: list[str], **flags: str | None) -> int:
     """Run a command on the VM, with this one's input, output and exit code."""
-    return remote_command.run(Settings.load(**flags), words)
+    return remote_command.run(Settings.load(**with_recorded_flags(flags)), words)
 
 
 def _targets(**flags: str | None) -> None:

@@ -106,7 +106,9 @@ class Doctor:
         return self._ask('echo "$BASH_VERSION on $HOSTTYPE, as ${USER:-$UID}"')
 
     def _tools(self) -> str:
-        missing = self._ask(f"for __ack_name in {TOOLS}; do __ack_has $__ack_name || echo $__ack_name; done")
+        missing = self._ask(
+            f"for __ack_name in {TOOLS}; do type -P $__ack_name >/dev/null || echo $__ack_name; done"
+        )
         journal = "there is a journal" if self._ask('echo "$__ack_journal"') else "there is no journal"
         if missing:
             fix = "add util-linux, coreutils and grep to the image"

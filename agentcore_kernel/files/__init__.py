@@ -1,1 +1,1 @@
-"""Copying files and folders to and from the VM."""
+"""The VM's files: copying, syncing and single operations. Each is a chore, which is a process of our own."""

@@ -1,175 +1,187 @@
-"""`get`: files and folders from the VM. Their names and sizes are not trusted."""
+"""`get`: a tree from the VM. Its names, sizes and links are not trusted."""
 
-import binascii
-import hashlib
+import errno
 import os
 import posixpath
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import IO
 
-from agentcore_kernel.bash_text import path_word
-from agentcore_kernel.errors import CellInterruptedError, TransferError
-from agentcore_kernel.shell.cells.remote import RemoteShell
-from agentcore_kernel.shell.events import Event, Notice, Progress, Sink
-from agentcore_kernel.shell.protocol.launch import Launch
-from agentcore_kernel.waiting import ignore
+from agentcore_kernel.errors import TransferError
+from agentcore_kernel.files import listing
+from agentcore_kernel.files.chores import Chores, explaining
+from agentcore_kernel.files.conversation import MEGABYTE, Conversation, VmFileError
+from agentcore_kernel.files.entries import Entry, Kind, leaves_tree, some_of
+from agentcore_kernel.files.local_tree import local_path
+from agentcore_kernel.helper.command import absolute_word
+from agentcore_kernel.sequences import plain
+from agentcore_kernel.shell.events import Notice, Progress
 
-TRIES_WITHOUT_PROGRESS = 5
-
-
-@dataclass(frozen=True)
-class Entry:
-    kind: str
-    size: int
-    parts: tuple[str, ...]
-
-
-def remote_word(path: str) -> str:
-    """A bash word for the path, in which only a leading ~ is special."""
-    if not path or "\0" in path:
-        raise TransferError(f"{path!r} is not a path.")
-    return path_word(path)
+# How much more than was listed may come in all: logs grow, and files in /proc claim to be empty.
+UNLISTED_BYTES = 16 * MEGABYTE
+PROGRESS_EVERY = 256 * 1024
 
 
-async def get(shell: RemoteShell, remote: str, local: str, sink: Sink) -> Path:
-    entries = await _list(shell, remote)
-    root = Path(local).expanduser()
-    name = posixpath.basename(posixpath.normpath(remote))
-    if (root.is_dir() or local.endswith(("/", os.sep))) and name not in ("", ".", "..", "~"):
-        root = _inside(root, (name,))
-    done, total = 0, sum(entry.size for entry in entries)
+async def get(chores: Chores, remote: str, local: str) -> Path:
+    """Returns where it went."""
+    destination, name = local_path(local), posixpath.basename(remote.rstrip("/"))
+    name = "" if name in (".", "..") or remote.rstrip("/") == "~" else name
+
+    def receive(talk: Conversation) -> Path:
+        root = _read_source(talk, remote)
+        is_inside = name and (
+            destination.is_dir() or (root.kind is Kind.FILE and local.endswith(("/", os.sep)))
+        )
+        _Receiver(talk, _child(destination, name) if is_inside else destination).run(root)
+        return Path(os.path.expanduser(local), name if is_inside else "")
+
+    with explaining(f"{remote} can't be read", "can't be written"):
+        return await chores.read(f"send_tree {absolute_word(remote)}", receive)
+
+
+def report(remote: str, where: Path) -> str:
+    return plain(f"Copied {remote} from the VM to {where}.")
+
+
+def _read_source(talk: Conversation, remote: str) -> Entry:
     try:
-        for entry in entries:
-            source, target = "/".join((remote, *entry.parts)), _inside(root, entry.parts)
-            if entry.kind == "folder":
-                target.mkdir(parents=True, exist_ok=True)
-            elif entry.kind == "other":
-                sink(Notice(f"Skipped {source!r}: it is not a file or a real folder."))
-            else:
-                await _save(shell, source, entry, target, lambda size: sink(Progress(done + size, total)))
-                done += entry.size
-    except OSError as error:
-        if error.errno is None:
+        if (root := listing.read_root(talk)).kind in (Kind.FILE, Kind.FOLDER):
+            return root
+    except VmFileError as error:
+        if error.errno != errno.ENOENT:
             raise
-        raise TransferError(f"{error.filename or root} can't be written: {error.strerror}.") from None
-    return root
+    raise TransferError(f"The VM has no file or folder {remote}.")
 
 
-async def fetch(shell: RemoteShell, source: str, size: int, write: Callable[[bytes], object]) -> str:
-    """Passes each byte of the file to `write` once, and returns their SHA-256."""
-    stream, failures = _Stream(write), 0
-    # Framing is slower, and needed only where something else prints.
-    framed = (await shell.request("\\builtin jobs -rp")).output != b""
-    while failures < TRIES_WITHOUT_PROGRESS:
-        before = stream.restart()
-        code = f"\\__ack_send {remote_word(source)} {size} {before}"
-        cell = shell.start(Launch.framed(code) if framed else Launch.request(code), stream.take)
-        stream.on_break = cell.interrupt
-        try:
-            ended = await cell.wait()
-        except CellInterruptedError:
-            if not stream.broken:
-                raise
-        else:
-            if ended.exit_code and not cell.has_gaps:
-                raise TransferError(f"{source} can't be read. Check that it exists, and its permissions.")
-        if stream.error:
-            raise stream.error
-        if stream.trailer is not None and not stream.broken:
-            digest = stream.digest.hexdigest()
-            if stream.trailer[:64] != digest.encode() if stream.trailer else stream.received < size:
-                raise TransferError(f"{source} changed on the way. Copy it on the VM, and get the copy.")
-            return digest
-        if not cell.has_gaps:
-            framed, failures = True, failures + 1 if stream.received == before else 0
-    raise TransferError(f"{source} keeps arriving damaged. Check that the VM's base64 works.")
+class _Receiver:
+    """Files are drafts beside their places until all have come whole. Links are made last."""
+
+    def __init__(self, talk: Conversation, root: Path) -> None:
+        # The user named the root, so a link there is followed.
+        self._talk, self._root = talk, Path(os.path.realpath(root)) if root.exists() else root
+        self._undo = ExitStack()
+        self._folders: dict[str, Path] = {}
+        self._moves: list[tuple[str, Path]] = []
+        # Folders that we made, with the modes that they get at the end.
+        self._made: list[tuple[Path, int]] = []
+        self._grown: list[str] = []
+        self._done = self._told = self._total = self._unlisted = 0
+
+    def run(self, root: Entry) -> None:
+        tree, order = {"": root}, [""]
+        if root.kind is Kind.FOLDER:
+            tree |= listing.read_tree(self._talk)
+            order = listing.read_paths(self._talk)
+        by_kind = {kind: [entry for entry in tree.values() if entry.kind is kind] for kind in Kind}
+        if sorted(order) != [entry.path for entry in by_kind[Kind.FILE]]:
+            raise TransferError("The folder changed while it was listed. Try again.")
+        self._total = sum(entry.size for entry in by_kind[Kind.FILE])
+        self._root.parent.mkdir(parents=True, exist_ok=True)
+        with self._undo:
+            for folder in by_kind[Kind.FOLDER]:
+                self._make_folder(folder)
+            for path in order:
+                self._draft_file(tree[path])
+            self._talk.finish()
+            leaving = [link.path for link in by_kind[Kind.LINK] if not self._draft_link(link)]
+            self._commit()
+        self._talk.tell(Progress(self._done, self._done))
+        for remark, paths in {
+            "Skipped, since they are links that lead out of the folder": leaving,
+            "Skipped, since they are not files, folders or links": [
+                each.path for each in by_kind[Kind.OTHER]
+            ],
+            "These grew on the way, and were cut to the size that was listed": self._grown,
+        }.items():
+            if paths:
+                self._talk.tell(Notice(f"{remark}: {some_of(paths)}."))
+
+    def _place_of(self, entry: Entry) -> Path:
+        if not entry.path:
+            return self._root
+        if entry.parent not in self._folders:
+            raise TransferError(f"{entry.path!r} would be written outside {self._root}, so it was refused.")
+        return _child(self._folders[entry.parent], entry.name)
+
+    def _place_for_writing(self, entry: Entry) -> Path:
+        if (place := self._place_of(entry)).is_symlink():
+            raise TransferError(
+                f"{place} is a link, and nothing from the VM is written through one, since it could land "
+                "outside the folder. Remove the link, or get into another folder."
+            )
+        return place
+
+    def _make_folder(self, entry: Entry) -> None:
+        place = self._folders[entry.path] = self._place_for_writing(entry)
+        if not place.is_dir():
+            place.mkdir(entry.mode | 0o700)
+            self._undo.callback(_remove, os.rmdir, place)
+            self._made.append((place, place.stat().st_mode & ~(0o700 & ~entry.mode)))
+
+    def _draft_file(self, entry: Entry) -> None:
+        place = self._place_for_writing(entry)
+        if is_taken := place.exists():
+            _check_replaceable(place)
+        draft, mode = self._draft_for(place), 0o600 if is_taken else entry.mode
+        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
+            self._copy(entry, file)
+        if is_taken:
+            os.chmod(draft, place.stat().st_mode & 0o777)
+
+    def _copy(self, entry: Entry, file: IO[bytes]) -> None:
+        left = entry.size
+        for data in self._talk.part():
+            self._unlisted += max(len(data) - max(left, 0), 0)
+            if self._unlisted > UNLISTED_BYTES:
+                raise TransferError("The VM sent more than it had listed, so it was refused.")
+            self._done += file.write(data[: max(left, 0)] if entry.size else data)
+            left -= len(data)
+            if self._done > self._told + PROGRESS_EVERY:
+                self._told = self._done
+                self._talk.tell(Progress(self._done, self._total))
+        if left < 0 < entry.size:
+            self._grown.append(entry.path or self._root.name)
+
+    def _draft_link(self, link: Entry) -> bool:
+        """Returns False for one that is not safe to make."""
+        place = self._place_of(link)
+        if leaves_tree(link, self._folders) or (os.sep != "/" and {os.sep, ":"} & set(link.target)):
+            return False
+        if place.is_dir() and not place.is_symlink():
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), place)
+        os.symlink(link.target, self._draft_for(place))
+        return True
+
+    def _draft_for(self, place: Path) -> str:
+        draft = os.path.join(place.parent, f".agentcore-{secrets.token_hex(6)}.part")
+        self._undo.callback(_remove, os.unlink, draft)
+        self._moves.append((draft, place))
+        return draft
+
+    def _commit(self) -> None:
+        for draft, place in self._moves:
+            os.replace(draft, place)
+        self._undo.pop_all()
+        for folder, mode in reversed(self._made):
+            folder.chmod(mode)
 
 
-class _Stream:
-    """Decodes what __ack_send prints, up to the first sign of damage."""
-
-    def __init__(self, write: Callable[[bytes], object]) -> None:
-        self.received, self.digest = 0, hashlib.sha256()
-        self.on_break: Callable[[], object] = ignore
-        self.error: OSError | None = None
-        self._write = write
-
-    def restart(self) -> int:
-        """Returns the offset to go on from."""
-        self.broken, self._held = False, b""
-        self.trailer: bytes | None = None
-        return self.received
-
-    def take(self, event: Event) -> None:
-        if self.broken:
-            return
-        if not isinstance(event, bytes):
-            self._break()
-        elif self.trailer is not None:
-            self.trailer = (self.trailer + event)[:100]
-        else:
-            encoded, dot, trailer = (self._held + event).partition(b".")
-            # The last group waits for the dot, so that a resumed stream starts on a whole group.
-            whole = len(encoded) if dot else max(len(encoded) - 1, 0) // 4 * 4
-            self._held, self.trailer = encoded[whole:], trailer if dot else None
-            try:
-                data = binascii.a2b_base64(encoded[:whole], strict_mode=True)
-                self._write(data)
-            except binascii.Error:
-                return self._break()
-            except OSError as error:
-                self.error = error
-                return self._break()
-            self.digest.update(data)
-            self.received += len(data)
-
-    def _break(self) -> None:
-        self.broken = True
-        self.on_break()
+def _child(folder: Path, name: str) -> Path:
+    # On Windows, a name can hold a separator or a drive.
+    if (child := folder / name).name != name:
+        raise TransferError(f"{name!r} would be written outside {folder}, so it was refused.")
+    return child
 
 
-async def _save(
-    shell: RemoteShell, source: str, entry: Entry, target: Path, advance: Callable[[int], None]
-) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.parent / f".agentcore-{secrets.token_hex(6)}.part"
-    try:
-        with partial.open("xb") as file:
-
-            def write(data: bytes) -> None:
-                file.write(data)
-                advance(file.tell())
-
-            await fetch(shell, source, entry.size, write)
-        mode = (target if target.is_file() else partial).stat().st_mode & 0o777
-        partial.chmod(mode | (mode & 0o444) >> 2 if entry.kind == "program" else mode)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+def _check_replaceable(place: Path) -> None:
+    if not place.is_file():
+        raise TransferError(f"{place} is there already, and is not a file.")
+    if not os.access(place, os.W_OK):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES), place)
 
 
-async def _list(shell: RemoteShell, remote: str) -> list[Entry]:
-    reply = await shell.query(f"\\__ack_list {remote_word(remote)}")
-    entries = []
-    try:
-        for record in reply.output.split(b"\0")[:-1]:
-            kind, size, path = os.fsdecode(record).split(" ", 2)
-            entries.append(Entry(kind, int(size), tuple(path.split("/")[1:])))
-            if kind == "locked":
-                raise TransferError(f"The folder {remote + path!r} can't be read. Check its permissions.")
-    except ValueError:
-        raise TransferError(f"{remote} can't be listed. Check that the VM's ls works.") from None
-    if not entries or entries[0].kind == "other":
-        raise TransferError(f"The VM has no file or folder {remote}.")
-    return entries
-
-
-def _inside(root: Path, parts: tuple[str, ...]) -> Path:
-    path = root
-    for part in parts:
-        path /= part
-        if part in ("", ".", "..") or path.name != part or path.is_symlink():
-            raise TransferError(f"{'/'.join(parts)!r} would be written outside {root}, so it was refused.")
-    return path
+def _remove(remove: Callable[[str | Path], None], path: str | Path) -> None:
+    with suppress(OSError):
+        remove(path)

@@ -1,143 +1,186 @@
-"""`put`: files and folders to the VM. A file goes to a temporary name until it is verified."""
+"""Sending a tree to bash/writing.bash, and `put`."""
 
 import asyncio
 import base64
 import hashlib
 import os
 import posixpath
-import secrets
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from pathlib import Path
-from typing import BinaryIO
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from itertools import groupby
+from operator import attrgetter
+from typing import IO
 
-from agentcore_kernel.errors import AgentCoreError, CellInterruptedError, TransferError
-from agentcore_kernel.files.download import fetch, remote_word
-from agentcore_kernel.shell.cells.prompts import END_OF_FILE
-from agentcore_kernel.shell.cells.remote import RemoteShell
-from agentcore_kernel.shell.events import Event, Notice, Progress, Sink
-from agentcore_kernel.shell.protocol.launch import Launch
-from agentcore_kernel.waiting import ignore
-from agentcore_kernel.wire.link_state import LinkState, Phase
+from agentcore_kernel.bash_text import quote
+from agentcore_kernel.errors import TransferError
+from agentcore_kernel.files.chores import Chores, explaining
+from agentcore_kernel.files.conversation import GZIP, Abilities, Conversation
+from agentcore_kernel.files.entries import Entry, Kind, some_of
+from agentcore_kernel.files.local_tree import local_path, remarks_on, walk
+from agentcore_kernel.helper.command import absolute_word
+from agentcore_kernel.sequences import plain
+from agentcore_kernel.shell.events import Notice, Progress
 
-CHUNK = 3 * 1024 * 1024
-LINE = 3000
-READY = b"\x01"
-
-
-async def put(shell: RemoteShell, local: str, remote: str, sink: Sink) -> str:
-    root = Path(local).expanduser()
-    try:
-        paths = list(_walk(root, sink))
-        is_folder = (await shell.request(f"[[ -d {remote_word(remote)} ]]")).exit_code == 0
-        if is_folder or remote.endswith("/"):
-            remote = posixpath.join(remote, Path(os.path.abspath(root)).name)
-        done, total = 0, sum(path.stat().st_size for path in paths if path.is_file())
-        for path in paths:
-            target = posixpath.join(remote, *path.relative_to(root).parts)
-            if path.is_dir():
-                await _require(shell, f"\\__ack_tool mkdir -p {remote_word(target)}", target)
-            else:
-                done += await _put_file(shell, path, target, lambda size: sink(Progress(done + size, total)))
-    except OSError as error:
-        if error.errno is None:
-            raise
-        raise TransferError(f"{error.filename or root} can't be read: {error.strerror}.") from None
-    return remote
+BLOCK = 256 * 1024
+# Less than this is sent at once. For more, it pays to hear first whether the VM has gzip.
+WORTH_PACKING = 100_000
+# Bash is slow to read, so dd takes pieces that are larger than this.
+WORTH_A_FORK = 50_000
+# Bash can't hold a NUL, and has had trouble with the other two.
+_ESCAPES = {b"\\": rb"\\", b"\0": rb"\x00", b"\x01": rb"\x01", b"\x7f": rb"\x7f"}
 
 
-def _walk(path: Path, sink: Sink) -> Iterator[Path]:
-    if not (path.is_file() or path.is_dir()):
-        raise TransferError(f"This machine has no file or folder {path.absolute()}.")
-    yield path
-    for child in sorted(path.iterdir()) if path.is_dir() else ():
-        if child.is_file() or (child.is_dir() and not child.is_symlink()):
-            yield from _walk(child, sink)
+class Manner(StrEnum):
+    """How to treat what is already there. Missing folders are always made."""
+
+    COPY = auto()  # as `cp -r` does
+    MIRROR = auto()  # it is replaced, whatever its kind or mode
+    CREATE = auto()  # it is an error
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """`entries` start with the root, and have each folder before what it holds."""
+
+    entries: Sequence[Entry]
+    open: Callable[[Entry], IO[bytes]]
+    # What the root is called if it goes into a folder. With no name, it never does.
+    name: str = ""
+    # Paths to delete afterwards.
+    unwanted: Sequence[str] = ()
+
+
+async def put(chores: Chores, local: str, remote: str) -> str:
+    """Returns where it went."""
+    absolute_word(remote)
+    with explaining(f"{remote} can't be written", "can't be read"):
+        root = local_path(local)
+        entries = await asyncio.to_thread(walk, root)
+        for remark in remarks_on(entries, {entry.path for entry in entries if entry.kind is Kind.FOLDER}):
+            chores.sink(remark)
+        name = "" if os.path.basename(local.rstrip("/" + os.sep)) in (".", "..") else root.name
+        parcel = Parcel(entries, lambda entry: (root / entry.path).open("rb"), name)
+        is_inside = await upload(chores, parcel, remote, Manner.COPY)
+    return posixpath.join(remote, name) if is_inside else remote
+
+
+def report(local: str, where: str) -> str:
+    return plain(f"Copied {local} to {where} on the VM.")
+
+
+async def upload(chores: Chores, parcel: Parcel, remote: str, manner: Manner) -> bool:
+    """Returns whether it went into a folder of that path, under its own name."""
+    is_file = "file" if parcel.entries[0].kind is Kind.FILE else ""
+    call = f"receive {absolute_word(remote)} {manner} {quote(parcel.name)} {quote(is_file)}"
+    return await chores.do(call, lambda talk: _Sender(talk, parcel).run(), "writing")
+
+
+class _Sender:
+    def __init__(self, talk: Conversation, parcel: Parcel) -> None:
+        self._talk, self._parcel = talk, parcel
+        self._files = [entry for entry in parcel.entries if entry.kind is Kind.FILE]
+        self._done, self._total = 0, sum(entry.size for entry in self._files)
+        self._digest = hashlib.sha256()
+        self._has_dd = False
+
+    def run(self) -> bool:
+        talk, plan = self._talk, _plan(self._parcel)
+        early = talk.abilities() if self._total + len(plan) > WORTH_PACKING else None
+        self._has_dd = bool(early and "dd" in early.tools)
+        # gzip holds its output back until its input ends, so it leaves no room for reading back.
+        if early and "gzip" in early.tools and "sha256sum" in early.tools:
+            self._send_packed(plan)
         else:
-            sink(Notice(f"Skipped {child}: it is not a file or a real folder."))
+            talk.send(b"p")
+            for block in self._blocks(plan):
+                talk.send(block)
+            talk.send(_piece(b"d", self._digest.hexdigest().encode()))
+        abilities, is_inside = early or talk.abilities(), bool(talk.whole_part())
+        if "sha256sum" not in abilities.tools:
+            self._verify_by_reading_back()
+        talk.finish()
+        talk.tell(Progress(self._done, self._done))
+        self._tell_what_was_left(abilities)
+        return is_inside
+
+    def _send_packed(self, plan: bytes) -> None:
+        packer = zlib.compressobj(1, wbits=GZIP)
+        self._talk.send(b"z")
+        for block in self._blocks(plan):
+            self._talk.send(packer.compress(block))
+        self._talk.send(packer.compress(_piece(b"d", self._digest.hexdigest().encode())) + packer.flush())
+        self._talk.end_input()
+
+    def _blocks(self, plan: bytes) -> Iterator[bytes]:
+        block = bytearray(_piece(b"p", plan))
+        for piece in self._pieces():
+            block += piece
+            if len(block) >= BLOCK:
+                yield bytes(block)
+                block.clear()
+                self._talk.tell(Progress(self._done, self._total))
+        yield bytes(block)
+
+    def _pieces(self) -> Iterator[bytes]:
+        for entry in self._files:
+            with self._parcel.open(entry) as file:
+                while data := file.read(BLOCK):
+                    self._digest.update(data)
+                    self._done += len(data)
+                    yield _piece(b"r", data) if self._has_dd and len(data) > WORTH_A_FORK else _spell(data)
+            yield _piece(b"e", b"")
+
+    def _verify_by_reading_back(self) -> None:
+        digest, left = hashlib.sha256(), self._done
+        for data in self._talk.part():
+            digest.update(data)
+            if (left := left - len(data)) < 0:
+                break
+        if digest.digest() != self._digest.digest():
+            raise TransferError("The files were damaged on the way, so nothing was changed. Try again.")
+        self._talk.send(_piece(b"v", b"verified"))
+
+    def _tell_what_was_left(self, abilities: Abilities) -> None:
+        if abilities.can_move:
+            return
+        links = [entry.path for entry in self._parcel.entries if entry.kind is Kind.LINK]
+        programs = [entry.path or self._parcel.name for entry in self._files if entry.mode & 0o111]
+        for paths, loss in ((links, "these links were skipped"), (programs, "these may not be executable")):
+            if paths:
+                self._talk.tell(
+                    Notice(f"The VM lacks tools such as ln and chmod, so {loss}: {some_of(paths)}.")
+                )
 
 
-async def _put_file(shell: RemoteShell, path: Path, target: str, advance: Callable[[int], None]) -> int:
-    partial = posixpath.join(posixpath.dirname(target), f".agentcore-{secrets.token_hex(6)}.part")
-    word = remote_word(partial)
-    try:
-        with path.open("rb") as file:
-            size = await _send(shell, file, word, target, advance)
-            file.seek(0)
-            expected = asyncio.create_task(asyncio.to_thread(hashlib.file_digest, file, "sha256"))
-            found = (await shell.query(f"\\__ack_digest <{word}")).text.split()[:1]
-            # Without sha256sum on the VM, the file is read back.
-            found = found or [await fetch(shell, partial, size, ignore)]
-            if found != [(await expected).hexdigest()]:
-                raise TransferError(f"{path} changed on the way, so {target} was left alone. Try again.")
-        kind = "program" if os.name == "posix" and os.access(path, os.X_OK) else "file"
-        await _require(
-            shell, f"[[ ! -e {word} ]] || \\__ack_commit {word} {remote_word(target)} {kind}", target
-        )
-    except (Exception, asyncio.CancelledError):
-        with suppress(AgentCoreError, TimeoutError):
-            if shell.state.value.phase is Phase.CONNECTED:
-                await asyncio.wait_for(shell.request(f"\\__ack_tool rm -f {word}"), 3)
-        raise
-    return size
+def _plan(parcel: Parcel) -> bytes:
+    numbers, lines = {"": 0}, []
+    for (kind, parent, mode), run in groupby(parcel.entries, attrgetter("kind", "parent", "mode")):
+        if kind is Kind.FILE:
+            lines.append(
+                f"plan_files {numbers[parent]} {mode:o} {' '.join(quote(file.name) for file in run)}"
+            )
+            continue
+        for entry in run:
+            start = f"{numbers[parent]} {quote(entry.name)}"
+            if kind is Kind.FOLDER:
+                lines.append(f"plan_folder {start} {mode:o} {numbers.setdefault(entry.path, len(numbers))}")
+            elif kind is Kind.LINK:
+                lines.append(f"plan_link {start} {quote(entry.target)}")
+    lines += [f'unwanted+=("$root"/{quote(path)})' for path in parcel.unwanted]
+    return "\n".join(lines).encode()
 
 
-async def _send(
-    shell: RemoteShell, file: BinaryIO, word: str, target: str, advance: Callable[[int], None]
-) -> int:
-    offset = failures = 0
-    while True:
-        file.seek(offset)
-        chunk = file.read(CHUNK)
-        problem = await _send_chunk(shell, word, offset, chunk)
-        if problem is None:
-            offset, failures = offset + len(chunk), 0
-            advance(offset)
-            if len(chunk) < CHUNK:
-                return offset
-        else:
-            size = (await shell.query(f"\\__ack_file_size {word}")).text.strip()
-            arrived = int(size) if size.isdecimal() else offset
-            offset, failures = arrived, failures + bool(problem) if arrived <= offset else 0
-            if failures == 2:
-                raise TransferError(f"{target} can't be written: {problem}")
+def _spell(data: bytes) -> bytes:
+    """Bash writes escaped text with no fork. Where that would be much longer, it gets base64."""
+    escaped = data
+    for byte, escape in _ESCAPES.items():
+        escaped = escaped.replace(byte, escape)
+    if len(escaped) < len(data) * 4 // 3 + 10_000:
+        return _piece(b"e", escaped)
+    return _piece(b"b", base64.b64encode(data))
 
 
-async def _send_chunk(shell: RemoteShell, word: str, offset: int, chunk: bytes) -> str | None:
-    """Returns None if all went well, or else what the VM said, which is nothing if the link dropped."""
-    said = bytearray()
-    lines = (base64.b64encode(chunk[start : start + LINE]) for start in range(0, len(chunk), LINE))
-    payload = b"\n".join([*lines, END_OF_FILE])
-    torn = False
-
-    def take(event: Event) -> None:
-        if isinstance(event, bytes):
-            said.extend(event[: 1000 - len(said)])
-            if READY in event:
-                cell.type(payload)
-
-    def on_link(state: LinkState) -> None:
-        nonlocal torn
-        # Input sent into a dying link may have arrived in part, and the reader would wait for ever.
-        if state.phase is Phase.RECONNECTING:
-            torn = True
-            cell.interrupt()
-
-    cell = shell.start(Launch.request(f"\\__ack_receive {word} {offset}"), take)
-    unwatch = shell.state.watch(on_link)
-    try:
-        if (await cell.wait()).exit_code == 0:
-            return None
-    except CellInterruptedError:
-        if torn:
-            return ""
-        raise
-    finally:
-        unwatch()
-    return said.partition(READY)[0].decode(errors="replace").strip() or "the disk may be full."
-
-
-async def _require(shell: RemoteShell, code: str, target: str) -> None:
-    reply = await shell.request(code)
-    if reply.exit_code:
-        raise TransferError(f"{target} can't be written: {reply.text.strip()[:500]}")
+def _piece(kind: bytes, text: bytes) -> bytes:
+    return b"%b%09d%b" % (kind, len(text), text)

@@ -5,8 +5,8 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from agentcore_kernel.bash_text import check_variable, clean_code, path_word, quote
-from agentcore_kernel.errors import AgentCoreError, ShellLostError, UsageError
+from agentcore_kernel.bash_text import check_variable, clean_code, quote
+from agentcore_kernel.errors import AgentCoreError, ShellLostError, TransferError, UsageError
 
 MAX_BYTES = 4_000_000
 # Linux allows 128 KB in one argument.
@@ -70,6 +70,26 @@ class Command:
             return 'cd -- "$__ack_folder"'
         if not (folder := os.fspath(self.cwd)) or "\0" in folder:
             raise UsageError(f"`cwd` is {folder!r}, which is not a path.")
-        word = path_word(folder)
-        is_relative = not (folder.startswith("/") or word.startswith("~"))
-        return f'cd -P -- "$__ack_folder"/{word}' if is_relative else f"cd -P -- {word}"
+        return f"cd -P -- {absolute_word(folder)}"
+
+
+@dataclass(frozen=True)
+class Chore:
+    """Bash of our own. Of the cells' shell it has only the umask, and what `absolute_word` needs."""
+
+    text: str
+
+    def script(self) -> bytes:
+        return f"__ack_take_bearings 2>/dev/null; __ack_begin; eval {quote(self.text)}".encode()
+
+    def explain_refusal(self, reason: str) -> AgentCoreError:
+        return ShellLostError("The shell has ended, so nothing was done.")
+
+
+def absolute_word(path: str) -> str:
+    """A word for a path on the VM, which may start from the shell's directory or from ~."""
+    if not path or "\0" in path:
+        raise TransferError(f"{path!r} is not a path.")
+    if path == "~" or path.startswith("~/"):
+        return "~/" + quote(path[2:])
+    return quote(path) if path.startswith("/") else f'"${{__ack_folder%/}}"/{quote(path)}'

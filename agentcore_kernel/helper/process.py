@@ -8,7 +8,7 @@ from enum import Enum, auto
 from functools import partial
 
 from agentcore_kernel.errors import AgentCoreError, UsageError
-from agentcore_kernel.helper.command import Command
+from agentcore_kernel.helper.command import Chore, Command
 from agentcore_kernel.helper.messages import (
     Exited,
     Garbled,
@@ -68,7 +68,7 @@ Post = Callable[[Verb, str, bytes], None]
 class RemoteProcess:
     """It ends with an `exit_code` and all of its output, or else with an `error`."""
 
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: Command | Chore) -> None:
         """Raises UsageError."""
         self.command, self.script = command, command.script()
         self._outputs = {source: Output(partial(self._order_output, source)) for source in Source}

@@ -12,5 +12,6 @@ def helper_command(path: str) -> str:
     The new bash gets none of the shell's variables, functions or options, and nothing shows in `ps`.
     """
     script = quote(f"{source_of(__package__)}__ack_dispatch\n")
-    given = f'\\builtin printf \'BASH=%q PATH=%q TMPDIR=%q\\n%s\' "$BASH" {path} "${{TMPDIR-}}" {script}'
+    values = f'"$BASH" {path} "${{HOME-}}" "${{TMPDIR-}}"'
+    given = f"\\builtin printf 'BASH=%q PATH=%q HOME=%q TMPDIR=%q\\n%s' {values} {script}"
     return f"(exec -c -a agentcore-helper \"$BASH\" -c 'source /dev/fd/3' 3< <({given}))"

@@ -6,18 +6,21 @@ from contextlib import aclosing, closing
 from typing import TypeVar
 
 from agentcore_kernel.asking import CodeRequest, ask_by_getpass
+from agentcore_kernel.library.progress import TerminalBar
 from agentcore_kernel.session.collector import Collector
 from agentcore_kernel.session.job import Batch, Job
-from agentcore_kernel.shell.events import Background, Notice
+from agentcore_kernel.shell.events import Background, Notice, Progress
 from agentcore_kernel.trace import log
 
 T = TypeVar("T")
 
 
-def _attend_to(batch: Batch) -> Batch:
+def _attend_to(batch: Batch, bar: TerminalBar) -> Batch:
     for event in batch.events:
         if isinstance(event, Notice):
             log.warning("%s", event.text)
+        elif isinstance(event, Progress):
+            bar.show(event)
         elif isinstance(event, CodeRequest) and event.is_open:
             ask_by_getpass(event)
         # At debug level the log is a trace, which people share.
@@ -27,15 +30,16 @@ def _attend_to(batch: Batch) -> Batch:
 
 
 def follow(job: Job[T], collector: Collector) -> Iterator[str]:
-    with closing(job.batches()) as batches:
-        yield from filter(None, (collector.take(_attend_to(batch)) for batch in batches))
+    with closing(job.batches()) as batches, closing(TerminalBar()) as bar:
+        yield from filter(None, (collector.take(_attend_to(batch, bar)) for batch in batches))
 
 
 async def follow_async(job: Job[T], collector: Collector) -> AsyncGenerator[str, None]:
-    async with aclosing(job.batches_async()) as batches:
-        async for batch in batches:
-            if text := collector.take(_attend_to(batch)):
-                yield text
+    with closing(TerminalBar()) as bar:
+        async with aclosing(job.batches_async()) as batches:
+            async for batch in batches:
+                if text := collector.take(_attend_to(batch, bar)):
+                    yield text
 
 
 def finish(job: Job[T]) -> T:

@@ -5,11 +5,15 @@ import atexit
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import aclosing
+from functools import partial
 from pathlib import Path
-from typing import Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Self, TypedDict, TypeVar, Unpack
 
 from agentcore_kernel.asking import Asker
 from agentcore_kernel.errors import UsageError
+from agentcore_kernel.files import download, mirror, upload
+from agentcore_kernel.files.chores import ChoreWork
+from agentcore_kernel.files.mirror import Synced
 from agentcore_kernel.helper.command import Command
 from agentcore_kernel.helper.process import RemoteProcess
 from agentcore_kernel.library.following import finish, finish_async, follow, follow_async
@@ -31,6 +35,10 @@ from agentcore_kernel.settings import Settings
 from agentcore_kernel.shell.events import Ended
 from agentcore_kernel.shell.protocol.launch import Launch
 
+if TYPE_CHECKING:
+    from agentcore_kernel.library.file_system import AgentCoreFileSystem
+
+T = TypeVar("T")
 LocalPath = str | os.PathLike[str]
 
 
@@ -79,6 +87,15 @@ class _Base:
         """Known from the first use."""
         return self._client.shell_id
 
+    @property
+    def files(self) -> "AgentCoreFileSystem":
+        """The VM's files, as an fsspec file system. Its methods block."""
+        from agentcore_kernel.library.file_system import AgentCoreFileSystem
+
+        return AgentCoreFileSystem.of_shell(
+            lambda: self.session_id, lambda work, sink: self._use().do_chores(work, sink)
+        )
+
     def _use(self) -> Client:
         if self._client.use is Use.CLOSED:
             raise UsageError("This shell is closed. Make a new one.")
@@ -110,13 +127,25 @@ class _Base:
 
         return Job(start)
 
-    def _put(self, local: LocalPath, remote: str) -> Job[str]:
-        client = self._use()
-        return Job(lambda job: client.put(os.fspath(local), os.fspath(remote), job.emit))
+    def _put(self, local: LocalPath, remote: str, timeout: float | None) -> Job[str]:
+        return self._transfer(partial(upload.put, local=os.fspath(local), remote=os.fspath(remote)), timeout)
 
-    def _get(self, remote: str, local: LocalPath) -> Job[Path]:
-        client = self._use()
-        return Job(lambda job: client.get(os.fspath(remote), os.fspath(local), job.emit))
+    def _get(self, remote: str, local: LocalPath, timeout: float | None) -> Job[Path]:
+        return self._transfer(
+            partial(download.get, remote=os.fspath(remote), local=os.fspath(local)), timeout
+        )
+
+    def _sync(
+        self, local: LocalPath, remote: str, delete: bool, ignore: bool, timeout: float | None
+    ) -> Job[Synced]:
+        paths = os.fspath(local), os.fspath(remote)
+        return self._transfer(
+            lambda chores: mirror.sync(chores, *paths, delete=delete, ignore=ignore), timeout
+        )
+
+    def _transfer(self, work: ChoreWork[T], timeout: float | None) -> Job[T]:
+        client, timeout = self._use(), time_limit(timeout)
+        return Job(lambda job: client.do_chores(work, job.emit, timeout))
 
     def _detach(self) -> None:
         loop.submit(self._client.detach()).result()
@@ -187,13 +216,25 @@ class Shell(_Base):
         process = RemoteProcess(Command(command, cwd, env or {}))
         return Process(process, finish(self._start(process)), text)
 
-    def put(self, local: LocalPath, remote: str) -> str:
+    def put(self, local: LocalPath, remote: str, *, timeout: float | None = None) -> str:
         """Copies a file or folder as `cp -r` would, and returns where it went."""
-        return finish(self._put(local, remote))
+        return finish(self._put(local, remote, timeout))
 
-    def get(self, remote: str, local: LocalPath) -> Path:
+    def get(self, remote: str, local: LocalPath, *, timeout: float | None = None) -> Path:
         """Copies a file or folder as `cp -r` would, and returns where it went."""
-        return finish(self._get(remote, local))
+        return finish(self._get(remote, local, timeout))
+
+    def sync(
+        self,
+        local: LocalPath,
+        remote: str,
+        *,
+        delete: bool = False,
+        ignore: bool = True,
+        timeout: float | None = None,
+    ) -> Synced:
+        """Makes a folder on the VM hold what a local one does, and returns what it sent and deleted."""
+        return finish(self._sync(local, remote, delete, ignore, timeout))
 
     def detach(self) -> None:
         """Leaves the shell and its VM running, even at `close`. Further use attaches again."""
@@ -257,11 +298,22 @@ class AsyncShell(_Base):
         process = RemoteProcess(Command(command, cwd, env or {}))
         return AsyncProcess(process, await finish_async(self._start(process)), text)
 
-    async def put(self, local: LocalPath, remote: str) -> str:
-        return await finish_async(self._put(local, remote))
+    async def put(self, local: LocalPath, remote: str, *, timeout: float | None = None) -> str:
+        return await finish_async(self._put(local, remote, timeout))
 
-    async def get(self, remote: str, local: LocalPath) -> Path:
-        return await finish_async(self._get(remote, local))
+    async def get(self, remote: str, local: LocalPath, *, timeout: float | None = None) -> Path:
+        return await finish_async(self._get(remote, local, timeout))
+
+    async def sync(
+        self,
+        local: LocalPath,
+        remote: str,
+        *,
+        delete: bool = False,
+        ignore: bool = True,
+        timeout: float | None = None,
+    ) -> Synced:
+        return await finish_async(self._sync(local, remote, delete, ignore, timeout))
 
     async def detach(self) -> None:
         await asyncio.to_thread(self._detach)

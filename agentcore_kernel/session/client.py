@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
-from pathlib import Path
+from typing import TypeVar
 
 from agentcore_kernel.errors import LinkError, UsageError
-from agentcore_kernel.files import download, upload
+from agentcore_kernel.files.chores import ChoreWork, do_chores
 from agentcore_kernel.session.destination import Destination
 from agentcore_kernel.session.job import Job
 from agentcore_kernel.session.launcher import Launcher
@@ -23,6 +23,8 @@ from agentcore_kernel.waiting import Observable, ignore
 from agentcore_kernel.wire.address import new_shell_id
 from agentcore_kernel.wire.link_state import LinkState, Phase
 from agentcore_kernel.wire.pacing import Timing
+
+T = TypeVar("T")
 
 
 class Use(Enum):
@@ -131,11 +133,9 @@ class Client:
     async def export(self, values: Mapping[str, str]) -> None:
         await (await self.wake()).assign(values, export=True)
 
-    async def put(self, local: str, remote: str, sink: Sink) -> str:
-        return await upload.put(await self.wake(), local, remote, sink)
-
-    async def get(self, remote: str, local: str, sink: Sink) -> Path:
-        return await download.get(await self.wake(), remote, local, sink)
+    async def do_chores(self, work: ChoreWork[T], sink: Sink, timeout: float | None = None) -> T:
+        """Work on the VM's files."""
+        return await do_chores(lambda: self.launcher(sink), work, sink, timeout or self.settings.timeout)
 
     async def launcher(self, sink: Sink) -> Launcher:
         """Opens the shell. `sink` is told what a cell would be, such as that the shell is new."""
@@ -214,7 +214,7 @@ class Client:
             )
             await self.shell.detach()
 
-    async def close(self, *, keep_vm: bool = False) -> None:
+    async def close(self, *, keep_vm: bool = False, may_dial: bool = True) -> None:
         """Ends the terminals, the shell unless it is kept, and the VM if the stop rule says so."""
         if self.use is Use.CLOSED:
             return
@@ -225,10 +225,10 @@ class Client:
         if not (session and shell):
             return
         await session.helper.end_processes(LinkError("The shell was closed, which ends processes."))
-        await (shell.prepare_to_leave() if keeps_shell and not self.stops_vm else shell.run_exit_trap())
-        await session.close(
-            stop_if=self.stop_rule.value, keep=shell.driver.link if shell.driver and keeps_shell else None
-        )
+        if may_dial:
+            await (shell.prepare_to_leave() if keeps_shell and not self.stops_vm else shell.run_exit_trap())
+        kept = shell.driver.link if shell.driver and keeps_shell else None
+        await session.close(stop_if=self.stop_rule.value, keep=kept, may_dial=may_dial)
 
     def _set_use(self, use: Use) -> None:
         if use is not self.use:

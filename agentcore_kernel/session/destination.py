@@ -3,16 +3,17 @@
 import os
 import time
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from agentcore_kernel.account import targets
+from agentcore_kernel.account import sessions, targets
 from agentcore_kernel.account.auth import Auth, address_in_url
 from agentcore_kernel.account.sessions import SessionRecord
 from agentcore_kernel.account.stop_call import StopAnswer, request_stop
 from agentcore_kernel.emulator.behaviour import LOCAL_ARN
 from agentcore_kernel.emulator.local import LocalEmulator, ensure_local, find_local, require_linux
 from agentcore_kernel.errors import UsageError
-from agentcore_kernel.settings import LOCAL, Settings
+from agentcore_kernel.settings import LOCAL, Settings, clean
 from agentcore_kernel.wire.address import Address, Arn, new_shell_id
 
 NO_TARGET = (
@@ -102,6 +103,16 @@ def flags_of(session: SessionRecord) -> dict[str, str | None]:
     """The settings that lead back to a recorded session."""
     names = ("target", "session_id", "qualifier", "profile", "auth", "bearer_token_file")
     return {name: getattr(session, name) for name in names}
+
+
+def with_recorded_flags(flags: dict[str, str | None]) -> dict[str, str | None]:
+    """A session id, or its start, needs no target if the session is on record."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    if "session_id" in given and "target" not in given:
+        with suppress(UsageError):
+            recorded = flags_of(sessions.find(clean(given["session_id"])))
+            return recorded | given | {"session_id": recorded["session_id"]}
+    return flags
 
 
 def _local_auth(emulator: LocalEmulator) -> Auth:

@@ -163,16 +163,16 @@ class Session:
         for shell_id in shell_ids:
             self._notes.add_leftover(shell_id)
 
-    async def close(self, *, stop_if: Collection[Origin], keep: Link | None = None) -> None:
+    async def close(self, *, stop_if: Collection[Origin], keep: Link | None, may_dial: bool) -> None:
         """Ends every shell but that of `keep`, and stops a VM of those origins.
 
-        What can't be freed soon is freed in the background.
+        What can't be freed soon is freed in the background or, without `may_dial`, by the VM's next client.
         """
         self._look_for_stop()
         links = dict(self._tenants)
         is_out_of_sight = self.state in (VmState.NEW, VmState.AWAY, VmState.OVERDUE)
         self._tenants.clear()
-        self._observe(VmEvent.CLOSE)
+        self._observe(VmEvent.CLOSE if may_dial else VmEvent.LET_GO)
         connections = {
             link: link.halt(LinkState(Phase.DETACHED if link is keep else Phase.ENDED, CLOSED))
             for link in links

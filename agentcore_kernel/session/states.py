@@ -32,6 +32,7 @@ class VmEvent(Enum):
     FOUND_GONE = auto()
     STOPPED = auto()
     CLOSE = auto()
+    LET_GO = auto()  # a close that is worth no dial
     ALL_FREED = auto()
 
 
@@ -65,6 +66,7 @@ _MAY_RUN = {
     VmEvent.FOUND_GONE: VmState.ENDED,
     VmEvent.STOPPED: VmState.ENDED,
     VmEvent.CLOSE: VmState.CLOSING,
+    VmEvent.LET_GO: VmState.CLOSED,
 }
 
 VM_STEPS: dict[VmState, dict[VmEvent, VmState]] = {
@@ -72,6 +74,7 @@ VM_STEPS: dict[VmState, dict[VmEvent, VmState]] = {
         VmEvent.DIAL_SENT: VmState.STARTING,
         VmEvent.STOPPED: VmState.ENDED,
         VmEvent.CLOSE: VmState.CLOSED,
+        VmEvent.LET_GO: VmState.CLOSED,
     },
     # Nothing shows yet that the VM runs, so a close dials for no shell.
     VmState.STARTING: _MAY_RUN | {VmEvent.DIAL_REFUSED: VmState.NEW, VmEvent.CLOSE: VmState.CLOSED},
@@ -79,7 +82,11 @@ VM_STEPS: dict[VmState, dict[VmEvent, VmState]] = {
     VmState.DROPPED: _MAY_RUN | {VmEvent.LOST_SIGHT: VmState.AWAY},
     VmState.AWAY: _MAY_RUN | {VmEvent.IDLE_LIMIT_PASSED: VmState.OVERDUE},
     VmState.OVERDUE: _MAY_RUN | {VmEvent.CLOSE: VmState.CLOSED},
-    VmState.ENDED: {VmEvent.USER_ACTS: VmState.NEW, VmEvent.CLOSE: VmState.CLOSED},
+    VmState.ENDED: {
+        VmEvent.USER_ACTS: VmState.NEW,
+        VmEvent.CLOSE: VmState.CLOSED,
+        VmEvent.LET_GO: VmState.CLOSED,
+    },
     VmState.CLOSING: {
         VmEvent.ALL_FREED: VmState.CLOSED,
         VmEvent.STOPPED: VmState.CLOSED,

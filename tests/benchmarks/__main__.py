@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks import cells, keys, processes, volume
+from benchmarks import cells, files, keys, processes, volume
 from benchmarks.rig import emulator
 from support.isolation import isolated_environment
 
@@ -15,7 +15,9 @@ BENCHMARKS = {
     "start": cells.start,
     "seq": volume.seq,
     "memory": volume.memory,
-    "files": volume.files,
+    "trees": files.trees,
+    "scale": files.scale,
+    "log": files.log,
     "exec": processes.round_trips,
     "pipes": processes.throughput,
     "stream": processes.memory,

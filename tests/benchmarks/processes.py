@@ -1,13 +1,12 @@
 """Processes on a 100 ms link that carries what the service's limits allow."""
 
 import os
-import re
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
 from agentcore_kernel import Shell
-from benchmarks.rig import BareLink, emulator, medians, report, report_growth
+from benchmarks.rig import BareLink, emulator, medians, peak_growth, report, report_growth
 
 ROUND_TRIP = 0.1
 # 250 frames of 32 KB a second.
@@ -58,14 +57,9 @@ def throughput():
 
 
 def memory():
-    def peak():
-        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
     with Shell() as shell:
         shell.exec("true")
-        # This makes the peak start again from the present size.
-        Path("/proc/self/clear_refs").write_text("5")
-        before = peak()
-        size = sum(map(len, shell.start("head -c 2GB /dev/zero", text=False).stream()))
-        assert size == 2_000_000_000
-        report_growth("Growth of peak memory while streaming 2 GB", peak() - before)
+        with peak_growth() as growth:
+            size = sum(map(len, shell.start("head -c 2GB /dev/zero", text=False).stream()))
+    assert size == 2_000_000_000
+    report_growth("Growth of peak memory while streaming 2 GB", growth())

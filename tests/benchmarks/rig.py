@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 import shlex
 import statistics
 import subprocess
@@ -56,6 +57,20 @@ def report(work, ours, theirs, most=None, least=None):
 
 def report_growth(work, megabytes):
     print(f"{work:52} {megabytes:4.0f} MB  < 50     {'met' if megabytes < 50 else 'MISSED'}", flush=True)
+
+
+@contextmanager
+def peak_growth():
+    """Yields a function that gives, after the block, how many megabytes this process's peak grew in it."""
+
+    def peak():
+        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+    # This makes the peak start again from the present size.
+    Path("/proc/self/clear_refs").write_text("5")
+    before = peak()
+    yield lambda: after - before
+    after = peak()
 
 
 class BareLink:

@@ -1,11 +1,10 @@
-"""Much output, and large files."""
+"""Much output."""
 
 import os
 import re
 from functools import partial
 from pathlib import Path
 
-from agentcore_kernel import Shell
 from benchmarks.rig import BareLink, kernel, medians, report, report_growth, timed
 
 
@@ -36,25 +35,3 @@ def memory():
             times.append(timed(lambda: flood(size)))
             report_growth(f"Growth of peak memory over {size} of output", peak() - before)
     report("Time for 2GB, against ten times that for 200MB", times[1], times[0] * 10, most=1.2)
-
-
-def files():
-    data, bare = os.urandom(100_000_000), BareLink()
-    Path("data").write_bytes(data)
-
-    def bare_put():
-        bare.upload(data, "data")
-
-    def bare_get():
-        Path("bare").write_bytes(bare.download("data"))
-
-    with Shell() as shell, Shell(journal=False) as lean, bare.socket:
-        shell.run("cd")
-        times = medians(1, lambda: shell.put("data", "data"), bare_put)
-        report("put of 100 MB, against base64 on the bare link", *times, most=1.4)
-        path = shell.run("printf %s ~/data").output
-        works = (partial(each.get, path, "ours") for each in (shell, lean))
-        usual, without_journal, theirs = medians(3, *works, bare_get)
-        report("get of 100 MB, against base64 on the bare link", usual, theirs, most=1.4)
-        report("  with the journal off", without_journal, theirs, most=1.4)
-    assert Path("ours").read_bytes() == Path("bare").read_bytes() == data

@@ -13,7 +13,7 @@ __ack_fetch_environment() {
 
 # Starts process $1 in the environment of the cells' shell with identity $2.
 __ack_start() {
-    local environment='' input stdout stderr
+    local environment='' shell=${2%:*} input stdout stderr
     if ! (($1 > 0)) || ! __ack_alive "$2"; then
         __ack_tell report "$1" refused gone
         return
@@ -47,8 +47,9 @@ __ack_run() {
 
 # Prints a script for a new bash, in which no variable of the user's can meet one of ours.
 __ack_compose() {
-    declare -f __ack_tell __ack_refuse __ack_inherit __ack_begin
-    printf '__ack_number=%q __ack_bash=%q __ack_environment=%q\n%s\n' "$1" "$BASH" "$environment" "$data"
+    declare -f __ack_tell __ack_refuse __ack_inherit __ack_take_bearings __ack_begin
+    printf '__ack_%s=%q ' number "$1" bash "$BASH" environment "$environment" shell "$shell" path "$PATH" home "$HOME"
+    printf '\n%s\n' "$data"
 }
 
 # The rest run in that bash.
@@ -66,6 +67,13 @@ __ack_inherit() {
     declare() { [[ $1 == *[aAn]* ]] || export -- "${2?}"; }
     eval "$__ack_environment"
     unset -f declare
+}
+
+# For a chore: sets __ack_folder, HOME and the umask, which are the first line of the shell's note.
+__ack_take_bearings() {
+    # A shell that the first release began has no note.
+    PATH=$__ack_path HOME=$__ack_home __ack_folder=/proc/$__ack_shell/cwd
+    eval "${__ack_environment%%$'\n'*}"
 }
 
 __ack_begin() {

@@ -1,38 +1,81 @@
 """What each `%agentcore` command does. It runs on the cell's thread."""
 
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from agentcore_kernel import reports
-from agentcore_kernel.account import sessions
 from agentcore_kernel.errors import CellInterruptedError, UsageError
-from agentcore_kernel.jupyter.commands.syntax import help_text, parse, parse_cell
+from agentcore_kernel.files.chores import ChoreWork
+from agentcore_kernel.jupyter.commands.syntax import help_text, parse, parse_cell, with_plain_quotes
+from agentcore_kernel.jupyter.commands.variables import MarkedLine, as_text
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.notebook.runner import Work
 from agentcore_kernel.jupyter.output.frontend import Frontend
 from agentcore_kernel.jupyter.output.presenter import Tap, show_all
 from agentcore_kernel.session import loop
-from agentcore_kernel.session.destination import Destination, flags_of
+from agentcore_kernel.session.client import Client
+from agentcore_kernel.session.destination import Destination, with_recorded_flags
 from agentcore_kernel.session.job import Batch
 from agentcore_kernel.session.stopping import StopReport, find_session
-from agentcore_kernel.settings import Settings, clean
+from agentcore_kernel.settings import Settings
 from agentcore_kernel.shell.events import Arrival, Ended, Event
 from agentcore_kernel.shell.protocol.launch import Launch
+from agentcore_kernel.wire.link_state import Phase
 
 T = TypeVar("T")
 
+# Any other command reads the variables of a shell that is connected, and starts no VM for them.
+_NEED_THE_VM = ("put", "get", "sync")
+_LOCAL_PATHS = ("local", "bearer_token_file")
+
 
 class Commands:
-    def __init__(self, notebook: Notebook, frontend: Frontend) -> None:
-        self._notebook, self._frontend = notebook, frontend
+    def __init__(
+        self, notebook: Notebook, frontend: Frontend, python_names: Mapping[str, object] | None = None
+    ) -> None:
+        """Without `python_names`, a line's variables are the shell's."""
+        self._notebook, self._frontend, self._python_names = notebook, frontend, python_names
         self._runner, self._choice = notebook.runner, notebook.choice
 
     def run_line(self, line: str) -> None:
-        name, given = parse(line)
-        getattr(self, f"_{name}")(**given)
+        marked = MarkedLine.of(with_plain_quotes(line), has_braces=self._python_names is not None)
+        try:
+            name, given = parse(marked.text)
+        except UsageError:
+            # The message should have the words as they were typed.
+            parse(line)
+            raise
+        getattr(self, f"_{name}")(**self._expand(name, given, marked) if marked.references else given)
+
+    def _expand(self, name: str, given: dict[str, Any], marked: MarkedLine) -> dict[str, Any]:
+        if (known := self._python_names) is not None:
+            values = {each: as_text(known[each]) for each in marked.names if each in known}
+        elif name == "env":
+            raise UsageError(
+                "Type the names without $. The VM may not choose which of your variables it gets."
+            )
+        else:
+            values = self._read_variables(marked.names, may_connect=name in _NEED_THE_VM)
+            for path in filter(None, map(given.get, _LOCAL_PATHS)):
+                marked.check_local_path(path, values)
+        for typed in marked.unset(values):
+            self._frontend.notify(f"{typed} is not a variable that is set, so it stays as typed.")
+
+        def expand(word: Any) -> Any:
+            if isinstance(word, list):
+                return list(map(expand, word))
+            return marked.expand(word, values) if isinstance(word, str) else word
+
+        return {key: expand(word) for key, word in given.items()}
+
+    def _read_variables(self, names: set[str], may_connect: bool) -> dict[str, str]:
+        async def read(client: Client, _: object) -> dict[str, str]:
+            return await (await client.wake()).read_variables(sorted(filter(str.isascii, names)))
+
+        is_connected = self._notebook.status.link.value.phase is Phase.CONNECTED
+        return self._follow(read) if names and (may_connect or is_connected) else {}
 
     def run_cell(self, line: str, code: str) -> Ended | None:
         """Returns how the cell ended, if it ran in the shell."""
@@ -53,11 +96,7 @@ class Commands:
         return run_in_terminal(self._notebook, self._frontend, code)
 
     def _connect(self, new: bool, **flags: str | None) -> None:
-        if "session_id" in flags and "target" not in flags:
-            with suppress(UsageError):
-                recorded = flags_of(sessions.find(clean(flags["session_id"] or "")))
-                flags = recorded | flags | {"session_id": recorded["session_id"]}
-        self._open(partial(self._runner.connect, self._frontend, flags, new))
+        self._open(partial(self._runner.connect, self._frontend, with_recorded_flags(flags), new))
 
     def _reconnect(self) -> None:
         self._open(partial(self._follow, lambda client, _: client.connect()))
@@ -143,13 +182,27 @@ class Commands:
         for problem in problems:
             self._frontend.notify(problem)
 
-    def _put(self, local: str, remote: str = ".") -> None:
-        where = self._follow(lambda client, job: client.put(local, remote, job.emit))
-        self._print(f"Copied {local} to {where} on the VM.\n")
+    def _put(self, local: str, remote: str = ".", timeout: str | None = None) -> None:
+        from agentcore_kernel.files.upload import put, report
 
-    def _get(self, remote: str, local: str = ".") -> None:
-        where = self._follow(lambda client, job: client.get(remote, local, job.emit))
-        self._print(f"Copied {remote} from the VM to {where}.\n")
+        self._print(report(local, self._transfer(lambda chores: put(chores, local, remote), timeout)) + "\n")
+
+    def _get(self, remote: str, local: str = ".", timeout: str | None = None) -> None:
+        from agentcore_kernel.files.download import get, report
+
+        self._print(report(remote, self._transfer(lambda chores: get(chores, remote, local), timeout)) + "\n")
+
+    def _sync(
+        self, local: str, remote: str, delete: bool, no_ignore: bool, timeout: str | None = None
+    ) -> None:
+        from agentcore_kernel.files.mirror import sync
+
+        work = partial(sync, local=local, remote=remote, delete=delete, ignore=not no_ignore)
+        self._print(f"{self._transfer(work, timeout)}\n")
+
+    def _transfer(self, work: ChoreWork[T], timeout: str | None) -> T:
+        seconds = Settings.load(timeout=timeout).timeout if timeout else None
+        return self._follow(lambda client, job: client.do_chores(work, job.emit, seconds))
 
     def _env(self, name: list[str]) -> None:
         if any("=" in each for each in name):

@@ -27,7 +27,7 @@ async def complete_bash(notebook: Notebook, text: str, cursor: int) -> dict[str,
 async def complete_command(notebook: Notebook, line: str, cursor: int) -> dict[str, Any]:
     """`line` starts with %agentcore, or a part of that."""
     *before, word = find_cursor(line).words
-    match syntax.positional_after(before):
+    match "" if word.startswith("--") else syntax.positional_after(before):
         case "remote":
             return await complete_bash(notebook, f"<{word}", cursor)
         case "local":

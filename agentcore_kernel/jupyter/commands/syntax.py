@@ -4,10 +4,11 @@ import argparse
 import io
 import os
 import shlex
+from itertools import pairwise
 from typing import Any, NoReturn
 
 from agentcore_kernel.errors import UsageError
-from agentcore_kernel.settings import FLAGS, flag
+from agentcore_kernel.settings import FLAGS, SYNC_SWITCHES, flag
 
 # Each command: its positional arguments (optional ones end in ?), its flags, and what it does.
 COMMANDS: dict[str, tuple[str, list[str], str]] = {
@@ -23,8 +24,13 @@ COMMANDS: dict[str, tuple[str, list[str], str]] = {
     "sessions": ("", [], "List the sessions that you have opened"),
     "stop": ("session?", ["target", "profile", "all"], "End a session's VM; by default this one"),
     "targets": ("", ["profile", "region"], "List runtimes and harnesses"),
-    "put": ("local remote?", [], "Copy a file or folder to the VM"),
-    "get": ("remote local?", [], "Copy a file or folder from the VM"),
+    "put": ("local remote?", ["timeout"], "Copy a file or folder to the VM"),
+    "get": ("remote local?", ["timeout"], "Copy a file or folder from the VM"),
+    "sync": (
+        "local remote",
+        [*SYNC_SWITCHES, "timeout"],
+        "Make a folder on the VM hold what a local one does",
+    ),
     "env": ("name+", [], "Export a local variable, or a masked answer, in the shell"),
     "help": ("", [], "Show this"),
 }
@@ -37,7 +43,7 @@ CELL_COMMANDS = {
 SWITCHES = {
     "new": "start a new session, even if this notebook has one on the target",
     "all": "every recorded session, or all on --target",
-}
+} | SYNC_SWITCHES
 
 
 class Parser(argparse.ArgumentParser):
@@ -49,9 +55,14 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{self.prog}: {message}. See `{self._help}`.")
 
 
+def with_plain_quotes(line: str) -> str:
+    """Documents and chat programs curl them."""
+    return line.translate(str.maketrans("\u201c\u201d\u2018\u2019\u00a0", "\"\"'' "))
+
+
 def split_words(line: str) -> list[str]:
     """As a shell would, except that on Windows a backslash is part of a path."""
-    typed = line.translate(str.maketrans("\u201c\u201d\u2018\u2019\u00a0", "\"\"'' "))
+    typed = with_plain_quotes(line)
     source = io.StringIO(typed)
     lexer = shlex.shlex(source, posix=True)
     lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", "" if os.name == "nt" else "\\"
@@ -80,7 +91,13 @@ def complete(line: str) -> list[str]:
 def positional_after(words: list[str]) -> str:
     """The name of the argument that follows these words, of which the first is the magic."""
     names = COMMANDS.get("".join(words[1:2]), ("",))[0].split()
-    return "".join(names[len(words) - 2 :][:1]).rstrip("?+")
+    switches = set(map(flag, SWITCHES))
+    given = [
+        word
+        for before, word in pairwise(words[1:])
+        if not word.startswith("--") and (not before.startswith("--") or before in switches or "=" in before)
+    ]
+    return "".join(names[len(given) :][:1]).rstrip("?+")
 
 
 def parse(line: str) -> tuple[str, dict[str, Any]]:
@@ -103,7 +120,7 @@ def parse(line: str) -> tuple[str, dict[str, Any]]:
         parser.add_argument(positional.rstrip("?+"), nargs=positional[-1] if positional[-1] in "?+" else None)
     for option in flags:
         parser.add_argument(flag(option), action="store_true" if option in SWITCHES else "store")
-    given = vars(parser.parse_args(words))
+    given = vars(parser.parse_intermixed_args(words))
     return name, {key: value for key, value in given.items() if value is not None}
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import atexit
-import os
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -14,6 +13,7 @@ from agentcore_kernel.errors import CommandError, OutputCarryingError, UsageErro
 from agentcore_kernel.jupyter.commands.commands import Commands
 from agentcore_kernel.jupyter.commands.completing import complete_bash, complete_command
 from agentcore_kernel.jupyter.commands.syntax import Parser, complete, split_words
+from agentcore_kernel.jupyter.commands.variables import as_text
 from agentcore_kernel.jupyter.magics.rewriting import (
     protect_question_marks,
     rewrite_magic_calls,
@@ -62,10 +62,11 @@ class AgentCoreMagics(Magics):
         return self.call("agentshell", line, cell, False, local_ns or {})
 
     @no_var_expand
+    @needs_local_scope
     @line_cell_magic
-    def agentcore(self, line: str, cell: str | None = None) -> None:
+    def agentcore(self, line: str, cell: str | None = None, local_ns: Any = None) -> None:
         """Manages the remote shell. `%agentcore help` lists the commands."""
-        self.call("agentcore", line, cell, True, {})
+        self.call("agentcore", line, cell, True, local_ns or {})
 
     def call(
         self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any]
@@ -134,13 +135,14 @@ class AgentCoreMagics(Magics):
     ) -> Callable[[], Result | None]:
         frontend = PythonFrontend(self._ipython, self.notebook.boxes, owns_cell=is_alone)
         if name == "agentcore":
-            return partial(self._manage, frontend, line, cell)
+            return partial(self._manage, frontend, line, cell, {**self._ipython.user_ns, **scope})
         return partial(self._run, frontend, line, cell, bare, scope)
 
-    def _manage(self, frontend: Frontend, line: str, cell: str | None) -> None:
+    def _manage(self, frontend: Frontend, line: str, cell: str | None, names: Mapping[str, Any]) -> None:
+        commands = Commands(self.notebook, frontend, names)
         if cell is None:
-            return Commands(self.notebook, frontend).run_line(line)
-        self._ended = Commands(self.notebook, frontend).run_cell(line, cell)
+            return commands.run_line(line)
+        self._ended = commands.run_cell(line, cell)
         if self._ended and self._ended.exit_code:
             raise CommandError(self._ended.exit_code)
 
@@ -203,13 +205,10 @@ def _parser() -> Parser:
 
 
 def _as_text(name: str, scope: Mapping[str, Any]) -> str | list[str]:
-    def text(value: object) -> str:
-        return os.fsdecode(value) if isinstance(value, bytes) else str(value)
-
     if name not in scope:
         raise UsageError(f"--var {name}: Python has no variable of that name.")
     value = scope[name]
-    return [text(item) for item in value] if isinstance(value, list | tuple) else text(value)
+    return list(map(as_text, value)) if isinstance(value, list | tuple) else as_text(value)
 
 
 def _complete(_: object, event: Any) -> list[str]:

@@ -19,6 +19,8 @@ MESSAGE_CHARACTERS = 100_000
 
 
 class Frontend(ABC):
+    can_update_displays = True
+
     def __init__(self, keyboard: Keyboard | None, *, owns_cell: bool) -> None:
         self.keyboard, self.paced = keyboard, True
         self._history = History() if owns_cell else None
@@ -117,7 +119,7 @@ class PythonFrontend(Frontend):
         kernel = getattr(ipython, "kernel", None)
         keyboard = Keyboard(kernel, boxes) if kernel and kernel._allow_stdin else None
         super().__init__(keyboard, owns_cell=owns_cell)
-        self._ipython = ipython
+        self._ipython, self.can_update_displays = ipython, kernel is not None
 
     def _write(self, name: str, text: str) -> None:
         print(text, end="", file=getattr(sys, name), flush=True)

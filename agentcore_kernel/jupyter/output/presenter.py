@@ -15,6 +15,7 @@ from agentcore_kernel.jupyter.output.limits import UNLIMITED, Limits
 from agentcore_kernel.jupyter.output.live_text import TICK_SECONDS, LiveText
 from agentcore_kernel.jupyter.output.painter import Size
 from agentcore_kernel.jupyter.output.stream import Stream
+from agentcore_kernel.library.progress import TerminalBar
 from agentcore_kernel.session.job import Batch, Job
 from agentcore_kernel.shell.events import (
     Arrival,
@@ -61,6 +62,7 @@ class Presenter:
         self._background = Stream(frontend, "stderr", size, limits)
         self._dialogue = Dialogue(frontend.keyboard, self._output) if frontend.keyboard else None
         self._waiting, self._bar = LiveText(frontend), LiveText(frontend)
+        self._terminal_bar = TerminalBar()
         self._began = self._online_at = time.monotonic()
         self._displays = self._display_size = self._displays_left_out = 0
         self._warned = False
@@ -90,6 +92,7 @@ class Presenter:
         self._background.finish()
         self._output.finish()
         self._waiting.clear()
+        self._terminal_bar.close()
         if self._displays_left_out:
             self._frontend.notify(
                 f"{self._displays_left_out:,} displays are left out. `--output-limit 0` shows them all."
@@ -148,6 +151,8 @@ class Presenter:
             self._notify(f"That can't be displayed as {display.mime[:40]}: {error}")
 
     def _show_progress(self, progress: Progress) -> None:
+        if not self._frontend.can_update_displays:
+            return self._terminal_bar.show(progress)
         from tqdm import tqdm
 
         elapsed, total = time.monotonic() - self._began, max(progress.total, progress.done)

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -99,6 +100,12 @@ class RemoteShell:
         reply = await self.request(" && ".join([*commands, call("renew_environment")]))
         if reply.exit_code:
             raise UsageError(f"The shell refused the variable: {reply.text.strip()}")
+
+    async def read_variables(self, names: Sequence[str]) -> dict[str, str]:
+        """Those of them that are set. The names must be bash's."""
+        words = "".join(f' "${{{name}+=}}${{{name}-}}"' for name in names)
+        values = os.fsdecode((await self.query(f"\\builtin printf '%s\\0'{words}")).output).split("\0")
+        return {name: value[1:] for name, value in zip(names, values, strict=False) if value}
 
     async def share_environment(self) -> str:
         """A command that gives another shell this one's directory and, unless it is busy, its exports."""

@@ -1,0 +1,88 @@
+"""Trees, small files and a large log, on a 100 ms link."""
+
+import itertools
+import random
+import shlex
+import subprocess
+from pathlib import Path
+
+from benchmarks.processes import ROUND_TRIP, slow_link
+from benchmarks.rig import BareLink, medians, peak_growth, report, report_growth, timed
+
+_numbers = itertools.count()
+
+
+def make_tree(count):
+    root, chance = Path(f"tree{count}"), random.Random(1)
+    for number in range(count):
+        (folder := root / str(number // 50)).mkdir(parents=True, exist_ok=True)
+        (folder / f"{number}.txt").write_text(chance.randbytes(1024).hex())
+    return root
+
+
+def copy_both_ways(shell, root, rounds=3):
+    shell.put(root, f"~/{root}")
+    return medians(
+        rounds,
+        lambda: shell.put(root, f"~/copy{next(_numbers)}"),
+        lambda: shell.get(f"~/{root}", f"copy{next(_numbers)}"),
+    )
+
+
+def trees():
+    root = make_tree(2000)
+    with slow_link() as shell:
+        for work, seconds in zip(("put", "get"), copy_both_ways(shell, root), strict=True):
+            report(f"{work} of 2,000 files of 2 KB, in round trips", seconds, ROUND_TRIP, 15)
+        bare = BareLink()
+        with bare.socket:
+
+            def tar():
+                packed = subprocess.run(["tar", "cz", root], capture_output=True, check=True).stdout
+                bare.upload(packed, "tree.tgz && tar xzf tree.tgz -C $(mktemp -dp .)")
+
+            report("  a bare tar stream to the VM", *medians(3, tar), ROUND_TRIP, 15)
+
+        def edit_and_sync():
+            (root / "0/0.txt").write_text(f"{next(_numbers):2048}")
+            assert len(shell.sync(root, f"~/{root}").sent) == 1
+
+        report("sync after one edit, in round trips", *medians(5, edit_and_sync), ROUND_TRIP, 5)
+        writing, reading = medians(
+            15, lambda: shell.files.write_text("~/small", "hi"), lambda: shell.files.read_text("~/small")
+        )
+        report("Writing a small file, in round trips", writing, ROUND_TRIP, 2)
+        report("Reading one", reading, ROUND_TRIP, 2)
+    with slow_link("--bare-image") as shell:
+        for work, seconds in zip(("put", "get"), copy_both_ways(shell, root, 1), strict=True):
+            report(f"{work} of that tree on the bare image, in round trips", seconds, ROUND_TRIP, 100)
+
+
+def scale():
+    small, large = make_tree(2000), make_tree(20_000)
+    with slow_link() as shell:
+        tenths = copy_both_ways(shell, small)
+        with peak_growth() as growth:
+            wholes = copy_both_ways(shell, large, 1)
+    for work, whole, tenth in zip(("put", "get"), wholes, tenths, strict=True):
+        report(f"{work} of 20,000 files, against ten times 2,000", whole, tenth * 10, 1.2)
+    report_growth("Growth of peak memory over those", growth())
+
+
+def log():
+    chance = random.Random(1)
+    with open("log", "w") as file:
+        while file.tell() < 100_000_000:
+            time, user, took = file.tell() // 1000, chance.randrange(500), chance.randrange(900)
+            file.write(f"{time:010} INFO agent.tools user={user} GET /api/items status=200 took={took}ms\n")
+    path = shlex.quote(str(Path("log").resolve()))
+    with slow_link() as shell:
+        with peak_growth() as growth:
+            ours = timed(lambda: shell.put("log", "~/log")), timed(lambda: shell.get("~/log", "back"))
+        bare, data = BareLink(), Path("log").read_bytes()
+        with bare.socket:
+            theirs = timed(lambda: bare.upload(data, "log")), timed(lambda: bare.download(path))
+    assert Path("back").read_bytes() == data
+    for work, our, their in zip(("put", "get"), ours, theirs, strict=True):
+        report(f"{work} of a 100 MB log, against base64 on the bare link", our, their, least=3)
+    report_growth("Growth of peak memory over those", growth())
