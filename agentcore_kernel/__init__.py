@@ -1,5 +1,6 @@
 """A persistent bash in an Amazon Bedrock AgentCore microVM, for Jupyter and for Python."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from agentcore_kernel.errors import (
@@ -12,13 +13,14 @@ from agentcore_kernel.errors import (
     TransferError,
     UsageError,
 )
-from agentcore_kernel.library.processes import AsyncProcess, Completed, Process
-from agentcore_kernel.library.sessions import list_sessions, stop_session
-from agentcore_kernel.library.shells import AsyncShell, Shell
-from agentcore_kernel.session.collector import Result
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
+
+    from agentcore_kernel.library.processes import AsyncProcess, Completed, Process
+    from agentcore_kernel.library.sessions import list_sessions, stop_session
+    from agentcore_kernel.library.shells import AsyncShell, Shell
+    from agentcore_kernel.session.collector import Result
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,6 +41,26 @@ __all__ = [
     "list_sessions",
     "stop_session",
 ]
+
+# These are imported on first use, since every kernel and server imports this package as it starts.
+_MODULES = {
+    "library.processes": ("AsyncProcess", "Completed", "Process"),
+    "library.sessions": ("list_sessions", "stop_session"),
+    "library.shells": ("AsyncShell", "Shell"),
+    "session.collector": ("Result",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]
 
 
 def load_ipython_extension(ipython: "InteractiveShell") -> None:

@@ -1,5 +1,8 @@
 """The `agentcore-kernel` command."""
 
-from agentcore_kernel.cli.commands import main
+from agentcore_kernel.startup import lasting_imports
+
+with lasting_imports():
+    from agentcore_kernel.cli.commands import main
 
 __all__ = ["main"]

@@ -1,9 +1,12 @@
 """What the kernelspec runs."""
 
-from ipykernel.kernelapp import IPKernelApp
+from agentcore_kernel.startup import lasting_imports
 
-from agentcore_kernel.jupyter.kernel.kernel import AgentCoreKernel
-from agentcore_kernel.jupyter.kernel.old_kernelspecs import keep_bound_region
+with lasting_imports():
+    from ipykernel.kernelapp import IPKernelApp
+
+    from agentcore_kernel.jupyter.kernel.kernel import AgentCoreKernel
+    from agentcore_kernel.jupyter.kernel.old_kernelspecs import keep_bound_region
 
 keep_bound_region()
 IPKernelApp.launch_instance(kernel_class=AgentCoreKernel)
