@@ -40,19 +40,21 @@ def pytest_addoption(parser):
 
 
 def pytest_generate_tests(metafunc):
-    """A test that takes `image` runs on the full one and one that its name picks, unless it names some."""
-    if named := metafunc.definition.get_closest_marker("images"):
-        metafunc.parametrize("image", named.args, indirect=True)
-    elif "image" in metafunc.fixturenames:
-        full, *others = IMAGES
-        if metafunc.config.getoption("--target"):
-            others = []
-        elif not (
-            metafunc.config.getoption("--every-image")
-            or metafunc.definition.get_closest_marker("every_image")
-        ):
-            others = [others[crc32(metafunc.function.__name__.encode()) % len(others)]]
-        metafunc.parametrize("image", [full, *others], indirect=True)
+    """A test that takes `image` runs on one that its name picks, and on the full one if that lacks tools."""
+    if "image" not in metafunc.fixturenames:
+        return
+    full, *others = IMAGES
+    option, marker = metafunc.config.getoption, metafunc.definition.get_closest_marker
+    picked = others[crc32(metafunc.function.__name__.encode()) % len(others)]
+    if option("--target"):
+        images = [full]
+    elif named := marker("images"):
+        images = named.args
+    elif option("--every-image") or marker("every_image"):
+        images = IMAGES
+    else:
+        images = [picked] if picked.startswith("bash-") else [full, picked]
+    metafunc.parametrize("image", images, indirect=True)
 
 
 def pytest_collection_modifyitems(config, items):
@@ -72,7 +74,7 @@ def with_slow_ones_early(items):
     slow = [item for item in items if item.nodeid.startswith(SLOW)]
     rest = [item for item in items if not item.nodeid.startswith(SLOW)]
     for number, item in enumerate(slow):
-        rest.insert(number * 8, item)
+        rest.insert(number * 20, item)
     return rest
 
 

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import urllib.error
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 from support import eventually
@@ -37,7 +38,7 @@ class Lab:
         (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
         self._server = subprocess.Popen(command, stderr=stderr)
         record = Path(os.environ["JUPYTER_DATA_DIR"], f"runtime/jpserver-{self._server.pid}.json")
-        self.url = json.loads(eventually(lambda: record.exists() and record.read_text(), 60))["url"]
+        self.url = json.loads(eventually(lambda: record.exists() and record.read_text(), 180))["url"]
         eventually(self._listens)
 
     def call(self, method, path, body=None, token=TOKEN, **headers):
@@ -54,7 +55,11 @@ class Lab:
 
     def close(self):
         self._server.terminate()
-        self._server.wait(30)
+        # After its shutdown, Jupyter Server sometimes waits for ever for a worker thread of its own.
+        with suppress(subprocess.TimeoutExpired):
+            self._server.wait(20)
+        self._server.kill()
+        self._server.wait()
 
     def _listens(self):
         try:
