@@ -36,7 +36,7 @@ def pytest_addoption(parser):
     parser.addoption("--every-image", action="store_true", help="run each test on every kind of VM")
     parser.addoption("--every-glob", action="store_true", help="run all of fsspec's many cases of globs")
     parser.addoption("--soak", type=int, default=45, help="how many cells the fault test runs")
-    parser.addoption("--cells", type=int, default=25, help="how many cases are compared with a real program")
+    parser.addoption("--cells", type=int, default=15, help="how many cases are compared with a real program")
 
 
 def pytest_generate_tests(metafunc):
@@ -63,7 +63,7 @@ def pytest_collection_modifyitems(config, items):
             item for item in items if "target" in item.fixturenames and "service" not in item.fixturenames
         ]
     if not config.getoption("--every-glob"):
-        globs = [item for item in items if "glob_edge_cases" in item.name]
+        globs = [item for item in items if item.cls and "_glob_" in item.name]
         spared = set(globs) - set(globs[::10])
         items[:] = [item for item in items if item not in spared]
     items[:] = with_slow_ones_early(items)

@@ -152,8 +152,9 @@ def test_credentials_stay_out_of_debug_logs(service, caplog):
 
 
 def test_a_large_cell_stays_within_the_strictest_limits(service, shell):
-    service.behaviour.max_frame = 32_000
-    assert shell.run(f"# {'x' * 8_000_000}\necho in").output == "in\n"
+    # On a busy machine the emulator reads frames in bunches, so the rate has room for half a second's.
+    service.behaviour.max_frame, service.behaviour.frame_rate = 32_000, 350
+    assert shell.run(f"# {'x' * 10_000_000}\necho in").output == "in\n"
     assert not service.emulator.complaints
 
 
