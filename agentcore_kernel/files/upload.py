@@ -54,7 +54,6 @@ class Parcel:
 
 async def put(chores: Chores, local: str, remote: str) -> str:
     """Returns where it went."""
-    absolute_word(remote)
     with explaining(f"{remote} can't be written", "can't be read"):
         root = local_path(local)
         entries = await asyncio.to_thread(walk, root)

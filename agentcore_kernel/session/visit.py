@@ -3,7 +3,6 @@
 import asyncio
 import atexit
 import errno
-import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
@@ -57,8 +56,6 @@ class Visit:
 
     def __init__(self, session_id: str) -> None:
         self._session_id = session_id
-        # When we let go of a link that was up. None if we never had one, or if it was lost.
-        self.left_at: float | None = None
         self._client: Client | None = None
         self._workers, self._arriving, self._tasks = 0, asyncio.Lock(), Tasks()
         self._idling: asyncio.TimerHandle | None = None
@@ -116,7 +113,7 @@ class Visit:
     def _let_go_in_background(self) -> "asyncio.Task[None] | None":
         if not (client := self._client):
             return None
-        self.left_at, self._client = time.time() if self._is_online else None, None
+        self._client = None
         _present.discard(self)
         return self._tasks.start(client.close(may_dial=False))
 
