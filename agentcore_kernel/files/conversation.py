@@ -19,6 +19,7 @@ T = TypeVar("T")
 MEGABYTE = 1024 * 1024
 LARGEST_LIST = 128 * MEGABYTE
 GZIP = 16 + zlib.MAX_WBITS
+TOO_MUCH = "The VM sent more than it had listed, so it was refused."
 DAMAGED = "The VM's reply was damaged on the way. Try again."
 
 _ERRNOS = {
@@ -113,7 +114,7 @@ class Conversation:
         """Returns if the chore has succeeded, and all of its reply was read and was whole."""
         self.end_input()
         if self._buffer or next(self._chunks, b""):
-            raise TransferError("The VM sent more than it had listed, so it was refused.")
+            raise TransferError(TOO_MUCH)
 
     def _await(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()

@@ -12,7 +12,7 @@ from typing import IO
 from agentcore_kernel.errors import TransferError
 from agentcore_kernel.files import listing
 from agentcore_kernel.files.chores import Chores, explaining
-from agentcore_kernel.files.conversation import MEGABYTE, Conversation, VmFileError
+from agentcore_kernel.files.conversation import MEGABYTE, TOO_MUCH, Conversation, VmFileError
 from agentcore_kernel.files.entries import Entry, Kind, leaves_tree, some_of
 from agentcore_kernel.files.local_tree import local_path
 from agentcore_kernel.helper.command import absolute_word
@@ -135,7 +135,7 @@ class _Receiver:
         for data in self._talk.part():
             self._unlisted += max(len(data) - max(left, 0), 0)
             if self._unlisted > UNLISTED_BYTES:
-                raise TransferError("The VM sent more than it had listed, so it was refused.")
+                raise TransferError(TOO_MUCH)
             self._done += file.write(data[: max(left, 0)] if entry.size else data)
             left -= len(data)
             if self._done > self._told + PROGRESS_EVERY:

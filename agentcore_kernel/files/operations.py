@@ -1,14 +1,16 @@
 """Single operations on the VM's files, each in one round trip. They raise Python's usual OSErrors."""
 
 import io
-from collections.abc import Awaitable, Sequence
+import os
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import IO, TypeVar
 
 from agentcore_kernel.bash_text import quote
+from agentcore_kernel.errors import TransferError
 from agentcore_kernel.files import listing
 from agentcore_kernel.files.chores import Chores
-from agentcore_kernel.files.conversation import MEGABYTE, Conversation, VmFileError
+from agentcore_kernel.files.conversation import MEGABYTE, TOO_MUCH, Conversation, VmFileError
 from agentcore_kernel.files.download import UNLISTED_BYTES
 from agentcore_kernel.files.entries import Entry, Kind
 from agentcore_kernel.files.upload import Manner, Parcel, upload
@@ -61,18 +63,49 @@ async def list_tree(
     return await _about(path, chores.read(f"list_tree {absolute_word(path)} {depth} {folders}", read))
 
 
+async def resolve(chores: Chores, path: str) -> Entry:
+    """Its `path` is absolute. It raises VmFileError."""
+
+    def take(talk: Conversation) -> Entry:
+        return replace(listing.read_root(talk), path=os.fsdecode(talk.whole_part(MEGABYTE)))
+
+    return await chores.read(f"resolve {absolute_word(path)}", take)
+
+
 async def read(chores: Chores, path: str, start: int = 0, end: int | None = None) -> Contents:
     """Offsets are not negative."""
+    if not start and end is None:
+        return await _read(chores, path, "read_file")
     first = start - start % 3
-    count = (max(end - first, 0) + 2) // 3 * 3 if end is not None else 3 * 2**58 if start else None
+    count = 3 * 2**58 if end is None else (max(end - first, 0) + 2) // 3 * 3
+    found = await _read(chores, path, "read_range", f"{first} {count}", count)
+    return replace(found, data=found.data[start - first : None if end is None else max(end - first, 0)])
 
+
+async def read_unless_large(chores: Chores, path: str, most: int) -> Contents:
+    """The data is empty if the entry's size is over `most`."""
+    return await _read(chores, path, "read_file", str(most), most)
+
+
+async def _read(chores: Chores, path: str, function: str, arguments: str = "", most: int = 2**62) -> Contents:
     def take(talk: Conversation) -> Contents:
         entry = listing.read_root(talk)
-        data = talk.whole_part(min(entry.size + UNLISTED_BYTES, 2**62 if count is None else count))
-        return Contents(entry, data[start - first : None if end is None else max(end - first, 0)])
+        return Contents(entry, talk.whole_part(min(entry.size + UNLISTED_BYTES, most)))
 
-    call = f"read_file {absolute_word(path)} {first} {'' if count is None else count}"
-    return await _about(path, chores.read(call, take))
+    return await _about(path, chores.read(f"{function} {absolute_word(path)} {arguments}", take))
+
+
+async def stream(chores: Chores, path: str, pass_on: Callable[[bytes], None]) -> None:
+    """`pass_on` is called on another thread, and may block."""
+
+    def take(talk: Conversation) -> None:
+        left = listing.read_root(talk).size + UNLISTED_BYTES
+        for data in talk.part():
+            if (left := left - len(data)) < 0:
+                raise TransferError(TOO_MUCH)
+            pass_on(data)
+
+    await _about(path, chores.read(f"read_file {absolute_word(path)}", take))
 
 
 async def write(chores: Chores, path: str, file: IO[bytes], manner: Manner = Manner.COPY) -> None:

@@ -5,7 +5,7 @@ import posixpath
 import stat
 from collections.abc import Awaitable, Callable, Iterator
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from glob import has_magic
 from io import BytesIO
 from typing import Any, TypeVar
@@ -22,7 +22,7 @@ from agentcore_kernel.files.upload import Manner
 from agentcore_kernel.library.following import finish
 from agentcore_kernel.library.open_files import FileToRead, FileToWrite
 from agentcore_kernel.session.job import Job
-from agentcore_kernel.session.visit import Visit
+from agentcore_kernel.session.visit import Visit, find_record
 from agentcore_kernel.shell.events import Event, Progress, Sink
 
 T = TypeVar("T")
@@ -212,7 +212,7 @@ class AgentCoreFileSystem(AbstractFileSystem):  # type: ignore[misc]
 @cache
 def _visit(session_id: str, _process: int) -> Visit:
     """Each URL makes a new file system, and they share the connection."""
-    return Visit(session_id)
+    return Visit(partial(find_record, session_id))
 
 
 def _raise_if_ours(error: OSError) -> None:

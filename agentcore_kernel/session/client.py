@@ -6,6 +6,7 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import TypeVar
 
+from agentcore_kernel.bash_text import quote
 from agentcore_kernel.errors import LinkError, UsageError
 from agentcore_kernel.files.chores import ChoreWork, do_chores
 from agentcore_kernel.session.destination import Destination
@@ -51,7 +52,9 @@ class Client:
         destination: Destination | None = None,
         stop_rule: StopRule = StopRule.NEVER,
         origin: Origin | None = None,
+        fresh_id: str | None = None,
     ) -> None:
+        """`fresh_id` is for the session, if the settings name none."""
         self.settings, self.destination, self.stop_rule = settings, destination, stop_rule
         self.use = Use.OPEN
         self.state = Observable(LinkState(Phase.DETACHED))
@@ -63,7 +66,7 @@ class Client:
         if settings.presigned_url:
             # The URL has expired long before the hour, so a renewal could only lose the link.
             self.timing = replace(self.timing, renew_when_idle=float("inf"))
-        self._origin, self._size = origin, (120, 30)
+        self._origin, self._fresh_id, self._size = origin, fresh_id, (120, 30)
         self._finding = asyncio.Lock()
         self.state.watch(lambda _: self.on_change())
 
@@ -148,7 +151,9 @@ class Client:
     async def wake(self) -> RemoteShell:
         """Every act of the user starts here. Nothing else lets a VM that has ended start again."""
         async with self._finding:
-            self.destination = self.destination or await asyncio.to_thread(Destination.find, self.settings)
+            self.destination = self.destination or await asyncio.to_thread(
+                Destination.find, self.settings, self._fresh_id
+            )
         if self.use is Use.CLOSED:
             raise LinkError(CLOSED)
         session, shell = self.prepare()
@@ -179,8 +184,8 @@ class Client:
         if self.shell:
             self.shell.resize(columns, rows)
 
-    async def open_terminal(self) -> Terminal:
-        """A shell of its own on the same VM, which starts where the cells' shell is."""
+    async def open_terminal(self, folder: str | None = None) -> Terminal:
+        """A shell of its own on the same VM, which starts in `folder`, or where the cells' shell is."""
         if self.settings.presigned_url:
             raise UsageError("A presigned URL opens one shell only. Run `bash` under `%%agentcore terminal`.")
         use = self.use
@@ -190,7 +195,8 @@ class Client:
         is_first = session.state is VmState.NEW
 
         async def setup() -> str:
-            return f"export LANG=${{LANG:-C.UTF-8}}; {await shell.share_environment()}"
+            start = f"cd -- {quote(folder)}" if folder else await shell.share_environment()
+            return f"export LANG=${{LANG:-C.UTF-8}}; {start}"
 
         def describe() -> str:
             return (

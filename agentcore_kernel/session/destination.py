@@ -31,7 +31,7 @@ class Destination:
     is_fresh: bool = False
 
     @classmethod
-    def find(cls, settings: Settings) -> "Destination":
+    def find(cls, settings: Settings, fresh_id: str | None = None) -> "Destination":
         if settings.presigned_url:
             return cls(settings, address_in_url(settings.presigned_url))
         if not settings.target:
@@ -41,7 +41,7 @@ class Destination:
             arn = Arn.parse(LOCAL_ARN)
         else:
             arn = targets.resolve(settings.target, settings.profile, settings.region)
-        session_id = settings.session_id or str(uuid.uuid4())
+        session_id = settings.session_id or fresh_id or str(uuid.uuid4())
         address = Address(arn, session_id, settings.shell_id or new_shell_id(), settings.qualifier)
         return cls(settings, address, is_fresh=not settings.session_id)
 

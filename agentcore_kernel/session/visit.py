@@ -3,13 +3,17 @@
 import asyncio
 import atexit
 import errno
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from enum import Enum, auto
+from functools import partial
 from typing import TypeVar
 
 from agentcore_kernel.account import sessions
 from agentcore_kernel.account.sessions import SessionRecord
-from agentcore_kernel.errors import UsageError
+from agentcore_kernel.errors import LinkError, UsageError
 from agentcore_kernel.files.chores import ChoreWork, do_chores
 from agentcore_kernel.session import loop
 from agentcore_kernel.session.client import Client
@@ -23,14 +27,22 @@ from agentcore_kernel.wire.link_state import LinkState, Phase
 T = TypeVar("T")
 
 # A connection keeps the VM billed.
-IDLE_SECONDS = 30
-# Somebody waits for each piece of work, so a link that is down is soon given up.
+IDLE_SECONDS = 60
+# A third of the service's default life for a VM with no connection.
+RESTING_SECONDS = 300
+# Somebody waits for each piece of work, so a VM that can't be reached is soon given up.
 RETRY_SECONDS = 30
 EXIT_SECONDS = 3
+
+DROPPED = "The link to the VM dropped, so this may not have been done. Try again."
 
 
 class NotRecordedError(UsageError, FileNotFoundError):
     errno = errno.ENOENT
+
+
+class NotConnectedError(UsageError):
+    """The user must ask to connect."""
 
 
 def find_record(session_id: str) -> SessionRecord:
@@ -48,74 +60,99 @@ def find_record(session_id: str) -> SessionRecord:
     return found[0]
 
 
-class Visit:
-    """It connects for a piece of work, and lets go when it is idle or its link drops.
+class Presence(Enum):
+    ABSENT = auto()
+    CONNECTED = auto()
+    RESTING = auto()  # we let go of a link that worked, so lately that the VM is taken to be running
+    LOST = auto()  # the link dropped or failed, perhaps because the VM ended
 
-    It never wakes its session, so no stop is ever undone by it.
+
+class Visit:
+    """It connects for a piece of work, and lets go when it is idle.
+
+    It never wakes its session, so it undoes no stop. Nor does it redial after a drop: the work then fails.
     """
 
-    def __init__(self, session_id: str) -> None:
-        self._session_id = session_id
+    def __init__(self, find: Callable[[], SessionRecord]) -> None:
+        """`find` may block, and raises NotRecordedError once the VM was stopped."""
+        self._find_record = find
         self._client: Client | None = None
+        # How we last left, and when. A laptop's sleep must count.
+        self._left = (Presence.ABSENT, 0.0)
         self._workers, self._arriving, self._tasks = 0, asyncio.Lock(), Tasks()
         self._idling: asyncio.TimerHandle | None = None
 
     @property
-    def is_connected(self) -> bool:
-        return bool(self._client and self._client.state.value.active)
+    def presence(self) -> Presence:
+        """Any thread may read it."""
+        how, when = self._left
+        if client := self._client:
+            return Presence.CONNECTED if client.state.value.active else Presence.LOST
+        return Presence.ABSENT if how is Presence.RESTING and time.time() - when > RESTING_SECONDS else how
 
-    async def do(self, work: ChoreWork[T], sink: Sink = ignore) -> T:
+    def check_may_dial(self) -> None:
+        """Raises unless the VM is taken to be running."""
+        if self.presence not in (Presence.CONNECTED, Presence.RESTING):
+            raise NotConnectedError("The VM is not connected, so nothing was done.")
+
+    async def do(self, work: ChoreWork[T], sink: Sink = ignore, *, is_asked: bool = True) -> T:
+        """Unless the user has asked to connect, it dials only a VM that is taken to be running."""
         self._workers += 1
         if self._idling:
             self._idling.cancel()
         try:
-            return await do_chores(self._arrive, work, sink)
+            return await do_chores(partial(self._arrive, is_asked), work, sink)
         finally:
             self._workers -= 1
             if not self._workers:
-                seconds = IDLE_SECONDS if self._is_online else 0
+                seconds = IDLE_SECONDS if self.presence is Presence.CONNECTED else 0
                 self._idling = asyncio.get_running_loop().call_later(seconds, self._let_go_in_background)
 
     async def let_go(self) -> None:
         if closing := self._let_go_in_background():
             await closing
 
-    @property
-    def _is_online(self) -> bool:
-        return bool(self._client and self._client.state.value.phase is Phase.CONNECTED)
-
-    async def _arrive(self) -> Launcher:
+    async def _arrive(self, is_asked: bool) -> Launcher:
         async with self._arriving:
-            if not (self._client and self.is_connected):
+            if is_new := self.presence is not Presence.CONNECTED:
                 await self.let_go()
-                self._client = Client(*await asyncio.to_thread(self._find))
-                self._client.state.watch(self._on_link_state)
+                found = await asyncio.to_thread(self._find)
+                if not is_asked:
+                    self.check_may_dial()
+                self._client = Client(*found)
+                self._client.state.watch(partial(self._on_link_state, self._client))
                 _present.add(self)
+            assert self._client
             session, shell = self._client.prepare()
-            # From here on the session sees any stop, and an earlier one has removed the record.
-            await asyncio.to_thread(find_record, self._session_id)
+            if is_new:
+                # From here on the session sees any stop, and an earlier one has removed the record.
+                await asyncio.to_thread(self._find_record)
             await shell.identify()
             return Launcher(session, shell, RETRY_SECONDS)
 
     def _find(self) -> tuple[Settings, Destination]:
-        recorded = Settings.load(**flags_of(find_record(self._session_id)))
+        recorded = Settings.load(**flags_of(self._find_record()))
         settings = replace(recorded, shell_id=None, detach_after=None, journal=False, retry_for=RETRY_SECONDS)
         return settings, Destination.find(settings)
 
-    def _on_link_state(self, state: LinkState) -> None:
-        client = self._client
-        if state.phase is Phase.RECONNECTING and not self._workers and client and client.shell:
-            # The VM may have ended, and a dial would start another.
-            assert client.shell.driver
-            client.shell.driver.link.detach()
+    def _on_link_state(self, client: Client, state: LinkState) -> None:
+        if state.phase is Phase.RECONNECTING and client is self._client:
+            assert client.shell and client.shell.driver
+            client.shell.driver.link.fail(LinkError(DROPPED))
             self._let_go_in_background()
 
     def _let_go_in_background(self) -> "asyncio.Task[None] | None":
         if not (client := self._client):
             return None
-        self._client = None
+        is_online = client.state.value.phase is Phase.CONNECTED
+        self._left, self._client = (Presence.RESTING if is_online else Presence.LOST, time.time()), None
         _present.discard(self)
-        return self._tasks.start(client.close(may_dial=False))
+        return self._tasks.start(self._close(client))
+
+    async def _close(self, client: Client) -> None:
+        if client.session:
+            await client.session.helper.end_processes(LinkError(DROPPED))
+        await client.close(may_dial=False)
 
 
 _present: set[Visit] = set()

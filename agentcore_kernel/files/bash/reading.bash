@@ -103,24 +103,49 @@ list_tree() {
     cd "$1" && walk "${@:2}" && print_tree
 }
 
-# What $1 is, and then its bytes: all, or $3 from offset $2.
-read_file() {
-    [[ ! -d $1 ]] || fail "$1" 'Is a directory'
+# What $1 is, and then its path from the root, with no link among the folders.
+resolve() {
     print_root "$1"
+    if [[ -d $1 ]]; then
+        cd -P "$1" && printf %s "$PWD"
+    else
+        cd -P "${1%/*}/" && printf %s "${PWD%/}/${1##*/}"
+    fi && end_part
+}
+
+# Prints what $1 is, and sets `size`. It must be a file.
+begin_file() {
+    local facts
+    [[ ! -d $1 ]] || fail "$1" 'Is a directory'
+    facts=$(describe -L "$1") && printf '%s\n' "$facts" && end_part || exit
     [[ -f $1 ]] || fail "$1" 'It is not a regular file'
-    if [[ $3 ]]; then print_range "$@"; else cat "$1"; fi && end_part
+    [[ $facts =~ ^([^ ]+ +){4}([0-9]+) ]] && size=${BASH_REMATCH[2]}
+}
+
+# What $1 is, and then $3 of its bytes from offset $2.
+read_range() {
+    local size
+    begin_file "$1" && print_range "$@" && end_part
+}
+
+# What $1 is, and then its bytes, or none if they are over $2.
+read_file() {
+    local size
+    begin_file "$1" || exit
+    # A log may grow as fast as it is read. Files in /proc claim to be empty.
+    if [[ $2 ]] && ((size > $2)); then
+        :
+    elif ((size)) && has head; then
+        head -c "$size" "$1"
+    else
+        cat "$1"
+    fi && end_part
 }
 
 # For `get`: the tree at $1, the names of its files, and their bytes.
 send_tree() {
-    local file size=0
-    if [[ -f $1 ]]; then
-        # A log may grow as fast as it is read. Files in /proc claim to be empty.
-        ! has stat head || size=$(stat -Lc %s "$1")
-        print_root "$1"
-        if ((size)); then head -c "$size" "$1"; else cat "$1"; fi && end_part
-        return
-    fi
+    local file
+    [[ ! -f $1 ]] || { read_file "$1"; return; }
     list_tree "$1" -1 ././ && [[ -d $1 ]] || exit
     for file in "${files[@]}"; do
         [[ -r $file ]] || fail "$PWD/${file#././}" 'Permission denied'

@@ -68,6 +68,11 @@ class RemoteShell:
         """Whether a request would run at once."""
         return bool(self.driver and self.driver.is_idle and self.driver.is_online) and not self._lock.locked()
 
+    @property
+    def directory(self) -> str:
+        """As the last cell left it. It is empty until the shell has answered."""
+        return idle.cwd if (idle := self.driver and self.driver.protocol.last_idle) else ""
+
     def start(self, launch: Launch, sink: Sink, timeout: float | None = None) -> Cell:
         cell, driver = Cell(self._turn, self._host.tasks, launch, sink, timeout), self.driver
         # Its turn may be as far off as the link's return.
