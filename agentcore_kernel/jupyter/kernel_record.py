@@ -22,6 +22,8 @@ class KernelRecord:
     held_shells: list[str] = field(default_factory=list)
     # If the kernel started its VM: the start time in sessions.json, which tells it from a later one.
     own_vm_started: float | None = None
+    # While it has no session: the flags that lead to its next, so that a terminal can go there first.
+    next_flags: dict[str, Any] = field(default_factory=dict)
 
 
 class KernelRecordFile:
@@ -63,7 +65,7 @@ def load(kernel_id: str, key_digest: str | None = None) -> KernelRecord | None:
                 "held_shells": list(shells),
                 "own_vm_started": float() | None as started,
             }:
-                return KernelRecord(flags, shells, started)
+                return KernelRecord(flags, shells, started, stored.get("next_flags") or {})
     return None
 
 

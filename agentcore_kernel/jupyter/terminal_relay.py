@@ -34,7 +34,7 @@ class Page:
 
 class TerminalRelay:
     def __init__(self, terminal: TerminalLike, patience: float, on_abandoned: Callable[[], object]) -> None:
-        """`on_abandoned` is called when a page has left, and none has come for `patience` seconds."""
+        """`on_abandoned` is called when a page has been awaited for `patience` seconds."""
         self._terminal, self._patience, self._on_abandoned = terminal, patience, on_abandoned
         self._page: Page | None = None
         self._unwatch: Callable[[], None] = ignore
@@ -59,11 +59,15 @@ class TerminalRelay:
         self._terminal.screen.attach(page.show_output)
         self._terminal.redraw()
 
-    def leave(self, page: Page | None) -> None:
+    def leave(self, page: Page) -> None:
         if page is self._page:
             self._reset()
             self._terminal.screen.attach(None)
-            self._timer = asyncio.get_running_loop().call_later(self._patience, self._on_abandoned)
+            self.await_page()
+
+    def await_page(self) -> None:
+        """The terminal is abandoned unless a page attaches in time."""
+        self._timer = self._timer or asyncio.get_running_loop().call_later(self._patience, self._on_abandoned)
 
     def _reset(self) -> None:
         self._unwatch()

@@ -18,6 +18,7 @@ BENCHMARKS = {
     "trees": files.trees,
     "scale": files.scale,
     "log": files.log,
+    "sidebar": files.sidebar,
     "exec": processes.round_trips,
     "pipes": processes.throughput,
     "stream": processes.memory,

@@ -1,13 +1,16 @@
 """Trees, small files and a large log, on a 100 ms link."""
 
 import itertools
+import json
 import random
 import shlex
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 from benchmarks.processes import ROUND_TRIP, slow_link
 from benchmarks.rig import BareLink, medians, peak_growth, report, report_growth, timed
+from support.lab import Lab
 
 _numbers = itertools.count()
 
@@ -86,3 +89,21 @@ def log():
     for work, our, their in zip(("put", "get"), ours, theirs, strict=True):
         report(f"{work} of a 100 MB log, against base64 on the bare link", our, their, least=3)
     report_growth("Growth of peak memory over those", growth())
+
+
+def sidebar():
+    with slow_link() as shell, closing(Lab(stderr=subprocess.DEVNULL)) as lab:
+        shell.put(make_tree(50), "~/tree")
+        folder = shell.exec("echo ~/tree").stdout.strip()
+        listed = json.loads(lab.call("GET", "agentcore/api/sessions")[1])["sessions"]
+        vm = next(
+            f"agentcore/api/vms/{each['vm']}" for each in listed if each["session_id"] == shell.session_id
+        )
+        lab.call("POST", f"{vm}/connection", {})
+
+        def get(path):
+            assert lab.call("GET", f"{vm}/contents{folder}/{path}")[0] == 200
+
+        listing, reading = medians(15, lambda: get("0"), lambda: get("0/0.txt?type=file&hash=1"))
+    report("The sidebar's listing of 50 files, in round trips", listing, ROUND_TRIP, 2)
+    report("Opening one of them", reading, ROUND_TRIP, 2)

@@ -20,6 +20,10 @@ ROUTES = [
     ("GET", "terminals"),
     ("POST", "terminals"),
     ("DELETE", "terminals/a"),
+    ("GET", "vms/a/connection"),
+    ("POST", "vms/a/connection"),
+    ("GET", "vms/a/download/b"),
+    *((method, "vms/a/contents/b") for method in ("GET", "PUT", "POST", "PATCH", "DELETE")),
 ]
 AUTHORIZER = """
 import os

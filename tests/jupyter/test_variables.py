@@ -1,4 +1,4 @@
-"""Variables in %agentcore lines."""
+"""The %agentcore lines that name files, and variables in them."""
 
 import os
 from pathlib import Path
@@ -27,3 +27,8 @@ def test_pythons_variables_expand_in_a_python_notebook(service, python):
     python.out("def fetch(to):\n    %agentcore get ~/app{n}/a ${to}'{n}'\nfetch('.got')")
     assert Path(".got{n}").read_text() == "1"
     assert "{source.name} is not a variable" in python.run("%agentcore get ~/app7/a {source.name}").stderr
+
+
+def test_edit_says_what_to_use_without_jupyterlab(service, kernel):
+    assert "`%agentcore get FILE`" in kernel.run("%agentcore edit notes.txt").error
+    assert not service.emulator.vms

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import urllib.error
@@ -82,6 +83,25 @@ class Window:
         page.goto(f"{lab.url}lab?token={TOKEN}")
         page.locator(".jp-Launcher").wait_for()
         self.state = page.locator(".agentcore-statusbar")
+        self.dialog = page.locator(".jp-Dialog")
+
+    def answer(self, label):
+        """Presses a dialog's button, and waits for that dialog to go."""
+        shown = self.dialog.element_handle()
+        self.dialog.get_by_role("button", name=re.compile(f"^({label})$")).last.click()
+        shown.wait_for_element_state("hidden")
+
+    def focus_terminal(self):
+        panel = self.page.locator(".agentcore-panel:visible")
+        panel.get_by_role("status").get_by_text("Connected").wait_for()
+        panel.locator(".xterm").click()
+
+    def size_of_terminal(self, service):
+        """Types into the terminal that has the focus."""
+        answer = service.home / "size"
+        answer.unlink(missing_ok=True)
+        self.page.keyboard.type("stty size >~/size\n")
+        return tuple(map(int, eventually(lambda: answer.exists() and answer.read_text()).split()))
 
     def launch(self, name):
         self.page.locator(f'.jp-LauncherCard[title^="{name}"]').first.click()

@@ -27,7 +27,7 @@ from agentcore_kernel.wire.link_state import Phase
 T = TypeVar("T")
 
 # Any other command reads the variables of a shell that is connected, and starts no VM for them.
-_NEED_THE_VM = ("put", "get", "sync")
+_NEED_THE_VM = ("put", "get", "sync", "edit")
 _LOCAL_PATHS = ("local", "bearer_token_file")
 
 
@@ -130,7 +130,7 @@ class Commands:
 
         self._follow(lambda client, _: client.connect())
         terminal = self._follow(lambda client, _: client.open_terminal())
-        self._frontend.show(TerminalWidget(terminal).bundle())
+        self._frontend.show(TerminalWidget(terminal, self._notebook).bundle())
 
     def _detach(self) -> None:
         if not loop.call(lambda: (client := self._choice.open_client) and client.has_shell):
@@ -199,6 +199,11 @@ class Commands:
 
         work = partial(sync, local=local, remote=remote, delete=delete, ignore=not no_ignore)
         self._print(f"{self._transfer(work, timeout)}\n")
+
+    def _edit(self, remote: str) -> None:
+        from agentcore_kernel.jupyter.commands.editing import edit
+
+        edit(self._notebook, self._frontend, remote)
 
     def _transfer(self, work: ChoreWork[T], timeout: str | None) -> T:
         seconds = Settings.load(timeout=timeout).timeout if timeout else None

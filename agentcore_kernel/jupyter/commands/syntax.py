@@ -31,6 +31,7 @@ COMMANDS: dict[str, tuple[str, list[str], str]] = {
         [*SYNC_SWITCHES, "timeout"],
         "Make a folder on the VM hold what a local one does",
     ),
+    "edit": ("remote", [], "Open a file or folder of the VM in JupyterLab"),
     "env": ("name+", [], "Export a local variable, or a masked answer, in the shell"),
     "help": ("", [], "Show this"),
 }

@@ -1,6 +1,7 @@
 """Which shell a notebook has, and how it moves to another. It lives on the loop thread."""
 
 import asyncio
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -32,6 +33,7 @@ class ShellChoice:
         self.candidate: Client | None = None
         self._record_file, self._guardian, self._tasks = record_file, Guardian(), Tasks()
         self._clients: list[Client] = []
+        self._next_flags: Flags = {}
 
     @property
     def open_client(self) -> Client | None:
@@ -52,10 +54,7 @@ class ShellChoice:
     def client(self) -> Client:
         if client := self.open_client:
             return client
-        settings = Settings.load(**self.flags)
-        if self.current and self.current.settings.session_id != settings.session_id:
-            # The VM that was stopped was not the one that the environment names, so neither is the next.
-            settings = replace(settings, session_id=None)
+        settings = self._next_settings()
         self.current = self._make(self.flags, settings, None)
         self._on_client_change()
         return self.current
@@ -64,7 +63,11 @@ class ShellChoice:
         flags = flags if "target" in flags else self.flags | flags
         flags = flags | {"session_id": None} if is_new else flags
         settings = Settings.load(**flags)
-        destination = await asyncio.to_thread(Destination.find, replace(settings, session_id=None))
+        destination = await asyncio.to_thread(
+            Destination.find,
+            replace(settings, session_id=None),
+            None if is_new else self._promised_id(settings),
+        )
         # Running `connect` again, as Run All does, must not start a second VM.
         known = None if flags.get("session_id") else self._session_on(destination)
         session_id = None if is_new or settings.presigned_url else known or settings.session_id
@@ -87,7 +90,21 @@ class ShellChoice:
         if client := self.open_client:
             await client.close(keep_vm=True)
         self.flags = self.flags | {"session_id": None}
-        self._save(KernelRecord(self.flags))
+        self.promise_session()
+
+    def promise_session(self) -> None:
+        """Records which session the next cell will use, if the notebook has none."""
+        if self.open_client or self.candidate:
+            return
+        with suppress(AgentCoreError):
+            settings = self._next_settings()
+            if settings.target and not settings.presigned_url:
+                session_id = settings.session_id or self._promised_id(settings) or str(uuid.uuid4())
+                kept = {
+                    name: getattr(settings, name) for name in ("target", "profile", "region", "qualifier")
+                }
+                self._next_flags = kept | {"session_id": session_id}
+        self._save(KernelRecord(self.flags, next_flags=self._next_flags))
 
     async def close(self, *, is_restart: bool) -> None:
         record = self._record()
@@ -101,9 +118,22 @@ class ShellChoice:
         if self.current:
             self.current.resize(columns, rows)
 
+    def _next_settings(self) -> Settings:
+        settings = Settings.load(**self.flags)
+        if self.current and self.current.settings.session_id != settings.session_id:
+            # The VM that was stopped was not the one that the environment names, so neither is the next.
+            return replace(settings, session_id=None)
+        return settings
+
+    def _promised_id(self, settings: Settings) -> str | None:
+        is_same = all(
+            self._next_flags.get(name) == getattr(settings, name) for name in ("target", "qualifier")
+        )
+        return self._next_flags.get("session_id") if is_same and not settings.session_id else None
+
     def _restore(self, record: KernelRecord) -> None:
         """Takes up the session that this kernel had before its restart, with no dial."""
-        self.flags = record.flags
+        self.flags, self._next_flags = record.flags, record.next_flags
         if not self.flags.get("session_id"):
             return
         # With a session id, the record has an ARN, so finding it doesn't block.
@@ -156,7 +186,10 @@ class ShellChoice:
     def _make(
         self, flags: Flags, settings: Settings, destination: Destination | None, origin: Origin | None = None
     ) -> Client:
-        client = Client(settings, destination, _stop_rule(flags, settings), origin)
+        client = Client(
+            settings, destination, _stop_rule(flags, settings), origin, self._promised_id(settings)
+        )
+        self._next_flags = {}
         client.resize(*self.size)
         client.on_change = self._on_client_change
         # One that is closed stays while its VM is yet to be stopped.

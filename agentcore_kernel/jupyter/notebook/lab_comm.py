@@ -21,6 +21,7 @@ def serve(notebook: Notebook) -> None:
         channel.on_close(lambda _: loop.soon(lambda: pages.remove(channel) if channel in pages else None))
         channel.on_msg(lambda message: notebook.act(message["content"]["data"]))
         notebook.act(message["content"]["data"])
+        loop.soon(notebook.choice.promise_session)
         loop.soon(notebook.status.publish)
         loop.soon(notebook.boxes.announce)
 

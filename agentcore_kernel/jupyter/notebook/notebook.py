@@ -5,6 +5,7 @@ interrupts and widgets' messages, reach it through `loop` or the runner's method
 """
 
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from agentcore_kernel.errors import AgentCoreError
@@ -16,9 +17,16 @@ from agentcore_kernel.jupyter.output import overflow
 from agentcore_kernel.jupyter.output.keyboard import Boxes
 from agentcore_kernel.session import loop
 from agentcore_kernel.shell.events import Ended
-from agentcore_kernel.waiting import Tasks
+from agentcore_kernel.waiting import Observable, Tasks
 
 CLOSE_SECONDS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class NewPage:
+    """A page has opened the notebook, and these are the ids of the widgets among its outputs."""
+
+    widgets: list[str]
 
 
 class Notebook:
@@ -28,6 +36,7 @@ class Notebook:
         self.status = StatusView(self.choice)
         self.runner = CellRunner(self.choice, self.status)
         self.boxes, self.tasks = Boxes(kernel), Tasks()
+        self.new_page = Observable(NewPage([]))
         loop.soon(self.tasks.start, self.choice.start_up())
         overflow.sweep()
 
@@ -55,6 +64,8 @@ class Notebook:
                 self.boxes.relayed.append((box, text))
             case {"action": "resize", "columns": int(columns)}:
                 loop.soon(lambda: self.choice.resize(columns, self.choice.size[1]))
+            case {"action": "opened", "widgets": list(widgets)}:
+                loop.soon(self.new_page.set, NewPage(widgets))
             case {"action": "refresh"}:
                 loop.soon(self.status.publish)
 

@@ -95,7 +95,11 @@ class CellRunner:
                 events.append(event)
             return tap(replace(batch, events=events))
 
-        return presenter.follow(job, annotate, pause)
+        try:
+            return presenter.follow(job, annotate, pause)
+        finally:
+            # The directory may have changed.
+            loop.soon(self._status.refresh)
 
     def _take_unshown(self) -> list[Event]:
         """What only a cell of bash would have shown, such as that the shell is new."""

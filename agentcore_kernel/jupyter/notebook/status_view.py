@@ -26,19 +26,19 @@ class StatusView:
         self._choice = choice
         self._shown: tuple[LinkState, View] | None = None
         self._loss: tuple[Client | None, str] = (None, "")
-        choice.on_change = self._refresh
-        self._refresh()
+        choice.on_change = self.refresh
+        self.refresh()
 
     def note_loss(self, text: str) -> None:
         self._loss = (self._choice.current, text.replace(" here", ""))
-        self._refresh()
+        self.refresh()
 
     def publish(self) -> None:
         """Sends the view again, with the time as it is now."""
         self._shown = None
-        self._refresh()
+        self.refresh()
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         client = self._choice.candidate or self._choice.current
         state = client.state.value if client else LinkState(Phase.DETACHED)
         if self._choice.candidate and state.phase is Phase.CONNECTED:
@@ -52,6 +52,7 @@ class StatusView:
 
     def _facts(self, client: Client | None) -> View:
         facts: View = {"lost": self._loss[1] if self._loss[0] is client else "", "target": "", "session": ""}
+        facts["flags"] = {name: value for name, value in self._choice.flags.items() if value}
         if not client or (client.state.value.phase is Phase.DETACHED and not client.has_shell):
             facts["label"] = "Not connected"
         if client and (destination := client.destination):
@@ -62,6 +63,7 @@ class StatusView:
                 else destination.address.arn.id,
                 "session": destination.session_id,
                 "started": client.session and client.session.listing.started,
+                "directory": client.shell.directory if client.shell else "",
                 "reattach": _reattach_line(destination, client.shell_id),
             }
         with suppress(AgentCoreError):

@@ -5,47 +5,38 @@ from dataclasses import asdict
 from typing import Any
 
 from jupyter_server.auth.decorator import authorized
-from jupyter_server.base.handlers import APIHandler
 from jupyter_server.utils import url_path_join
 from tornado import web
 
 from agentcore_kernel.account import sessions, targets
 from agentcore_kernel.account.aws import aws_session
-from agentcore_kernel.errors import AgentCoreError, UsageError
 from agentcore_kernel.jupyter import kernel_record
-from agentcore_kernel.jupyter.server.terminals import RESOURCE, Terminals, TerminalSocket
+from agentcore_kernel.jupyter.server.file_routes import ConnectionHandler, ContentsHandler, DownloadHandler
+from agentcore_kernel.jupyter.server.handler import Handler
+from agentcore_kernel.jupyter.server.terminals import Terminals, TerminalSocket
+from agentcore_kernel.jupyter.server.vms import Vms, find_vm, vm_name
 from agentcore_kernel.session import loop
 from agentcore_kernel.session.destination import Destination
 from agentcore_kernel.session.stopping import stop_vm
 from agentcore_kernel.settings import Settings
 
 
-class Handler(APIHandler):
-    auth_resource = RESOURCE
-
-    def initialize(self, terminals: Terminals) -> None:
-        self.terminals = terminals
-
-    async def answer(self, work: Any) -> None:
-        """Does blocking work, and sends its result or its error."""
-        try:
-            body = await asyncio.to_thread(work)
-        except AgentCoreError as error:
-            self.set_status(400 if isinstance(error, UsageError) else 502)
-            body = {"message": str(error)}
-        await self.finish(body)
-
-
 class SessionsHandler(Handler):
+    # Pages poll this, which must not keep an idle server from being culled.
+    _track_activity = False
+
     @web.authenticated
     @authorized
     async def get(self) -> None:
-        shown = ("target", "session_id", "profile", "started", "last_used")
-        await self.answer(
-            lambda: {
-                "sessions": [{name: asdict(each)[name] for name in shown} for each in sessions.recorded()]
-            }
-        )
+        await self.answer(self._list())
+
+    async def _list(self) -> dict[str, Any]:
+        shown, listed = ("target", "session_id", "profile", "started", "last_used"), []
+        for record in await asyncio.to_thread(sessions.recorded):
+            name = vm_name(record)
+            files = self.vms.presence_on(name).name.lower()
+            listed.append({key: asdict(record)[key] for key in shown} | {"vm": name, "files": files})
+        return {"sessions": listed, "terminals": self.terminals.describe()}
 
 
 class SessionHandler(Handler):
@@ -58,7 +49,7 @@ class SessionHandler(Handler):
             loop.submit(self.terminals.end_all(destination)).result()
             return {"message": f"{report}\n"}
 
-        await self.answer(stop)
+        await self.answer(asyncio.to_thread(stop))
 
 
 class TargetsHandler(Handler):
@@ -77,14 +68,20 @@ class TargetsHandler(Handler):
                 "profiles": profiles,
             }
 
-        await self.answer(list_choices)
+        await self.answer(asyncio.to_thread(list_choices))
 
 
 class KernelHandler(Handler):
     @web.authenticated
     @authorized
     def get(self, kernel_id: str) -> None:
-        self.finish({"usesAgentCore": kernel_record.load(kernel_id) is not None})
+        flags = record.flags if (record := kernel_record.load(kernel_id)) else {}
+        where = {
+            "target": flags.get("target"),
+            "profile": flags.get("profile"),
+            "session": flags.get("session_id"),
+        }
+        self.finish({"usesAgentCore": "session_id" in flags} | where)
 
 
 class TerminalsHandler(Handler):
@@ -99,22 +96,25 @@ class TerminalsHandler(Handler):
         body = self.get_json_body() or {}
         if not isinstance(body, dict) or not all(isinstance(value, str | None) for value in body.values()):
             raise web.HTTPError(400, "The body must be an object of strings.")
-        await self.answer(lambda: self.terminals.open(_settings_for(body)))
+        await self.answer(
+            asyncio.to_thread(lambda: self.terminals.open(_settings_for(body), body.get("cwd")))
+        )
 
 
 class TerminalHandler(Handler):
     @web.authenticated
     @authorized
     async def delete(self, name: str) -> None:
-        await asyncio.wrap_future(loop.submit(self.terminals.end(name)))
-        self.set_status(204)
+        await self.answer(asyncio.wrap_future(loop.submit(self.terminals.end(name))))
 
 
 def _settings_for(body: dict[str, Any]) -> Settings | None:
-    """A request names a target, a profile and a session. It can't name an endpoint or a file."""
+    """A request names a VM, or a target, a profile and a session. Never an endpoint or a local file."""
+    if body.get("vm"):
+        return Destination.of(find_vm(body["vm"])).settings
     chosen = {name: body[name] for name in ("target", "profile", "session_id") if body.get(name)}
     record = kernel_record.load(body["kernel_id"]) if body.get("kernel_id") and not chosen else None
-    wanted = record.flags if record else chosen
+    wanted = record.flags | record.next_flags if record else chosen
     for session in sessions.recorded():
         if (session.target, session.session_id) == (wanted.get("target"), wanted.get("session_id")):
             return Destination.of(session, chosen.get("profile")).settings
@@ -131,7 +131,10 @@ def _load_jupyter_server_extension(app: Any) -> None:
         "terminals": TerminalsHandler,
         "terminals/([^/]+)": TerminalHandler,
         "terminals/([^/]+)/socket": TerminalSocket,
+        "vms/([^/]+)/connection": ConnectionHandler,
+        "vms/([^/]+)/contents(/.*|)": ContentsHandler,
+        "vms/([^/]+)/download(/.*)": DownloadHandler,
     }
-    shared = {"terminals": Terminals()}
+    shared = {"terminals": Terminals(), "vms": Vms()}
     root = url_path_join(app.base_url, "agentcore/api")
     app.web_app.add_handlers(".*$", [(f"{root}/{path}", handler, shared) for path, handler in routes.items()])

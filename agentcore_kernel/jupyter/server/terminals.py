@@ -14,11 +14,13 @@ from jupyter_server.base.websocket import WebSocketMixin
 from tornado import web
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
+from agentcore_kernel.jupyter.link_view import label
 from agentcore_kernel.jupyter.terminal_relay import Page, TerminalRelay
 from agentcore_kernel.session import loop
 from agentcore_kernel.session.client import Client
 from agentcore_kernel.session.destination import Destination
 from agentcore_kernel.settings import Settings
+from agentcore_kernel.shell.terminal.terminal import Terminal
 from agentcore_kernel.waiting import Tasks
 
 RESOURCE = "agentcore"
@@ -31,12 +33,18 @@ EXIT_SECONDS = 3
 class Held:
     client: Client
     destination: Destination
+    terminal: Terminal
     relay: TerminalRelay
     socket: "TerminalSocket | None" = None
 
     def describe(self, name: str) -> dict[str, Any]:
         title = "local (no sandbox)" if self.destination.is_local else self.destination.address.arn.id
-        return {"name": name, "title": title, "session_id": self.destination.session_id}
+        return {
+            "name": name,
+            "title": title,
+            "session_id": self.destination.session_id,
+            "label": label(self.terminal.state.value),
+        }
 
 
 class Terminals:
@@ -47,11 +55,11 @@ class Terminals:
         self._tasks = Tasks()
         atexit.register(self._end_at_exit)
 
-    def open(self, settings: Settings | None) -> dict[str, Any]:
+    def open(self, settings: Settings | None, folder: str | None) -> dict[str, Any]:
         """May block. Without settings, the page is told to ask for a target."""
         if not settings:
             return {"name": None}
-        return loop.submit(self._open(Destination.find(settings))).result()
+        return loop.submit(self._open(Destination.find(settings), folder)).result()
 
     def describe(self) -> list[dict[str, Any]]:
         return [held.describe(name) for name, held in self.held.copy().items()]
@@ -64,14 +72,13 @@ class Terminals:
         names = [name for name, held in self.held.items() if not on or held.destination.is_at(on)]
         await asyncio.gather(*map(self.end, names))
 
-    async def _open(self, destination: Destination) -> dict[str, Any]:
+    async def _open(self, destination: Destination, folder: str | None) -> dict[str, Any]:
         client, name = Client(destination.settings, destination), uuid.uuid4().hex
-        relay = TerminalRelay(
-            await client.open_terminal(), ABANDONED_SECONDS, lambda: self._tasks.start(self.end(name))
-        )
+        terminal = await client.open_terminal(folder)
+        relay = TerminalRelay(terminal, ABANDONED_SECONDS, lambda: self._tasks.start(self.end(name)))
         # No page shows it yet, and perhaps none ever will.
-        relay.leave(None)
-        self.held[name] = Held(client, destination, relay)
+        relay.await_page()
+        self.held[name] = Held(client, destination, terminal, relay)
         return self.held[name].describe(name)
 
     def _end_at_exit(self) -> None:
@@ -85,7 +92,7 @@ class TerminalSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):
 
     auth_resource = RESOURCE
 
-    def initialize(self, terminals: Terminals) -> None:
+    def initialize(self, terminals: Terminals, **_: object) -> None:
         self.terminals = terminals
 
     async def get(self, name: str) -> None:

@@ -71,7 +71,7 @@ def run_in_terminal(notebook: Notebook, frontend: Frontend, code: str) -> Ended:
         return [event for event in batch.events if not isinstance(event, bytes | Prompt | UnseenWait)]
 
     try:
-        frontend.show(TerminalWidget(terminal).bundle())
+        frontend.show(TerminalWidget(terminal, notebook).bundle())
         terminal.sized.wait(FIRST_SIZE_SECONDS)
         return notebook.runner.follow(frontend, lambda client, job: client.run(job, launch), divert, pause=0)
     finally:

@@ -49,7 +49,7 @@ class StatusWidget(AnyWidget):
     async def _open_terminal(self, box: VBox) -> None:
         with suppress(AgentCoreError):
             terminal = await self._notebook.choice.client().open_terminal()
-            box.children += (TerminalWidget(terminal),)
+            box.children += (TerminalWidget(terminal, self._notebook, box.model_id),)
 
 
 _widget_of = cache(StatusWidget)

@@ -1,0 +1,172 @@
+"""A VM's files, as the models of Jupyter's contents API. Its paths start from the VM's root folder."""
+
+import asyncio
+import base64
+import hashlib
+import itertools
+import mimetypes
+import posixpath
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from io import BytesIO
+from typing import IO, Any
+
+from agentcore_kernel.errors import UsageError
+from agentcore_kernel.files import operations
+from agentcore_kernel.files.entries import Entry, Kind
+from agentcore_kernel.files.upload import Manner
+from agentcore_kernel.jupyter.server.foreign_notebooks import read_notebook, write_notebook
+from agentcore_kernel.jupyter.server.line_ends import with_line_ends_of
+from agentcore_kernel.jupyter.server.vms import Vm
+
+Model = dict[str, Any]
+
+LARGEST_FILE = 10_000_000
+MOST_LISTED = 50_000
+
+
+class DownloadOnlyError(UsageError):
+    """The page offers a download."""
+
+
+class Contents:
+    def __init__(self, vm: Vm) -> None:
+        self._vm = vm
+
+    async def get(self, path: str, kind: str, form: str, *, with_content: bool, with_hash: bool) -> Model:
+        """`kind` and `form` are Jupyter's type and format, and may be empty."""
+        if not (with_content or with_hash):
+            return _model(path, await self._vm.do(operations.describe, f"/{path}"))
+        if with_content and kind in ("", "directory"):
+            looked = await self._vm.do(operations.look, f"/{path}")
+            if looked.entry.kind is Kind.FOLDER:
+                return await asyncio.to_thread(_folder_model, path, looked)
+        found = await self._vm.do(operations.read_unless_large, f"/{path}", LARGEST_FILE)
+        model = _model(path, found.entry) | ({"type": kind} if kind in ("file", "notebook") else {})
+        if found.entry.size > LARGEST_FILE and with_content:
+            raise DownloadOnlyError(
+                f"It is over {LARGEST_FILE // 1_000_000} MB, so it can only be downloaded."
+            )
+        # JupyterLab compares this before it saves, and so sees a change that leaves the time as it was.
+        model |= {"hash": hashlib.sha256(found.data).hexdigest(), "hash_algorithm": "sha256"}
+        return model | (
+            await asyncio.to_thread(_content, found.data, model["type"], form) if with_content else {}
+        )
+
+    async def save(self, path: str, model: Model) -> Model:
+        match model:
+            case {"type": "directory"}:
+                await self._vm.do(operations.make_folder, f"/{path}", parents=True, exist_ok=True)
+                return new_model(path, Kind.FOLDER)
+            case {"type": "notebook", "content": {"cells": list(), "metadata": dict()} as content}:
+                data = _encode(await asyncio.to_thread(write_notebook, content))
+            case {"format": "text", "content": str(text)}:
+                # JupyterLab sends a CR only if the file had one.
+                data = _encode(await self._with_old_line_ends(path, text) if "\r" in text else text)
+            case _:
+                data = decode_base64(model)
+        digest = {"hash": hashlib.sha256(data).hexdigest(), "hash_algorithm": "sha256"}
+        return await self.write(path, BytesIO(data)) | digest
+
+    async def write(self, path: str, file: IO[bytes], manner: Manner = Manner.COPY) -> Model:
+        size = file.seek(0, 2)
+        await self._vm.do(operations.write, f"/{path}", file, manner)
+        return new_model(path, size=size)
+
+    async def create(self, folder: str, kind: str, extension: str) -> Model:
+        if kind == "directory":
+            path = await self._free_path(folder, "Untitled Folder", " ", "")
+            await self._vm.do(operations.make_folder, f"/{path}", parents=False, exist_ok=False)
+            return new_model(path, Kind.FOLDER)
+        if kind == "notebook":
+            path = await self._free_path(folder, "Untitled", "", ".ipynb")
+            text = write_notebook({"cells": [], "metadata": {}, "nbformat": 4, "nbformat_minor": 5})
+        else:
+            path, text = await self._free_path(folder, "untitled", "", extension), ""
+        return await self.write(path, BytesIO(text.encode()), Manner.CREATE)
+
+    async def copy(self, source: str, folder: str) -> Model:
+        entry = await self._vm.do(operations.describe, f"/{source}")
+        if entry.kind is not Kind.FILE:
+            raise UsageError("Only files can be copied here. For a folder, use `cp -r` in a terminal.")
+        stem, extension = posixpath.splitext(posixpath.basename(source))
+        path = await self._free_path(folder, stem, "-Copy", extension)
+        await self._vm.do(operations.copy_file, f"/{source}", f"/{path}")
+        return new_model(path, size=entry.size)
+
+    async def rename(self, source: str, path: str) -> Model:
+        await self._vm.do(operations.rename, f"/{source}", f"/{path}", overwrite=False)
+        return _model(path, await self._vm.do(operations.describe, f"/{path}"))
+
+    async def delete(self, path: str) -> None:
+        await self._vm.do(operations.remove, f"/{path}", recursive=True)
+
+    async def _with_old_line_ends(self, path: str, text: str) -> str:
+        with suppress(FileNotFoundError):
+            old = await self._vm.do(operations.read_unless_large, f"/{path}", LARGEST_FILE)
+            return await asyncio.to_thread(with_line_ends_of, old.data.decode(errors="replace"), text)
+        return text
+
+    async def _free_path(self, folder: str, stem: str, joint: str, extension: str) -> str:
+        taken = {child.name for child in (await self._vm.do(operations.look, f"/{folder}")).children}
+        names = (f"{stem}{f'{joint}{number}' if number else ''}{extension}" for number in itertools.count())
+        return posixpath.join(folder, next(name for name in names if name not in taken))
+
+
+def new_model(path: str, kind: Kind = Kind.FILE, size: int = 0) -> Model:
+    """For what we have just written, without asking the VM again."""
+    return _model(path, Entry("", kind, size=size, modified=time.time()))
+
+
+def decode_base64(model: Model) -> bytes:
+    with suppress(ValueError):
+        if model.get("format") == "base64" and isinstance(model.get("content"), str):
+            return base64.b64decode(model["content"])
+    raise UsageError("The request has no content that can be saved.")
+
+
+def _encode(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeError:
+        raise UsageError("The text holds half of a character, which UTF-8 can't. Remove it.") from None
+
+
+def _model(path: str, entry: Entry) -> Model:
+    # A page can't put other bytes in a URL.
+    path = path.encode(errors="replace").decode()
+    is_folder, modified = entry.kind is Kind.FOLDER, datetime.fromtimestamp(entry.modified, UTC).isoformat()
+    kind = "directory" if is_folder else "notebook" if path.endswith(".ipynb") else "file"
+    return {
+        "name": posixpath.basename(path),
+        "path": path,
+        "type": kind,
+        # Only a save can tell.
+        "writable": True,
+        "created": modified,
+        "last_modified": modified,
+        "size": None if is_folder else entry.size,
+        "mimetype": mimetypes.guess_type(f"/{path}")[0] if kind == "file" else None,
+        "content": None,
+        "format": None,
+    }
+
+
+def _folder_model(path: str, looked: operations.Looked) -> Model:
+    if len(looked.children) > MOST_LISTED:
+        raise UsageError(f"/{path} has over {MOST_LISTED:,} entries. Use a terminal for it.")
+    children = sorted(looked.children, key=lambda child: child.kind is not Kind.FOLDER)
+    content = [_model(posixpath.join(path, child.path), child) for child in children]
+    return _model(path, looked.entry) | {"content": content, "format": "json"}
+
+
+def _content(data: bytes, kind: str, form: str) -> Model:
+    if kind == "notebook":
+        return {"content": read_notebook(data), "format": "json"}
+    if form != "base64":
+        with suppress(UnicodeError):
+            return {"content": data.decode(), "format": "text"}
+    if form == "text":
+        raise DownloadOnlyError("It is not UTF-8 text, so it can only be downloaded.")
+    return {"content": base64.b64encode(data).decode(), "format": "base64"}

@@ -1,0 +1,151 @@
+"""The routes to a VM's files."""
+
+import asyncio
+import mimetypes
+import posixpath
+from typing import Any
+from urllib.parse import quote
+
+from jupyter_server.auth.decorator import authorized
+from tornado import web
+from tornado.iostream import StreamClosedError
+
+from agentcore_kernel.errors import AgentCoreError, UsageError
+from agentcore_kernel.files import operations
+from agentcore_kernel.jupyter.server.contents import Contents, Model, decode_base64, new_model
+from agentcore_kernel.jupyter.server.handler import Handler
+
+
+class ConnectionHandler(Handler):
+    @web.authenticated
+    @authorized
+    async def get(self, vm: str) -> None:
+        """Fails as a request for a file would, unless that needs no new word from the user."""
+
+        async def check() -> None:
+            (await self.vms.get(vm)).visit.check_may_dial()
+
+        await self.answer(check())
+
+    @web.authenticated
+    @authorized(action="execute")  # type: ignore[untyped-decorator]
+    async def post(self, vm: str) -> None:
+        async def connect() -> dict[str, str]:
+            found = await (await self.vms.get(vm)).do(operations.resolve, ".", is_asked=True)
+            return {"directory": found.path}
+
+        await self.answer(connect())
+
+
+class ContentsHandler(Handler):
+    """Jupyter's contents API, without checkpoints."""
+
+    @web.authenticated
+    @authorized
+    async def get(self, vm: str, path: str) -> None:
+        await self.answer(self._get(vm, path.strip("/")))
+
+    @web.authenticated
+    @authorized
+    async def put(self, vm: str, path: str) -> None:
+        await self.answer(self._save(vm, path.strip("/")))
+
+    @web.authenticated
+    @authorized
+    async def post(self, vm: str, path: str) -> None:
+        await self.answer(self._create(vm, path.strip("/")), 201)
+
+    @web.authenticated
+    @authorized
+    async def patch(self, vm: str, path: str) -> None:
+        await self.answer(self._rename(vm, path.strip("/")))
+
+    @web.authenticated
+    @authorized
+    async def delete(self, vm: str, path: str) -> None:
+        await self.answer(self._delete(vm, path.strip("/")))
+
+    async def _get(self, vm: str, path: str) -> Model:
+        given = self.get_query_argument
+        return await (await self._contents(vm)).get(
+            path,
+            given("type", ""),
+            given("format", ""),
+            with_content=given("content", "1") == "1",
+            with_hash=given("hash", "0") == "1",
+        )
+
+    async def _save(self, vm: str, path: str) -> Model:
+        body, found = self._body(), await self.vms.get(vm)
+        if not isinstance(chunk := body.get("chunk"), int):
+            return await Contents(found).save(path, body)
+        # Before the chunk is taken, so that it can be sent again.
+        found.visit.check_may_dial()
+        if whole := self.vms.uploads.add(f"{vm}/{path}", chunk, decode_base64(body)):
+            await Contents(found).write(path, whole)
+        return new_model(path)
+
+    async def _create(self, vm: str, folder: str) -> Model:
+        contents = await self._contents(vm)
+        if source := self._text("copy_from"):
+            return await contents.copy(source.strip("/"), folder)
+        return await contents.create(folder, self._text("type"), self._text("ext"))
+
+    async def _rename(self, vm: str, path: str) -> Model:
+        return await (await self._contents(vm)).rename(path, self._text("path").strip("/"))
+
+    async def _delete(self, vm: str, path: str) -> None:
+        await (await self._contents(vm)).delete(path)
+
+    async def _contents(self, vm: str) -> Contents:
+        return Contents(await self.vms.get(vm))
+
+    def _body(self) -> dict[str, Any]:
+        if not isinstance(body := self.get_json_body() or {}, dict):
+            raise UsageError("The body must be an object.")
+        return body
+
+    def _text(self, name: str) -> str:
+        if not isinstance(text := self._body().get(name) or "", str):
+            raise UsageError(f"`{name}` must be a string.")
+        return text
+
+
+class DownloadHandler(Handler):
+    """A browser may save what this sends, or show it as an image, but never as a page."""
+
+    @property
+    def content_security_policy(self) -> str:
+        return f"{super().content_security_policy}; sandbox"
+
+    @web.authenticated
+    @authorized
+    async def get(self, vm: str, path: str) -> None:
+        # Another site's page could otherwise include it.
+        self.check_xsrf_cookie()
+        server_loop, self._has_begun = asyncio.get_running_loop(), False
+
+        def pass_on(data: bytes) -> None:
+            asyncio.run_coroutine_threadsafe(self._pass_on(path, data), server_loop).result()
+
+        try:
+            await (await self.vms.get(vm)).do(operations.stream, path, pass_on)
+            await self._pass_on(path, b"")
+        except StreamClosedError:
+            pass
+        except (AgentCoreError, OSError) as error:
+            if not self._has_begun:
+                return await self.send_failure(error)
+            self.log.warning("A download from an AgentCore VM failed: %s", error)
+            # Without its proper end, the browser knows that the file is not whole.
+            self.detach().close()
+
+    async def _pass_on(self, path: str, data: bytes) -> None:
+        if not self._has_begun:
+            self._has_begun, kind = True, mimetypes.guess_type(path)[0] or ""
+            self.set_header("Content-Type", kind if kind.startswith("image/") else "application/octet-stream")
+            name = quote(posixpath.basename(path), safe="")
+            self.set_header("Content-Disposition", f"attachment; filename*=utf-8''{name}")
+            self.set_header("Cache-Control", "no-store")
+        self.write(data)
+        await self.flush()

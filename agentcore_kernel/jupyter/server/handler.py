@@ -1,0 +1,43 @@
+"""What all of our routes share: the resource that they are authorized for, and how a failure is sent."""
+
+import errno
+from collections.abc import Awaitable
+from typing import Any
+
+from jupyter_server.base.handlers import APIHandler
+
+from agentcore_kernel.errors import AgentCoreError, UsageError
+from agentcore_kernel.jupyter.server.contents import DownloadOnlyError
+from agentcore_kernel.jupyter.server.terminals import RESOURCE, Terminals
+from agentcore_kernel.jupyter.server.vms import Vms
+from agentcore_kernel.session.visit import NotConnectedError, NotRecordedError
+
+# JupyterLab acts on 404 and 409, and drive.ts on 413 and 428. The first that fits counts.
+_STATUSES = {NotRecordedError: 410, NotConnectedError: 428, DownloadOnlyError: 413, UsageError: 400}
+_ERRNO_STATUSES = {errno.ENOENT: 404, errno.EEXIST: 409, errno.EACCES: 403, errno.EPERM: 403}
+
+
+class Handler(APIHandler):
+    auth_resource = RESOURCE
+
+    def initialize(self, terminals: Terminals, vms: Vms) -> None:
+        self.terminals, self.vms = terminals, vms
+
+    async def answer(self, work: Awaitable[dict[str, Any] | None], status: int = 200) -> None:
+        """Sends the result of the work, or its error."""
+        try:
+            body = await work
+        except (AgentCoreError, OSError) as error:
+            await self.send_failure(error)
+        else:
+            self.set_status(204 if body is None else status)
+            await self.finish(body)
+
+    async def send_failure(self, error: AgentCoreError | OSError) -> None:
+        if isinstance(error, AgentCoreError):
+            status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 502)
+            message = str(error)
+        else:
+            status, message = _ERRNO_STATUSES.get(error.errno or 0, 400), f"{error.strerror}."
+        self.set_status(status)
+        await self.finish({"message": message})

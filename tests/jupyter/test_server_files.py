@@ -1,0 +1,70 @@
+"""The server's routes to a VM's files."""
+
+import base64
+import json
+import urllib.request
+from contextlib import closing
+
+import pytest
+
+from agentcore_kernel import Shell, stop_session
+from agentcore_kernel.jupyter.server.line_ends import with_line_ends_of
+from support import eventually
+from support.lab import TOKEN, Lab
+
+
+def test_files_are_reached_only_when_asked_and_stay_with_their_vm(service, shell):
+    shell.run(r"cd; printf '\xef\xbb\xbfa\r\nb\nc\r\n' >text; chmod 750 text; printf '\xff' >bytes")
+    shell.run("truncate -s 10000001 large")
+    shell.detach()
+    with closing(Lab()) as lab:
+
+        def listed():
+            return json.loads(lab.call("GET", "agentcore/api/sessions")[1])["sessions"][0]
+
+        vm, home = f"agentcore/api/vms/{listed()['vm']}", service.home
+
+        def call(method, name, body=None):
+            status, text = lab.call(method, f"{vm}/contents{home}/{name}", body)
+            return status, json.loads(text or "null")
+
+        assert (call("GET", "")[0], len(service.shells)) == (428, 1)
+        assert lab.call("POST", f"{vm}/connection", {}) == (200, '{"directory": "/"}')
+        assert call("GET", "text?type=file&format=text")[1]["content"] == "\ufeffa\r\nb\nc\r\n"
+        saved = call("PUT", "text", {"format": "text", "content": "\ufeffa\r\nb\r\nnew\r\nc\r\n"})[1]
+        assert (home / "text").read_bytes() == b"\xef\xbb\xbfa\r\nb\nnew\r\nc\r\n"
+        assert (home / "text").stat().st_mode & 0o777 == 0o750
+        assert call("GET", "text?content=0&hash=1")[1]["hash"] == saved["hash"]
+        assert [call("GET", name)[0] for name in ("bytes?format=text", "large", "absent")] == [413, 413, 404]
+        assert call("PATCH", "text", {"path": f"{home}/bytes"})[0] == 409
+        assert call("POST", "", {"copy_from": f"{home}/text"})[1]["name"] == "text-Copy1"
+
+        def send_chunk(chunk):
+            content = base64.b64encode(b"%d," % chunk).decode()
+            return call("PUT", "text", {"format": "base64", "content": content, "chunk": chunk})[0]
+
+        assert [send_chunk(1), send_chunk(3), send_chunk(-1)] == [200, 400, 400]
+        assert [send_chunk(1), send_chunk(2), b"new" in (home / "text").read_bytes()] == [200, 200, True]
+        assert (send_chunk(-1), (home / "text").read_text()) == (200, "1,2,-1,")
+        with urllib.request.urlopen(f"{lab.url}{vm}/download{home}/large?token={TOKEN}") as download:
+            assert download.read() == bytes(10_000_001)
+
+        service.stop_vms()
+        eventually(lambda: listed()["files"] == "lost")
+        assert (call("GET", "")[0], service.emulator.vms_started) == (428, 1)
+        stop_session(shell.session_id)
+        with Shell(session_id=shell.session_id) as again:
+            again.run("true")
+            assert (call("GET", "")[0], lab.call("POST", f"{vm}/connection", {})[0]) == (410, 410)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "saved"),
+    [
+        ("a\r\nb\r\n", "a\r\nc\r\n", "a\r\nc\r\n"),
+        ("a\n1%\r2%\nb\n", "a\r1%\r2%\rchanged\radded", "a\n1%\r2%\nchanged\nadded"),
+        ("a\r\nb\nc\nd", "b\r\nc\r\nd\r\n", "b\nc\nd\n"),
+    ],
+)
+def test_mixed_line_ends_are_kept(old, new, saved):
+    assert with_line_ends_of(old, new) == saved
