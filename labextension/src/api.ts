@@ -9,6 +9,20 @@ export interface ISession {
   profile: string | null;
   started: number;
   last_used: number;
+  /** The name of its VM. A session that is stopped and started again has another. */
+  vm: string;
+  /** The state of the server's link for its files. */
+  files: 'absent' | 'connected' | 'resting' | 'lost';
+}
+
+export interface IListing {
+  sessions: ISession[];
+  terminals: ITerminalInfo[];
+}
+
+export interface IKernelInfo extends IChoice {
+  usesAgentCore: boolean;
+  session: string | null;
 }
 
 export interface IChoice {
@@ -21,6 +35,7 @@ export interface ITerminalInfo {
   /** Null when the server knows no target, and the user must pick one. */
   name: string | null;
   title: string;
+  label: string;
   session_id: string;
 }
 
@@ -31,10 +46,10 @@ export interface ITargets {
 }
 
 export class Api {
-  constructor(private readonly settings: ServerConnection.ISettings) {}
+  constructor(readonly settings: ServerConnection.ISettings) {}
 
-  async sessions(): Promise<ISession[]> {
-    return (await this.request<{ sessions: ISession[] }>('GET', 'sessions')).sessions;
+  sessions(): Promise<IListing> {
+    return this.request('GET', 'sessions');
   }
 
   async stop(session: string): Promise<void> {
@@ -45,8 +60,21 @@ export class Api {
     return this.request('GET', `targets${URLExt.objectToQueryString({ profile })}`);
   }
 
-  async usesAgentCore(kernelId: string): Promise<boolean> {
-    return (await this.request<{ usesAgentCore: boolean }>('GET', `kernels/${kernelId}`)).usesAgentCore;
+  kernel(id: string): Promise<IKernelInfo> {
+    return this.request('GET', `kernels/${id}`);
+  }
+
+  /** Returns the directory in which a new shell starts. */
+  async connectFiles(vm: string): Promise<string> {
+    return (await this.request<{ directory: string }>('POST', `vms/${vm}/connection`)).directory;
+  }
+
+  async checkFiles(vm: string): Promise<void> {
+    await this.request('GET', `vms/${vm}/connection`);
+  }
+
+  downloadUrl(vm: string, path: string): string {
+    return `${this.root}/vms/${vm}/download/${URLExt.encodeParts(path)}`;
   }
 
   async terminal(name: string): Promise<ITerminalInfo | undefined> {
@@ -54,7 +82,7 @@ export class Api {
     return terminals.find(terminal => terminal.name === name);
   }
 
-  openTerminal(where: IChoice | { kernel_id?: string }): Promise<ITerminalInfo> {
+  openTerminal(where: IChoice | { kernel_id?: string } | { vm: string; cwd?: string }): Promise<ITerminalInfo> {
     return this.request('POST', 'terminals', where);
   }
 
@@ -68,8 +96,12 @@ export class Api {
     return new this.settings.WebSocket(URLExt.join(wsUrl, 'agentcore/api/terminals', name, 'socket') + query);
   }
 
+  private get root(): string {
+    return URLExt.join(this.settings.baseUrl, 'agentcore/api');
+  }
+
   private async request<T>(method: string, path: string, body?: object): Promise<T> {
-    const url = `${URLExt.join(this.settings.baseUrl, 'agentcore/api')}/${path}`;
+    const url = `${this.root}/${path}`;
     const response = await ServerConnection.makeRequest(url, { method, body: JSON.stringify(body) }, this.settings);
     if (!response.ok) {
       throw await ServerConnection.ResponseError.create(response);

@@ -1,78 +1,123 @@
-/** The dialogs that pick a target, or confirm one that a notebook asks for. */
+/** The dialog that picks a target, a profile and a session. */
 
-import { Dialog, showDialog } from '@jupyterlab/apputils';
+import { Dialog } from '@jupyterlab/apputils';
 import { Widget } from '@lumino/widgets';
 
-import { Api, IChoice, ISession } from './api';
+import { IChoice, ISession, ITargets } from './api';
 import { element } from './dom';
 import { span } from './link';
+import { Sessions } from './sessions/sessions';
 
-const LOCAL_LABEL = 'this machine, with no sandbox';
+export const LOCAL_LABEL = 'this machine, with no sandbox';
+
+/** What a notebook has now. `target` is as it was typed, and `arn` what that led to. */
+export interface IInForce extends Partial<IChoice> {
+  arn?: string;
+  otherFlags?: string;
+}
 
 class ChoiceForm extends Widget implements Dialog.IBodyWidget<IChoice> {
   private readonly profile = element('select');
-  private readonly target = element('input', { required: true, placeholder: 'A name, an ARN, or local' });
+  private readonly target = element('input', { placeholder: 'A name, an ARN, or local' });
   private readonly targets = element('datalist', { id: 'agentcore-targets' });
   private readonly session = element('select');
+  private readonly warning = element('p', { className: 'agentcore-warning', role: 'alert' });
   private readonly note = element('p', { role: 'status' });
-  private sessions: ISession[] = [];
+  private found: ITargets['targets'] = [];
+  /** The session that the user has picked, or that is in force. */
+  private picked: string;
 
   constructor(
-    private readonly api: Api,
-    current: Partial<IChoice>
+    private readonly sessions: Sessions,
+    private readonly inForce: IInForce
   ) {
     super();
     this.addClass('agentcore-form');
-    this.target.value = current.target ?? '';
+    this.picked = inForce.session_id ?? '';
+    this.target.value = inForce.target ?? '';
     this.target.setAttribute('list', this.targets.id);
-    this.profile.append(new Option(current.profile || 'Default credentials', current.profile ?? ''));
+    this.profile.append(new Option(inForce.profile || 'Default credentials', inForce.profile ?? ''));
     this.node.append(
       element('label', {}, 'Target', this.target, this.targets),
       element('label', {}, 'AWS profile', this.profile),
       element('label', {}, 'Session', this.session),
+      element('p', { hidden: !inForce.otherFlags }, `These stay in force: ${inForce.otherFlags}`),
+      this.warning,
       this.note
     );
     this.profile.onchange = () => void this.loadTargets();
     this.target.oninput = () => this.listSessions();
-    this.listSessions();
+    this.session.onchange = () => {
+      this.picked = this.session.value;
+      this.warn();
+    };
     void this.loadTargets();
-    void api.sessions().then(sessions => {
-      this.sessions = sessions;
-      this.listSessions(current.session_id);
-    });
   }
 
   getValue(): IChoice {
     return { target: this.typedTarget, profile: this.profile.value, session_id: this.session.value };
   }
 
+  /** Says so if the form is not complete. */
+  check(): boolean {
+    if (!this.typedTarget) {
+      this.warning.textContent = 'Type a target: a name, an ARN, or local.';
+      this.target.focus();
+    }
+    return this.typedTarget !== '';
+  }
+
   private get typedTarget(): string {
     return this.target.value.replace(/^[\s"']+|[\s"']+$/g, '');
   }
 
-  private listSessions(selected?: string): void {
-    const options = this.sessions
-      .filter(session => session.target === this.typedTarget)
-      .map(({ session_id, last_used }) => {
-        const label = `${session_id} (used ${span(Date.now() / 1000 - last_used)} ago)`;
-        return new Option(label, session_id, false, session_id === selected);
-      });
-    this.session.replaceChildren(new Option('A new session', ''), ...options);
+  private isTyped(arn: string): boolean {
+    const id = arn.replace(/.*\//, '');
+    const names = this.found.filter(target => target.arn === arn).map(target => target.name);
+    const inForce = arn === this.inForce.arn ? [this.inForce.target] : [];
+    return [arn, id, id.replace(/-\w+$/, ''), ...names, ...inForce].includes(this.typedTarget);
+  }
+
+  private listSessions(): void {
+    const { arn = '', session_id: own } = this.inForce;
+    const option = (id: string, remark: string) => new Option(`${id} (${remark})`, id, false, id === this.picked);
+    const used = (session: ISession) => `used ${span(Date.now() / 1000 - session.last_used)} ago`;
+    const others = this.sessions.listing.sessions.filter(each => each.session_id !== own && this.isTyped(each.target));
+    this.session.replaceChildren(
+      new Option('A new session', ''),
+      ...(own && this.isTyped(arn) ? [option(own, "this notebook's")] : []),
+      ...others.map(session => option(session.session_id, used(session)))
+    );
+    this.warn();
+  }
+
+  private warn(): void {
+    const { session_id: own, profile } = this.inForce;
+    if (own && this.session.value !== own) {
+      this.warning.textContent = `This leaves session ${own.slice(0, 8)} behind. Its VM is billed until it stops or expires.`;
+    } else {
+      const isReplaced = own && this.profile.value !== (profile ?? '');
+      this.warning.textContent = isReplaced ? 'With another profile, an unnamed shell is replaced by a new one.' : '';
+    }
   }
 
   private async loadTargets(): Promise<void> {
     const profile = this.profile.value;
     this.note.textContent = 'Looking for targets…';
     this.targets.replaceChildren(new Option(LOCAL_LABEL, 'local'));
+    this.listSessions();
     try {
-      const { targets, profiles, problems } = await this.api.targets(profile);
+      const { targets, profiles, problems } = await this.sessions.api.targets(profile);
       if (profile === this.profile.value) {
+        this.found = targets;
         this.targets.prepend(...targets.map(({ name, arn }) => new Option(name, arn)));
         const names = new Set(['', profile, ...profiles]);
         this.profile.replaceChildren(
           ...Array.from(names, name => new Option(name || 'Default credentials', name, false, name === profile))
         );
-        this.note.textContent = [`Targets found: ${targets.map(({ name }) => name).join(', ') || 'none'}.`, ...problems].join('\n');
+        const listed = targets.map(({ name }) => name).join(', ') || 'none';
+        this.note.textContent = [`Targets found: ${listed}.`, ...problems].join('\n');
+        this.listSessions();
       }
     } catch (error) {
       this.note.textContent = (error as Error).message;
@@ -80,24 +125,22 @@ class ChoiceForm extends Widget implements Dialog.IBodyWidget<IChoice> {
   }
 }
 
-export async function choose(api: Api, title: string, current: Partial<IChoice> = {}): Promise<IChoice | null> {
-  const { value } = await showDialog({
-    title,
-    body: new ChoiceForm(api, current),
-    focusNodeSelector: 'input',
-    buttons: [Dialog.cancelButton(), Dialog.okButton({ label: 'Connect' })]
-  });
-  return value?.target ? value : null;
+class ChoiceDialog extends Dialog<IChoice> {
+  constructor(
+    title: string,
+    private readonly form: ChoiceForm
+  ) {
+    const buttons = [Dialog.cancelButton(), Dialog.okButton({ label: 'Connect' })];
+    super({ title, body: form, focusNodeSelector: 'input', buttons });
+  }
+
+  resolve(button?: number): void {
+    if (button === 0 || this.form.check()) {
+      super.resolve(button);
+    }
+  }
 }
 
-export async function confirm(notebook: string, { target, profile }: IChoice): Promise<boolean> {
-  const where = target === 'local' ? LOCAL_LABEL : target;
-  const credentials = profile ? `your AWS profile "${profile}"` : 'your default credentials';
-  const { button } = await showDialog({
-    title: 'Connect to AgentCore?',
-    body: `${notebook} asks to run its cells on ${where}${target === 'local' ? '' : `, with ${credentials}`}.`,
-    buttons: [Dialog.cancelButton({ label: 'Not now' }), Dialog.okButton({ label: 'Connect' })],
-    defaultButton: 0
-  });
-  return button.accept;
+export async function choose(sessions: Sessions, title: string, inForce: IInForce = {}): Promise<IChoice | null> {
+  return (await new ChoiceDialog(title, new ChoiceForm(sessions, inForce)).launch()).value;
 }

@@ -2,7 +2,7 @@
 
 import { InputDialog, Notification } from '@jupyterlab/apputils';
 import { CodeCell } from '@jupyterlab/cells';
-import { Kernel } from '@jupyterlab/services';
+import { KernelMessage } from '@jupyterlab/services';
 
 import { NotebookLink } from './notebookLink';
 
@@ -31,14 +31,12 @@ export class InputBoxes {
 
   constructor(private readonly link: NotebookLink) {
     const { sessionContext } = link.panel;
-    const listen = () => link.kernel?.anyMessage.connect((_, message) => this.onMessage(message));
-    listen();
-    sessionContext.kernelChanged.connect(listen);
+    link.heard.connect((_, message) => this.onMessage(message));
     sessionContext.statusChanged.connect((_, status) => /restarting|dead/.test(status) && this.update(null));
     link.panel.disposed.connect(() => this.update(null));
   }
 
-  private onMessage({ msg }: Kernel.IAnyMessageArgs): void {
+  private onMessage(msg: KernelMessage.IMessage): void {
     const type: string = msg.header.msg_type;
     if (type === BOX_MESSAGE) {
       this.update(msg.content as unknown as IBox);

@@ -16,6 +16,9 @@ export interface INotebookView extends ILinkView {
   target: string;
   session: string;
   lost: string;
+  /** What `connect` was given. */
+  flags: Record<string, string | null | undefined>;
+  directory?: string;
   name?: string;
   started?: number | null;
   reattach?: string;

@@ -1,5 +1,6 @@
 /** Shows one of our widgets only while its kernel has it. Otherwise, a line of text stands in. */
 
+import { isCodeCellModel } from '@jupyterlab/cells';
 import { NotebookPanel } from '@jupyterlab/notebook';
 import { IRenderMime, MimeModel } from '@jupyterlab/rendermime';
 import { Panel, Widget } from '@lumino/widgets';
@@ -91,4 +92,10 @@ class LiveWidget extends Panel implements IRenderMime.IRenderer {
 export function showWidgetsWhileLive(notebook: NotebookPanel): void {
   const createRenderer = () => new LiveWidget(notebook);
   notebook.content.rendermime.addFactory({ safe: true, mimeTypes: [OURS], createRenderer }, RANK);
+}
+
+/** The ids of our widgets among a notebook's outputs. */
+export function widgetsShownIn(notebook: NotebookPanel): string[] {
+  const outputs = [...(notebook.model?.cells ?? [])].flatMap(cell => (isCodeCellModel(cell) ? cell.outputs.toJSON() : []));
+  return outputs.flatMap(({ data }) => (data as Record<string, { model_id?: string }> | undefined)?.[OURS]?.model_id ?? []);
 }

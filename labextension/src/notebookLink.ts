@@ -1,19 +1,27 @@
 /** One notebook's link, as its kernel reports it. */
 
 import { NotebookPanel } from '@jupyterlab/notebook';
-import { Kernel } from '@jupyterlab/services';
+import { Kernel, KernelMessage } from '@jupyterlab/services';
 import { Debouncer } from '@lumino/polling';
 import { Signal } from '@lumino/signaling';
 
-import { Api, IChoice } from './api';
+import { Api } from './api';
 import { INotebookView } from './link';
+import { widgetsShownIn } from './liveWidgets';
 
 const COMM_TARGET = 'agentcore';
 // Room for the output's padding and a scroll bar.
 const MARGIN_PIXELS = 24;
+const UNANSWERED = { phase: 'unknown', label: 'Waiting for the kernel', detail: '', lost: '', flags: {} };
+
+export type Flags = INotebookView['flags'];
 
 export class NotebookLink {
   readonly changed = new Signal<this, void>(this);
+  /** The kernel has used AgentCore, but no longer has our end of the comm. */
+  readonly refused = new Signal<this, void>(this);
+  /** Every message to or from the kernel. */
+  readonly heard = new Signal<this, KernelMessage.IMessage>(this);
   view: INotebookView | null = null;
   private comm: Kernel.IComm | null = null;
   private columns = 0;
@@ -27,7 +35,10 @@ export class NotebookLink {
       this.forget();
       void this.watch();
     };
+    const hear = (_: unknown, { msg }: Kernel.IAnyMessageArgs) => this.heard.emit(msg);
+    const listen = () => this.kernel?.anyMessage.connect(hear, this);
     sessionContext.kernelChanged.connect(restart);
+    sessionContext.kernelChanged.connect(listen);
     sessionContext.connectionStatusChanged.connect((_, status) => status === 'connected' && void this.watch());
     sessionContext.statusChanged.connect((_, status) => status.endsWith('restarting') && restart());
     const resize = new Debouncer(() => this.sendWidth(), 200);
@@ -36,8 +47,10 @@ export class NotebookLink {
     panel.disposed.connect(() => {
       resizes.disconnect();
       this.forget();
+      Signal.clearData(this);
     });
-    void this.watch();
+    listen();
+    void this.introducePage();
   }
 
   get kernel(): Kernel.IKernelConnection | null {
@@ -47,40 +60,59 @@ export class NotebookLink {
   /** Opens the comm, if the kernel has our end of it. A Python kernel has once it has connected. */
   async watch(): Promise<void> {
     const kernel = this.kernel;
-    // The server is asked first, since a busy kernel doesn't say what it is.
-    const hasConnected = (id: string) => this.api.usesAgentCore(id).catch(() => false);
-    if (!kernel || this.isWatching() || !((await hasConnected(kernel.id)) || (await isOurs(kernel)))) {
+    if (!kernel || this.isWatching()) {
       return;
     }
-    if (kernel === this.kernel && !this.isWatching()) {
+    // The server is asked first, since a busy kernel doesn't say what it is.
+    const known = await this.api.kernel(kernel.id).catch(() => null);
+    if ((known?.usesAgentCore || (await isOurs(kernel))) && kernel === this.kernel && !this.isWatching()) {
       const comm = (this.comm = kernel.createComm(COMM_TARGET));
       comm.onMsg = message => this.update(message.content.data as unknown as INotebookView);
-      comm.onClose = () => this.update(null);
+      comm.onClose = () => {
+        if (comm === this.comm) {
+          this.update(null);
+          this.refused.emit();
+        }
+      };
       this.columns = this.measure();
       comm.open(this.columns ? { action: 'resize', columns: this.columns } : {});
+      if (known?.session) {
+        // A cell may keep the kernel from answering.
+        const { target, session } = known;
+        this.update({ ...UNANSWERED, target, session, now: 0, nextTry: null, roundTrip: null });
+      }
     }
+  }
+
+  /** As the kernel has recorded it, which may be before its view comes. */
+  async session(): Promise<string | null> {
+    return this.kernel && (await this.api.kernel(this.kernel.id)).session;
   }
 
   act(action: 'reconnect' | 'detach' | 'send' | 'answer', details: Record<string, string> = {}): void {
     this.comm?.send({ action, ...details });
   }
 
-  async connect({ target, profile, session_id }: IChoice, newSession = false): Promise<void> {
+  async connect(flags: Flags, isNew: boolean): Promise<void> {
     const kernel = this.kernel;
     if (!kernel) {
       throw new Error('Start a kernel first.');
     }
-    const words = [
-      quote(target),
-      profile && `--profile=${quote(profile)}`,
-      session_id ? `--session-id=${quote(session_id)}` : newSession && '--new'
-    ];
     const load = (await isOurs(kernel)) ? '' : '%load_ext agentcore_kernel\n';
-    const code = `${load}%agentcore connect ${words.filter(Boolean).join(' ')}`;
+    const code = `${load}%agentcore connect ${spellFlags(flags)}${isNew ? ' --new' : ''}`;
     const { content } = await kernel.requestExecute({ code, silent: true, stop_on_error: false }).done;
     await this.watch();
     if (content.status === 'error') {
       throw new Error(content.evalue);
+    }
+  }
+
+  /** Tells a kernel that was there before this page which of its terminals the page can still show. */
+  private async introducePage(): Promise<void> {
+    await Promise.all([this.panel.context.ready, this.panel.sessionContext.ready]);
+    await this.watch();
+    if (this.isWatching()) {
+      this.comm?.send({ action: 'opened', widgets: widgetsShownIn(this.panel) });
     }
   }
 
@@ -89,11 +121,12 @@ export class NotebookLink {
   }
 
   private forget(): void {
-    if (this.isWatching() && this.kernel?.status === 'idle') {
-      this.comm?.close();
-    }
-    this.comm?.dispose();
+    const comm = this.comm;
     this.comm = null;
+    if (comm && !comm.isDisposed && this.kernel?.status === 'idle') {
+      comm.close();
+    }
+    comm?.dispose();
     this.update(null);
   }
 
@@ -127,10 +160,16 @@ async function isOurs(kernel: Kernel.IKernelConnection): Promise<boolean> {
   return (await kernel.info).implementation === 'agentcore-kernel';
 }
 
-/** These words can come from a notebook's metadata, and must never become flags or code. */
+export function spellFlags({ target, ...flags }: Flags): string {
+  const words = Object.entries(flags).map(([name, value]) => value && `--${name.replaceAll('_', '-')}=${quote(value)}`);
+  return [target && quote(target), ...words].filter(Boolean).join(' ');
+}
+
+/** These words can come from a notebook's metadata, and must never become flags, variables or code. */
 function quote(word: string): string {
-  if (!/^\w[\w:/.@+=, -]*$/.test(word)) {
+  // The kernel reads curly quotes as plain ones.
+  if (/^-|[\p{C}\p{Zl}\p{Zp}\u2018\u2019]/u.test(word)) {
     throw new Error(`${JSON.stringify(word)} is not a valid target, profile or session id.`);
   }
-  return `'${word}'`;
+  return /^[\w:/.,-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`;
 }

@@ -1,64 +1,39 @@
 /** The plugin that follows each notebook's link: its commands, and the status bar. */
 
 import { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
-import { Clipboard, ICommandPalette, showErrorMessage } from '@jupyterlab/apputils';
-import { INotebookTracker, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
+import { Clipboard, ICommandPalette } from '@jupyterlab/apputils';
+import { INotebookTracker, NotebookActions } from '@jupyterlab/notebook';
+import { KernelMessage } from '@jupyterlab/services';
 import { IStatusBar } from '@jupyterlab/statusbar';
+import { JSONObject } from '@lumino/coreutils';
 import { Signal } from '@lumino/signaling';
 import { Menu } from '@lumino/widgets';
 
-import { Api, IChoice } from './api';
-import { choose, confirm } from './choiceDialog';
+import { attach, connectByDialog, offerStoredChoice } from './connecting';
 import { askForLine, InputBoxes } from './inputBoxes';
 import { canReconnect, INotebookView } from './link';
 import { showWidgetsWhileLive } from './liveWidgets';
+import { ATTACH, OPEN_TERMINAL, SHOW_FILES, SHOW_SESSIONS } from './names';
 import { NotebookLink } from './notebookLink';
-import { Attachments, showSessions } from './sessionsDialog';
+import { ISessions, Sessions } from './sessions/sessions';
 import { StatusItem } from './statusBar';
-import { OPEN_TERMINAL } from './terminals';
 
-const METADATA_KEY = 'agentcore';
+const EDIT_MESSAGE: string = 'agentcore_edit';
 
-const report = (error: Error) => showErrorMessage('AgentCore', error);
-
-/** Anyone may have written the metadata, so only these two strings are read from it. */
-function storedChoice(panel: NotebookPanel): IChoice | undefined {
-  const { target, profile } = (panel.model?.getMetadata(METADATA_KEY) ?? {}) as Record<string, unknown>;
-  return typeof target === 'string' ? { target, profile: typeof profile === 'string' ? profile : null } : undefined;
-}
-
-async function offerStoredChoice(api: Api, link: NotebookLink): Promise<void> {
-  await link.panel.context.ready;
-  await link.panel.sessionContext.ready;
-  const choice = storedChoice(link.panel);
-  if (choice && link.kernel && !(await api.usesAgentCore(link.kernel.id))) {
-    if (await confirm(link.panel.title.label, choice)) {
-      await link.connect(choice);
-    }
-  }
-}
-
-function addCommands(app: JupyterFrontEnd, api: Api, current: () => NotebookLink | undefined): string[] {
+/** Returns those that a person can pick. */
+function addCommands(app: JupyterFrontEnd, sessions: Sessions): string[] {
+  const current = () => sessions.currentLink;
   const when = (test: (view: INotebookView) => unknown) => () => {
     const view = current()?.view;
     return Boolean(view && test(view));
-  };
-  const connect = async (link: NotebookLink, choice: IChoice) => {
-    await link.connect(choice, true);
-    link.panel.model?.setMetadata(METADATA_KEY, { target: choice.target, profile: choice.profile || undefined });
   };
   const commands = {
     'agentcore:connect': {
       label: 'Connect to AgentCore…',
       isEnabled: () => Boolean(current()?.kernel),
-      execute: async () => {
+      execute: () => {
         const link = current();
-        const view = link?.view;
-        const now = view?.session ? { target: view.target, session_id: view.session } : {};
-        const choice = link && (await choose(api, 'Connect to AgentCore', { ...storedChoice(link.panel), ...now }));
-        if (choice) {
-          await connect(link, choice).catch(report);
-        }
+        return link && connectByDialog(sessions, link);
       }
     },
     'agentcore:reconnect': {
@@ -86,40 +61,32 @@ function addCommands(app: JupyterFrontEnd, api: Api, current: () => NotebookLink
       label: 'Copy AgentCore Reattach Line',
       isEnabled: when(view => view.reattach),
       execute: () => Clipboard.copyToSystem(current()?.view?.reattach ?? '')
-    },
-    'agentcore:sessions': {
-      label: 'AgentCore Sessions…',
-      execute: () => {
-        const link = current();
-        const attachments: Attachments = {};
-        if (link?.kernel) {
-          attachments['Attach notebook'] = session => void connect(link, session).catch(report);
-        }
-        attachments['Terminal'] = session => void app.commands.execute(OPEN_TERMINAL, { ...session });
-        return showSessions(api, attachments).catch(report);
-      }
     }
   };
   Object.entries(commands).forEach(([id, options]) => app.commands.addCommand(id, options));
+  app.commands.addCommand(ATTACH, {
+    execute: ({ vm }) => {
+      const [link, session] = [current(), sessions.withVm(vm as string)];
+      return link && session && attach(sessions, link, session);
+    }
+  });
   return Object.keys(commands);
 }
 
 function activate(
   app: JupyterFrontEnd,
+  sessions: Sessions,
   notebooks: INotebookTracker,
   statusBar: IStatusBar | null,
   palette: ICommandPalette | null
 ): void {
-  const api = new Api(app.serviceManager.serverSettings);
-  const links = new WeakMap<object, NotebookLink>();
-  const current = () => links.get(notebooks.currentWidget ?? {});
-
+  const current = () => sessions.currentLink;
   const menu = new Menu({ commands: app.commands });
-  for (const command of addCommands(app, api, current)) {
+  for (const command of addCommands(app, sessions)) {
     palette?.addItem({ command, category: 'AgentCore' });
     menu.addItem({ command });
   }
-  menu.addItem({ command: OPEN_TERMINAL });
+  [OPEN_TERMINAL, SHOW_FILES, SHOW_SESSIONS].forEach(command => menu.addItem({ command }));
 
   const item = new StatusItem(menu);
   const activeStateChanged = new Signal<object, void>(item);
@@ -133,24 +100,29 @@ function activate(
   };
   statusBar?.registerStatusItem('agentcore-kernel:status', { item, align: 'left', rank: 2, isActive, activeStateChanged });
   app.shell.currentChanged?.connect(refresh);
-  notebooks.currentChanged.connect(refresh);
+  sessions.changed.connect(refresh);
 
   notebooks.widgetAdded.connect((_, panel) => {
-    const link = new NotebookLink(api, panel);
-    links.set(panel, link);
-    link.changed.connect(refresh);
+    const link = new NotebookLink(sessions.api, panel);
+    sessions.add(link);
     new InputBoxes(link);
     showWidgetsWhileLive(panel);
-    offerStoredChoice(api, link).catch(report);
+    offerStoredChoice(sessions, link);
+    link.heard.connect((_, { header, parent_header, content }) => {
+      // Other pages of the same notebook hear it too.
+      if (header.msg_type === EDIT_MESSAGE && (parent_header as KernelMessage.IHeader).session === link.kernel?.clientId) {
+        void app.commands.execute(SHOW_FILES, content as JSONObject);
+      }
+    });
   });
-  NotebookActions.executed.connect((_, { notebook }) => void links.get(notebook.parent ?? {})?.watch());
+  NotebookActions.executed.connect((_, { notebook }) => void sessions.linkOf(notebook.parent)?.watch());
 }
 
 export const notebooksPlugin: JupyterFrontEndPlugin<void> = {
   id: 'agentcore-kernel:notebooks',
   description: "The state of a notebook's link to AgentCore, and its actions.",
   autoStart: true,
-  requires: [INotebookTracker],
+  requires: [ISessions, INotebookTracker],
   optional: [IStatusBar, ICommandPalette],
   activate
 };

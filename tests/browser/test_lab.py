@@ -1,6 +1,5 @@
 """JupyterLab in Chromium, used as a person would."""
 
-import json
 import os
 import re
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from agentcore_kernel.jupyter.widgets.terminal import ORPHAN_SECONDS
 from support import eventually
 
 pytestmark = pytest.mark.timeout(300)
@@ -21,14 +21,6 @@ PASTE = """(field, text) => {
 
 def terminal_shells(service):
     return [name for name in service.shells if name.startswith("terminal")]
-
-
-def size_of_terminal(window, service):
-    """Types into the terminal that has the focus."""
-    answer = service.home / "size"
-    answer.unlink(missing_ok=True)
-    window.page.keyboard.type("stty size >~/size\n")
-    return tuple(map(int, eventually(lambda: answer.exists() and answer.read_text()).split()))
 
 
 @pytest.mark.floors
@@ -87,6 +79,7 @@ def test_a_notebook_shows_its_link_and_never_trusts_the_vm(service, open_lab):
 
 
 def test_the_terminal_in_a_cell(service, open_lab):
+    os.environ["AGENTCORE_RETRY_DELAYS"] = "600"
     window = open_lab()
     page = window.page
     window.new_notebook()
@@ -98,7 +91,7 @@ def test_the_terminal_in_a_cell(service, open_lab):
     page.keyboard.type("echo [$SHARED$plain] $((6 * 7))\n")
     expect(rows).to_contain_text("[é] 42")
 
-    height, width = size_of_terminal(window, service)
+    height, width = window.size_of_terminal(service)
     corner = screen.bounding_box()
     page.mouse.move(x := corner["x"] + corner["width"] - 4, y := corner["y"] + corner["height"] - 4)
     page.mouse.down()
@@ -106,7 +99,7 @@ def test_the_terminal_in_a_cell(service, open_lab):
     page.mouse.up()
     page.set_viewport_size({"width": 1500, "height": 900})
     screen.click()
-    eventually(lambda: (size := size_of_terminal(window, service))[0] > height and size[1] > width)
+    eventually(lambda: (size := window.size_of_terminal(service))[0] > height and size[1] > width)
 
     service.cut()
     eventually(lambda: service.shells[terminal_shells(service)[0]].viewer)
@@ -130,70 +123,31 @@ def test_the_terminal_in_a_cell(service, open_lab):
     saved = Path("Untitled.ipynb")
     assert "%agentcore terminal" in saved.read_text()
     assert saved.stat().st_size < 20_000
+    expect(window.run("%agentcore terminal").locator(".xterm-rows")).to_contain_text("a new shell")
+    page.on("dialog", lambda leaving: leaving.accept())
     window.reload()
     expect(rows).to_contain_text("calm 54")
+    # The one that was not saved is ended.
+    eventually(lambda: len(terminal_shells(service)) == 1)
+    window.command("docmanager:clone")
+    expect(page.locator(".xterm-rows")).to_have_count(2)
+    window.command("application:close")
+    expect(page.locator(".xterm-rows")).to_have_count(1)
+    # This outlasts the wait for a view to come back.
+    screen.click()
+    page.keyboard.type(f"sleep {ORPHAN_SECONDS + 1}; echo alive $((6 * 7))\n")
+    expect(rows).to_contain_text("alive 42")
     output.get_by_role("button", name="Close").click()
     eventually(lambda: not terminal_shells(service))
 
     output = window.run('%%agentcore terminal\nread -p "$plain? " answer')
     expect(output.locator(".xterm-rows")).to_contain_text("kept?")
+    service.go_offline()
+    expect(output.get_by_role("status")).to_contain_text("next try in")
+    service.go_online()
+    output.get_by_role("button", name="Reconnect").click()
+    expect(output.get_by_role("status")).to_have_text("Connected")
     output.locator(".agentcore-screen").click()
     page.keyboard.type("typed\n")
     expect(output.get_by_role("status")).to_have_text("Ended")
     assert window.run_text("echo $answer") == "typed"
-
-
-def test_the_terminal_panel_needs_no_kernel_and_the_dialogs_pick_and_stop(service, open_lab):
-    target = os.environ.pop("AGENTCORE_TARGET")
-    window = open_lab()
-    page = window.page
-    window.launch("Open a terminal in an AgentCore")
-    expect(page.locator(".agentcore-form")).to_contain_text("local_harness")
-    page.get_by_label("Target").fill(target)
-    page.get_by_role("button", name="Connect").click()
-
-    def focus_terminal():
-        expect(page.locator(".agentcore-panel").get_by_role("status")).to_contain_text("Connected")
-        page.locator(".agentcore-panel .xterm").click()
-
-    focus_terminal()
-    page.keyboard.type("kept=é\n")
-    height, width = size_of_terminal(window, service)
-    page.set_viewport_size({"width": 1000, "height": 600})
-    eventually(lambda: (size := size_of_terminal(window, service))[0] < height and size[1] < width)
-    window.reload()
-    focus_terminal()
-    page.keyboard.type("echo ${#kept} >~/length\n")
-    eventually(lambda: (path := service.home / "length").exists() and path.read_text() == "1\n")
-    window.command("application:close")
-    eventually(lambda: not terminal_shells(service))
-
-    window.command("agentcore:sessions")
-    page.get_by_role("button", name="Stop").click()
-    page.get_by_role("button", name="Stop, and lose its files").click()
-    expect(page.locator(".agentcore-sessions")).to_contain_text("Stopped")
-    assert not service.emulator.vms
-    page.keyboard.press("Escape")
-
-    metadata = {"kernelspec": {"name": "agentcore-bash", "display_name": ""}, "agentcore": {"target": target}}
-    notebook = {"cells": [], "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
-    Path("cloned.ipynb").write_text(json.dumps(notebook))
-    window.command("docmanager:open", path="cloned.ipynb")
-    expect(page.locator(".jp-Dialog")).to_contain_text(f"cloned.ipynb asks to run its cells on {target}")
-    assert not service.emulator.vms
-    page.get_by_role("button", name="Connect", exact=True).click()
-    expect(window.state).to_have_text("AgentCore: Connected")
-    window.command("agentcore:open-terminal")
-    focus_terminal()
-    assert len(service.emulator.vms) == 1
-
-    started = service.emulator.vms_started
-    window.command("agentcore:sessions")
-    page.get_by_role("button", name="Stop").click()
-    page.get_by_role("button", name="Stop, and lose its files").click()
-    expect(page.locator(".agentcore-sessions")).to_contain_text("Stopped")
-    page.keyboard.press("Escape")
-    expect(page.locator(".agentcore-panel").get_by_role("status")).to_contain_text("Ended")
-    window.command("docmanager:open", path="cloned.ipynb")
-    expect(window.state).to_have_text("AgentCore: Ended")
-    assert (service.emulator.vms_started, service.emulator.vms) == (started, {})

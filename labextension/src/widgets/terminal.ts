@@ -78,6 +78,8 @@ export function show({ model, el }: IContext<ITerminalState>, signal: AbortSigna
     (message, [data]) => {
       if (message.type === 'reset') {
         terminal.write('\x1bc');
+      } else if (message.type === 'roll call') {
+        model.send({ type: 'attach' });
       } else if (message.type === 'output') {
         terminal.write(new Uint8Array(data.buffer, data.byteOffset, data.byteLength));
       }
