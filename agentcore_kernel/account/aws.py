@@ -8,8 +8,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from copy import copy
 from functools import cache
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from agentcore_kernel.account.credentials import login_of
@@ -36,7 +36,7 @@ class LoginNeededError(LinkError):
 
 def preload() -> None:
     """Imports botocore while the user has yet to run a cell."""
-    import_module("botocore.session")
+    _event_handlers()
 
 
 @contextmanager
@@ -47,7 +47,7 @@ def aws_session(profile: str | None) -> Iterator["Session"]:
 
     outside = _ours.set(True)
     try:
-        session = Session(profile=profile)
+        session = Session(None, copy(_event_handlers()), include_builtin_handlers=False, profile=profile)
         session.register_component("data_loader", _data_loader())
         # botocore reads only AWS_DEFAULT_REGION. AWS's other tools prefer this one.
         if region := clean(os.environ.get("AWS_REGION", "")):
@@ -63,6 +63,16 @@ def aws_session(profile: str | None) -> Iterator["Session"]:
         raise UsageError(f"Your AWS settings can't be used: {redact(str(error))}") from None
     finally:
         _ours.reset(outside)
+
+
+@cache
+def _event_handlers() -> Any:
+    """Registering them is most of the cost of a session, so each gets a copy."""
+    from botocore.hooks import HierarchicalEmitter
+    from botocore.session import Session
+
+    Session(event_hooks=(handlers := HierarchicalEmitter()))
+    return handlers
 
 
 @cache
