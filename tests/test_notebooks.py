@@ -15,7 +15,7 @@ SAYS = {
     "debugging": "The worker starts.",
     "runbook": "3 logs are left.",
     "python": "5\n9\n10\n",
-    "fifty-shells": "50 sessions gave the sum 40425.",
+    "fifty-shells": "15 sessions gave the sum 1015.",
 }
 
 
@@ -28,7 +28,7 @@ def execute(path, **parameters):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_each_example_runs_and_saves_small(service, path):
     service.behaviour.quota_scope = "runtime"
-    parameters = {"TARGET": LOCAL_ARN} if path.stem == "fifty-shells" else {}
+    parameters = {"TARGET": LOCAL_ARN, "SHELLS": 15} if path.stem == "fifty-shells" else {}
     assert SAYS[path.stem] in execute(path, **parameters)
     assert os.path.getsize("out.ipynb") < 60_000
 

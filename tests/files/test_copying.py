@@ -83,7 +83,7 @@ def test_a_damaged_or_late_put_leaves_the_old_files_and_no_drafts(service, shell
     make("sent", {"kept": "new", "deep/more": "new"})
     shell.run("cd; mkdir sent; echo good >sent/kept")
     before = contents(service.home)
-    fake_tool(service, "sha256sum", "echo 0")
+    fake_tool(service, "sha256sum", "cat >/dev/null; echo 0")
     with pytest.raises(TransferError, match="damaged"):
         shell.put("sent", ".")
     eventually(lambda: contents(service.home) == before)

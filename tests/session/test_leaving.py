@@ -68,7 +68,7 @@ def test_work_that_is_queued_at_close_fails_and_never_runs(service, settle, tmp_
 @pytest.mark.parametrize("stage", ["finding its target", "starting its VM"])
 def test_a_shell_that_is_closed_while_it_connects_leaves_no_vm(service, settle, monkeypatch, stage):
     found, find = threading.Event(), Destination.find
-    monkeypatch.setattr(Destination, "find", lambda settings: found.wait() and find(settings))
+    monkeypatch.setattr(Destination, "find", lambda *given: found.wait() and find(*given))
 
     async def main():
         async with AsyncShell() as shell:

@@ -17,6 +17,8 @@ TOKEN = "lab-token"
 BASE_URL = "/user/someone/"
 QUIET = [
     "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--js-flags=--max-opt=1",
     "--disable-quic",
     "--no-first-run",
     "--disable-background-networking",
@@ -33,7 +35,11 @@ class Lab:
         command += ["--LabApp.expose_app_in_browser=True", "--LabApp.news_url=None"]
         command += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
         command += ["--ServerApp.tornado_settings={'page_config_data': {'buildCheck': False}}"]
-        command += ["--LabApp.extension_manager=readonly", *options]
+        command += [
+            "--LabApp.extension_manager=readonly",
+            "--LanguageServerManager.autodetect=False",
+            *options,
+        ]
         settings = Path(os.environ["JUPYTER_CONFIG_DIR"], "lab/user-settings/@jupyterlab/apputils-extension")
         settings.mkdir(parents=True, exist_ok=True)
         (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
