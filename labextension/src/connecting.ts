@@ -96,7 +96,7 @@ export function offerStoredChoice(sessions: Sessions, link: NotebookLink): void 
       await connect(sessions, link, flags);
     }
   };
-  const check = async (hasForgotten: boolean) => {
+  const offerIfUnbound = async (hasForgotten: boolean) => {
     await Promise.all([context.ready, sessionContext.ready]);
     const choice = storedChoice(link);
     const known = choice && link.kernel && (await sessions.api.kernel(link.kernel.id));
@@ -107,6 +107,8 @@ export function offerStoredChoice(sessions: Sessions, link: NotebookLink): void 
       await offer(choice, { ...choice });
     }
   };
+  const check = (hasForgotten: boolean) =>
+    offerIfUnbound(hasForgotten).catch((error: Error) => showErrorMessage('AgentCore', error));
   const startOver = () => {
     asked.delete(sessionContext);
     void check(false);

@@ -48,8 +48,7 @@ class Contents:
             raise DownloadOnlyError(
                 f"It is over {LARGEST_FILE // 1_000_000} MB, so it can only be downloaded."
             )
-        # JupyterLab compares this before it saves, and so sees a change that leaves the time as it was.
-        model |= {"hash": hashlib.sha256(found.data).hexdigest(), "hash_algorithm": "sha256"}
+        model |= _hash_of(found.data)
         return model | (
             await asyncio.to_thread(_content, found.data, model["type"], form) if with_content else {}
         )
@@ -66,8 +65,7 @@ class Contents:
                 data = _encode(await self._with_old_line_ends(path, text) if "\r" in text else text)
             case _:
                 data = decode_base64(model)
-        digest = {"hash": hashlib.sha256(data).hexdigest(), "hash_algorithm": "sha256"}
-        return await self.write(path, BytesIO(data)) | digest
+        return await self.write(path, BytesIO(data)) | _hash_of(data)
 
     async def write(self, path: str, file: IO[bytes], manner: Manner = Manner.COPY) -> Model:
         size = file.seek(0, 2)
@@ -124,6 +122,11 @@ def decode_base64(model: Model) -> bytes:
         if model.get("format") == "base64" and isinstance(model.get("content"), str):
             return base64.b64decode(model["content"])
     raise UsageError("The request has no content that can be saved.")
+
+
+def _hash_of(data: bytes) -> Model:
+    """JupyterLab compares this before it saves, and so sees a change that leaves the time as it was."""
+    return {"hash": hashlib.sha256(data).hexdigest(), "hash_algorithm": "sha256"}
 
 
 def _encode(text: str) -> bytes:
