@@ -1,5 +1,6 @@
 """The server's routes to a VM's files."""
 
+import asyncio
 import base64
 import json
 import urllib.request
@@ -8,7 +9,11 @@ from contextlib import closing
 import pytest
 
 from agentcore_kernel import Shell, stop_session
+from agentcore_kernel.account import sessions
+from agentcore_kernel.files import operations
 from agentcore_kernel.jupyter.server.line_ends import with_line_ends_of
+from agentcore_kernel.jupyter.server.vms import Vm, vm_name
+from agentcore_kernel.session import visit
 from support import eventually
 from support.lab import TOKEN, Lab
 
@@ -56,6 +61,20 @@ def test_files_are_reached_only_when_asked_and_stay_with_their_vm(service, shell
         with Shell(session_id=shell.session_id) as again:
             again.run("true")
             assert (call("GET", "")[0], lab.call("POST", f"{vm}/connection", {})[0]) == (410, 410)
+
+
+def test_an_idle_visit_lets_go_and_dials_unasked_only_for_a_while(service, shell, monkeypatch):
+    shell.run("true")
+    monkeypatch.setattr(visit, "IDLE_SECONDS", 0.05)
+    vm = Vm(vm_name(sessions.recorded()[0]))
+    for is_asked in (True, False):
+        asyncio.run(vm.do(operations.describe, "/", is_asked=is_asked))
+        eventually(lambda: vm.visit.presence is visit.Presence.RESTING and len(service.shells) == 1)
+    monkeypatch.setattr(visit, "RESTING_SECONDS", 0)
+    dials = len(service.emulator.upgrades)
+    with pytest.raises(visit.NotConnectedError):
+        asyncio.run(vm.do(operations.describe, "/"))
+    assert len(service.emulator.upgrades) == dials
 
 
 @pytest.mark.parametrize(
