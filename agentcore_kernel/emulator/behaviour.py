@@ -26,6 +26,7 @@ REFUSALS = {
     "throttled": (429, "ThrottlingException", "Rate exceeded"),
     "internal": (500, "InternalServerException", "Internal error"),
 }
+AGENT_ENDINGS = ("end_turn", "max_tokens", "timeout_exceeded", "error", "cut", "early")
 # An upgrade that is accepted, and never answered.
 UNANSWERED = "unanswered"
 
@@ -79,6 +80,10 @@ class Behaviour:
     )
     refuse: list[str] = _switch([], "refuse the next upgrades like this", *REFUSALS, UNANSWERED)
     refuse_stops: str = _switch("", "refuse every stop like this", *REFUSALS)
+    refuse_invokes: str = _switch("", "refuse every call to the agent like this", *REFUSALS)
+    agent_ending: str = _switch(
+        "end_turn", "how the agent's replies end; early is a clean end before the last event", *AGENT_ENDINGS
+    )
     banner: str = _switch("", "a platform diagnostic to send on each connection")
     bare_image: bool = _switch(False, "offer only the tools that AWS promises")
     busybox: str = _switch("", "offer only the tools of this busybox program")

@@ -1,7 +1,7 @@
 """What the emulated service knows: its VMs, its open connections, and counts for tests to read."""
 
 from collections import deque
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from agentcore_kernel.emulator.behaviour import Behaviour
 from agentcore_kernel.emulator.lane import Bottleneck
@@ -14,6 +14,12 @@ class Socket(Protocol):
     def enforce_time_limits(self) -> None: ...
 
 
+class Invocation(NamedTuple):
+    session_id: str
+    qualifier: str | None
+    body: bytes
+
+
 class Fleet:
     def __init__(self, behaviour: Behaviour, keys: Keys) -> None:
         self.behaviour, self.keys = behaviour, keys
@@ -21,8 +27,9 @@ class Fleet:
         self.vms_started = 0
         self.sockets: set[Socket] = set()
         self.uplink, self.downlink = Bottleneck(behaviour), Bottleneck(behaviour)
-        # The latest shell ids asked for, and close codes that blamed a client.
+        # The latest shell ids asked for, calls to the agent, and close codes that blamed a client.
         self.upgrades: deque[str] = deque(maxlen=1000)
+        self.invocations: deque[Invocation] = deque(maxlen=100)
         self.complaints: deque[int] = deque(maxlen=1000)
 
     def vm(self, arn: Arn, session_id: str) -> Vm:

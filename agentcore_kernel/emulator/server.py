@@ -14,6 +14,7 @@ from tornado.web import Application
 
 from agentcore_kernel.emulator.behaviour import Behaviour
 from agentcore_kernel.emulator.fleet import Fleet
+from agentcore_kernel.emulator.invocations import InvokeHarness, InvokeRuntime
 from agentcore_kernel.emulator.routes import ListHarnesses, ListRuntimes, StopSession, Unimplemented
 from agentcore_kernel.emulator.shell_socket import ShellSocket
 from agentcore_kernel.emulator.signatures import Keys
@@ -67,6 +68,8 @@ class Emulator(Fleet):
         routes = {
             r"/runtimes/([^/]+)/ws/shells": ShellSocket,
             r"/runtimes/([^/]+)/stopruntimesession": StopSession,
+            r"/runtimes/([^/]+)/invocations": InvokeRuntime,
+            r"/harnesses/invoke": InvokeHarness,
             r"/runtimes/": ListRuntimes,
             r"/harnesses": ListHarnesses,
             r".*": Unimplemented,

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from agentcore_kernel.emulator.behaviour import Behaviour, Refusal
@@ -15,12 +16,14 @@ from agentcore_kernel.emulator.pty_shell import PtyShell
 
 PROMISED_TOOLS = ("sh", "sleep", "base64", "cat", "dirname", "env", "ls", "mkdir", "rm")
 MAX_DETACHED_ON_HARNESS = 20
+LONGEST_RESULT = 100_000
 PROMPT = r"\[\e]0;\u@\h: \w\a\]\[\e[01;32m\]\u@local\[\e[00m\]:\[\e[01;34m\]\w\[\e[00m\]\$ "
 
 
 class Vm:
     def __init__(self, kind: str, behaviour: Behaviour) -> None:
         self.shells: dict[str, PtyShell] = {}
+        self._agents: set[int] = set()
         self.ready_at = self.last_used = time.monotonic() + behaviour.start_delay
         self.container_at = self.ready_at + behaviour.container_delay
         self._user = pwd.getpwnam("nobody") if behaviour.unprivileged and not os.getuid() else None
@@ -72,9 +75,30 @@ class Vm:
         self.shells[shell_id] = shell
         return shell
 
+    def run(self, command: str, log: str) -> tuple[int, str]:
+        """Blocks while the agent runs a command. Returns its exit code, and what the log gained meanwhile."""
+        script = command.encode(errors="replace").replace(b"\0", b"")
+        with open(self.home / log, "ab+", buffering=0) as output:
+            output.write(b"agent$ %b\n" % script)
+            start = output.tell()
+            process = subprocess.Popen(
+                [self._bash, "-c", script],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd=self.home,
+                env={"HOME": str(self.home), "PATH": self._path},
+                user=self._user.pw_uid if self._user else None,
+                start_new_session=True,
+            )
+            self._agents.add(process.pid)
+            code = process.wait()
+            self._agents.remove(process.pid)
+            return code, os.pread(output.fileno(), LONGEST_RESULT, start).decode(errors="replace")
+
     def has_expired(self) -> bool:
         now = time.monotonic()
-        if any(shell.viewer for shell in self.shells.values()):
+        if self._agents or any(shell.viewer for shell in self.shells.values()):
             self.last_used = now
         return (
             now - self.last_used > self._behaviour.vm_idle_limit
@@ -88,4 +112,7 @@ class Vm:
             elif shell.viewer:
                 shell.viewer.drop(self._behaviour.stop_with)
             shell.kill()
+        for group in list(self._agents):
+            with suppress(ProcessLookupError):
+                os.killpg(group, signal.SIGKILL)
         shutil.rmtree(self._root, ignore_errors=True)
