@@ -69,6 +69,10 @@ class CommandError(OutputCarryingError):
         return (f"`{self._command}` ended with " if self._command else "") + f"exit code {self.exit_code}"
 
 
+class AgentError(OutputCarryingError):
+    """The agent failed, or its reply is not whole. `reply` has what came of it."""
+
+
 class TransferError(AgentCoreError):
     """A file could not be moved. The destination keeps what it had."""
 

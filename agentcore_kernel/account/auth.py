@@ -4,10 +4,10 @@ import base64
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs, quote, unquote, urlencode, urlsplit
 
-from agentcore_kernel.account.aws import aws_session, signing_keys
+from agentcore_kernel.account.aws import aws_client, aws_session, signing_keys
 from agentcore_kernel.account.credentials import login_of
 from agentcore_kernel.account.network import check_endpoint, endpoint_for, route_to
 from agentcore_kernel.errors import UsageError
@@ -48,6 +48,18 @@ class Auth:
             if self.kind == "bearer":
                 return self._with_token(url, address, route)
             return self._signed(session, url, address, expires, route)
+
+    def client(self, session: "Session", region: str, **options: Any) -> Any:
+        """botocore's client for the service's other calls. `options` are those of its Config."""
+        options |= {"proxies": {}, "use_fips_endpoint": False} if self.local_endpoint else {}
+        client = aws_client(session, SERVICE, region, self.kind != "bearer", self.local_endpoint, **options)
+
+        def add_token(request: Any, **_: object) -> None:
+            request.headers["Authorization"] = f"Bearer {self.read_token()}"
+
+        if self.kind == "bearer":
+            client.meta.events.register("before-send", add_token)
+        return client
 
     def read_token(self) -> str:
         text = self.token or ""

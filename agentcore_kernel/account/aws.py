@@ -5,7 +5,7 @@ botocore is slow to import, and the `local` target doesn't need it.
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
@@ -113,20 +113,26 @@ def _is_final(error: Exception) -> bool:
     return isinstance(error, exceptions.SSOError | exceptions.TokenRetrievalError | exceptions.LoginError)
 
 
-def aws_client(session: "Session", service: str, region: str | None, signed: bool = True) -> Any:
+def aws_client(
+    session: "Session",
+    service: str,
+    region: str | None,
+    signed: bool = True,
+    endpoint: str | None = None,
+    **options: Any,
+) -> Any:
+    """`options` are those of botocore's Config."""
     from botocore import UNSIGNED
     from botocore.config import Config
 
-    config = Config(
-        signature_version=None if signed else UNSIGNED,
-        connect_timeout=10,
-        retries={"mode": "standard", "total_max_attempts": 3},
-    )
+    usual: dict[str, Any] = {"connect_timeout": 10, "retries": {"mode": "standard", "total_max_attempts": 3}}
+    config = Config(signature_version=None if signed else UNSIGNED, **usual | options)
     keys = signing_keys(session) if signed else None
     client = session.create_client(
         service,
         region,
         config=config,
+        endpoint_url=endpoint,
         aws_access_key_id=keys and keys.access_key,
         aws_secret_access_key=keys and keys.secret_key,
         aws_session_token=keys and keys.token,
@@ -145,9 +151,11 @@ def refusal_in(error: "ClientError") -> Refusal:
     )
 
 
-def explain_failed_call(session: "Session", error: "ClientError", resource: str, auth: str) -> LinkError:
+def explain_failed_call(
+    session: "Session", error: "ClientError", resource: str, auth: str, secrets: Iterable[str] = ()
+) -> LinkError:
     refusal = refusal_in(error)
-    known = [signing_keys(session).token or ""] if auth != "bearer" else []
+    known = [signing_keys(session).token or ""] if auth != "bearer" else secrets
     explained = refusal.explain(error.operation_name, resource, auth, known)
     if isinstance(explained, CredentialsError):
         login_of(session).forget()

@@ -2,14 +2,12 @@
 
 from enum import Enum, auto
 from http.client import HTTPConnection, HTTPException
-from typing import Any
 
 from agentcore_kernel.account.auth import Auth
-from agentcore_kernel.account.aws import aws_client, aws_session, explain_failed_call
+from agentcore_kernel.account.aws import aws_session, explain_failed_call
 from agentcore_kernel.errors import LinkError, UsageError
 from agentcore_kernel.trace import trace
 from agentcore_kernel.wire.address import SESSION_HEADER, Address
-from agentcore_kernel.wire.upgrade import SERVICE
 
 
 class StopAnswer(Enum):
@@ -24,13 +22,8 @@ def request_stop(auth: Auth, address: Address) -> StopAnswer:
         return _stop_local(auth, auth.local_endpoint, address)
     from botocore.exceptions import ClientError
 
-    def add_token(request: Any, **_: Any) -> None:
-        request.headers["Authorization"] = f"Bearer {auth.read_token()}"
-
     with aws_session(auth.profile) as session:
-        client = aws_client(session, SERVICE, address.arn.region, signed=auth.kind != "bearer")
-        if auth.kind == "bearer":
-            client.meta.events.register("before-send", add_token)
+        client = auth.client(session, address.arn.region)
         qualifier = {"qualifier": address.qualifier} if address.qualifier else {}
         try:
             reply = client.stop_runtime_session(

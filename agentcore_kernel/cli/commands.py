@@ -14,7 +14,7 @@ from typing import Any
 from agentcore_kernel import __version__, reports
 from agentcore_kernel.account import sessions
 from agentcore_kernel.asking import Asker
-from agentcore_kernel.cli import doctor, kernelspec, probe, remote_command, transfers
+from agentcore_kernel.cli import doctor, kernelspec, probe, prompting, remote_command, transfers
 from agentcore_kernel.emulator.behaviour import Behaviour
 from agentcore_kernel.emulator.local import require_linux
 from agentcore_kernel.errors import AgentCoreError, UsageError
@@ -26,7 +26,7 @@ from agentcore_kernel.wire.upgrade import MAX_PRESIGN_SECONDS
 
 _DESTINATION_FLAGS = ("target", "session_id", "shell_id", "qualifier", "profile", "region")
 _WORK_FLAGS = [name for name in FLAGS if name not in ("output_limit", "detach_after")]
-_TAKE_WORDS = ("put", "get", "sync")
+_TAKE_WORDS = ("put", "get", "sync", "invoke")
 
 
 def main() -> int:
@@ -53,9 +53,10 @@ def _parse(own: list[str]) -> dict[str, Any]:
     if own[:1] and own[0] in _TAKE_WORDS:
         # These may stand before, among and after the flags.
         arguments, rest = parser.parse_known_args(own[:end])
-        if unknown := [word for word in rest if word.startswith("--")]:
+        if unknown := [word for word in rest if word.startswith("--") and " " not in word]:
             parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-        return vars(arguments) | {"words": rest + own[end + 1 :]}
+        last = own[end + 1 :]
+        return vars(arguments) | {"words": rest + ([" ".join(last)] if own[0] == "invoke" and last else last)}
     return vars(parser.parse_args(own))
 
 
@@ -94,6 +95,7 @@ def _parser() -> argparse.ArgumentParser:
     sync.usage = "%(prog)s [TARGET] [flags] LOCAL REMOTE"
     for name, meaning in SYNC_SWITCHES.items():
         sync.add_argument(flag(name), action="store_true", help=meaning)
+    command("invoke", prompting.invoke, _WORK_FLAGS).usage = "%(prog)s [TARGET] [flags] PROMPT"
     command("targets", _targets, ("profile", "region"))
     command("sessions", _sessions).add_argument(
         "--json", dest="as_json", action="store_true", help="print JSON"

@@ -1,23 +1,16 @@
 """`agentcore-kernel put`, `get` and `sync`."""
 
-import sys
 from collections.abc import Sequence
 from typing import TypeVar
 
+from agentcore_kernel.cli.one_off import Flags, one_off_client
 from agentcore_kernel.errors import UsageError
 from agentcore_kernel.files import download, mirror, upload
 from agentcore_kernel.files.chores import ChoreWork
 from agentcore_kernel.library.following import finish
-from agentcore_kernel.session import loop
-from agentcore_kernel.session.client import Client
-from agentcore_kernel.session.destination import with_recorded_flags
 from agentcore_kernel.session.job import Job
-from agentcore_kernel.settings import Settings
-
-TEMPORARY = "No --session-id was given, so this used a new VM, which is now stopped. Its files are gone."
 
 T = TypeVar("T")
-Flags = dict[str, str | None]
 
 
 def put(words: Sequence[str], **flags: str | None) -> None:
@@ -52,11 +45,5 @@ def _read(words: Sequence[str], flags: Flags, usage: str) -> tuple[Flags, str, s
 
 
 def _transfer(flags: Flags, work: ChoreWork[T]) -> T:
-    client = Client.for_program(Settings.load(**with_recorded_flags(flags)))
-    try:
+    with one_off_client(flags) as client:
         return finish(Job(lambda job: client.do_chores(work, job.emit)))
-    finally:
-        is_temporary = client.stops_vm
-        loop.submit(client.close()).result()
-        if is_temporary:
-            print(f"agentcore-kernel: {TEMPORARY}", file=sys.stderr)

@@ -1,7 +1,7 @@
 """Waiting for a job on the caller's thread or loop, and attending to what it reports."""
 
 import logging
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, closing
 from typing import TypeVar
 
@@ -13,6 +13,8 @@ from agentcore_kernel.shell.events import Background, Notice, Progress
 from agentcore_kernel.trace import log
 
 T = TypeVar("T")
+
+TICK_SECONDS = 0.05
 
 
 def _attend_to(batch: Batch, bar: TerminalBar) -> Batch:
@@ -42,9 +44,13 @@ async def follow_async(job: Job[T], collector: Collector) -> AsyncGenerator[str,
                     yield text
 
 
-def finish(job: Job[T]) -> T:
-    for _ in follow(job, Collector()):
-        pass
+def finish(job: Job[T], tick: Callable[[], None] | None = None) -> T:
+    """`tick` is called many times a second meanwhile."""
+    with closing(job.batches(TICK_SECONDS if tick else None)) as batches, closing(TerminalBar()) as bar:
+        for batch in batches:
+            _attend_to(batch, bar)
+            if tick:
+                tick()
     return job.outcome.result()
 
 

@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypedDict, TypeVar, Unpack
 
+from agentcore_kernel.agent.reply import Reply, Transcript
+from agentcore_kernel.agent.request import Payload
 from agentcore_kernel.asking import Asker
 from agentcore_kernel.errors import UsageError
 from agentcore_kernel.files import download, mirror, upload
@@ -147,6 +149,12 @@ class _Base:
         client, timeout = self._use(), time_limit(timeout)
         return Job(lambda job: client.do_chores(work, job.emit, timeout))
 
+    def _invoke(self, payload: Payload, transcript: Transcript, timeout: float | None) -> Job[None]:
+        from agentcore_kernel.session.invoking import invoke
+
+        client, timeout = self._use(), time_limit(timeout)
+        return Job(lambda job: invoke(client, payload, transcript, job.emit, timeout))
+
     def _detach(self) -> None:
         loop.submit(self._client.detach()).result()
 
@@ -236,6 +244,15 @@ class Shell(_Base):
         """Makes a folder on the VM hold what a local one does, and returns what it sent and deleted."""
         return finish(self._sync(local, remote, delete, ignore, timeout))
 
+    def invoke(self, prompt_or_payload: Payload, *, timeout: float | None = None) -> Reply:
+        """Prompts the agent on this VM, once, and returns its whole reply.
+
+        An error has in `reply` what had come. After a timeout or an interrupt, the agent may go on.
+        """
+        with Transcript() as transcript:
+            finish(self._invoke(prompt_or_payload, transcript, timeout))
+        return transcript.reply()
+
     def detach(self) -> None:
         """Leaves the shell and its VM running, even at `close`. Further use attaches again."""
         self._detach()
@@ -314,6 +331,11 @@ class AsyncShell(_Base):
         timeout: float | None = None,
     ) -> Synced:
         return await finish_async(self._sync(local, remote, delete, ignore, timeout))
+
+    async def invoke(self, prompt_or_payload: Payload, *, timeout: float | None = None) -> Reply:
+        with Transcript() as transcript:
+            await finish_async(self._invoke(prompt_or_payload, transcript, timeout))
+        return transcript.reply()
 
     async def detach(self) -> None:
         await asyncio.to_thread(self._detach)

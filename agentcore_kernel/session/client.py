@@ -140,13 +140,15 @@ class Client:
         """Work on the VM's files."""
         return await do_chores(lambda: self.launcher(sink), work, sink, timeout or self.settings.timeout)
 
-    async def launcher(self, sink: Sink) -> Launcher:
-        """Opens the shell. `sink` is told what a cell would be, such as that the shell is new."""
+    async def open_shell(self, sink: Sink) -> None:
+        """Waits for no running cell. `sink` is told what a cell would be, such as that the shell is new."""
         shell = await self.wake()
         await shell.identify()
         shell.between_cells.flush(sink)
-        assert self.session
-        return Launcher(self.session, shell, self.timing.retry_for)
+
+    async def launcher(self, sink: Sink) -> Launcher:
+        await self.open_shell(sink)
+        return Launcher(*self.prepare(), self.timing.retry_for)
 
     async def wake(self) -> RemoteShell:
         """Every act of the user starts here. Nothing else lets a VM that has ended start again."""

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from agentcore_kernel.account.aws import LoginNeededError
 from agentcore_kernel.account.vm_notes import VmNotes
@@ -15,11 +16,12 @@ from agentcore_kernel.helper.helper import Helper
 from agentcore_kernel.session.destination import Destination
 from agentcore_kernel.session.leftovers import Leftovers
 from agentcore_kernel.session.listing import Listing
+from agentcore_kernel.session.permits import Dial, Permits
 from agentcore_kernel.session.states import PERMITS, VM_STEPS, Origin, Permit, Purpose, VmEvent, VmState
 from agentcore_kernel.session.stopping import stop_vm
 from agentcore_kernel.state_machine import StateMachine
 from agentcore_kernel.trace import log, trace
-from agentcore_kernel.waiting import Changes, Tasks, ignore
+from agentcore_kernel.waiting import Tasks, ignore
 from agentcore_kernel.wire.address import Address, new_shell_id
 from agentcore_kernel.wire.connection import Connection
 from agentcore_kernel.wire.dialling import open_socket
@@ -29,11 +31,8 @@ from agentcore_kernel.wire.pacing import Timing
 from agentcore_kernel.wire.refusals import RetryableError, may_have_opened_shell, started_nothing
 from agentcore_kernel.wire.upgrade import Upgrade
 
-# Seconds: between looks for a stop by another process, and between those of a dial that waits.
+# Seconds between looks for a stop by another process.
 LOOK_EVERY = 0.5
-WAITING_LOOK_EVERY = 0.05
-# How long ago a shell's link may have spoken, for a helper that has seen no drop.
-JUST_HEARD = 0.5
 # The service's default life for a VM with no connection.
 IDLE_LIMIT = 15 * 60
 # How long a close waits for its shells to be freed, and a first dial for other clients' leftovers.
@@ -80,10 +79,7 @@ class Session:
             self._notes, self.tasks, lambda name: self._open(name, Purpose.FREEING, ignore)
         )
         self._tenants: dict[Link, _Tenant] = {}
-        # The link that is finding out whether the VM is still there.
-        self._scout: Link | None = None
-        self._scouting_since, self._seen_at = 0.0, time.time()
-        self._changes = Changes()
+        self._permits, self._seen_at = Permits(self._shell_links, timing.redial), time.time()
         self._look_from_now_on()
 
     @property
@@ -116,6 +112,17 @@ class Session:
 
     def open_helper_link(self, receive: Receiver) -> Link:
         return self._open(new_shell_id("helper"), Purpose.HELPER, receive)
+
+    @asynccontextmanager
+    async def calling_agent(self) -> AsyncIterator[None]:
+        """The block begins once a shell has shown that the VM runs. Make the call straight away."""
+        may_dial = partial(self._may_dial, Dial(Purpose.AGENT))
+        while True:
+            await self._permits.wait(may_dial)
+            with self._notes.dialling():
+                if may_dial():
+                    yield
+                    return
 
     def may_use_helper(self) -> bool:
         # A presigned URL opens one shell only.
@@ -226,7 +233,7 @@ class Session:
         if self.state is not before:
             if self.state is VmState.RUNNING:
                 self._free_leftovers()
-            self._changes.notify()
+            self._permits.changes.notify()
             self._on_change()
 
     def _free_leftovers(self) -> None:
@@ -277,9 +284,9 @@ class Session:
     def _on_link_state(self, link: Link) -> None:
         tenant, has_failed = self._tenants.get(link), link.state.value.next_try is not None
         is_confirmed = tenant is not None and link.connected and tenant.confirmed == link.generation
-        if link is self._scout and (is_confirmed or has_failed or not link.active):
-            self._scout = None
-        self._changes.notify()
+        if link is self._permits.scout and (is_confirmed or has_failed or not link.active):
+            self._permits.scout = None
+        self._permits.changes.notify()
         if not tenant:
             return
         if is_confirmed:
@@ -302,18 +309,19 @@ class Session:
         self._on_change()
 
     async def _dial(self, link: Link) -> Connection:
-        tenant, asked = self._tenants[link], time.monotonic()
+        tenant = self._tenants[link]
+        may_dial = partial(self._may_dial, Dial(tenant.purpose, link))
         address = replace(self.destination.address, shell_id=link.shell_id)
         if tenant.purpose is Purpose.SHELL:
             await self._make_room(link)
         while True:
-            await self._await_permit(link, asked)
+            await self._permits.wait(may_dial)
             upgrade = await self._sign(address)
             # Signing can take seconds, and a stop may have been made meanwhile.
-            if self.listing.is_due and self._may_dial(link, asked):
+            if self.listing.is_due and may_dial():
                 await self.listing.refresh()
             with self._notes.dialling():
-                if self._may_dial(link, asked):
+                if may_dial():
                     return await self._connect(link, tenant, upgrade, address)
 
     async def _sign(self, address: Address) -> Upgrade:
@@ -366,31 +374,15 @@ class Session:
             return Origin.LISTED
         return Origin.STARTED if self.destination.is_fresh or self._known_stops else Origin.UNKNOWN
 
-    async def _await_permit(self, link: Link, asked: float) -> None:
-        if self._may_dial(link, asked):
-            return
-        for shell in self._shell_links():
-            shell.ping()
-        while not await self._changes.until(lambda: self._may_dial(link, asked), WAITING_LOOK_EVERY):
-            pass
-
-    def _may_dial(self, link: Link, asked: float) -> bool:
+    def _may_dial(self, dial: Dial) -> bool:
         """Raises if the answer is no for good."""
         # Which event a stop will be is not known until it returns.
         if self._notes.is_being_stopped():
             return False
         self._look_for_stop()
-        tenant = self._tenants.get(link)
-        match PERMITS[self.state][tenant.purpose] if tenant else Permit.NO:
-            case Permit.YES:
-                return True
-            case Permit.ALONE:
-                # A scout that hangs must not hold up the rest.
-                if not self._scout or time.monotonic() - self._scouting_since > self._timing.redial:
-                    self._scout, self._scouting_since = link, time.monotonic()
-                return self._scout is link
-            case Permit.BESIDE:
-                since = asked if link.generation else asked - JUST_HEARD
-                return any(shell.has_spoken_since(since) for shell in self._shell_links())
-            case Permit.NO:
-                raise LinkError(self.why_ended or CLOSED)
+        is_wanted = (
+            dial.link in self._tenants if dial.link else any(link.active for link in self._shell_links())
+        )
+        if not is_wanted or (permit := PERMITS[self.state][dial.purpose]) is Permit.NO:
+            raise LinkError(self.why_ended or (CLOSED if dial.link else "The shell lost its link."))
+        return self._permits.lets_go(dial, permit)

@@ -37,17 +37,19 @@ class VmEvent(Enum):
 
 
 class Purpose(Enum):
-    """What a link is for."""
+    """What a dial is for."""
 
     SHELL = auto()  # the cells' shell, or a terminal
     HELPER = auto()
     FREEING = auto()  # ending a shell that was closed with no connection
+    AGENT = auto()  # a call to the agent, which would start a VM as a link does
 
 
 class Permit(Enum):
     YES = auto()
     ALONE = auto()  # one link at a time, until it has found out whether its shell is there
     BESIDE = auto()  # only while a shell's link answers, since the VM is then running
+    LATER = auto()  # not before we know that the VM is the one that we had
     NO = auto()
 
 
@@ -96,18 +98,19 @@ VM_STEPS: dict[VmState, dict[VmEvent, VmState]] = {
 }
 
 
-def _row(shell: Permit, helper: Permit, freeing: Permit) -> dict[Purpose, Permit]:
-    return {Purpose.SHELL: shell, Purpose.HELPER: helper, Purpose.FREEING: freeing}
+def _row(*permits: Permit) -> dict[Purpose, Permit]:
+    return dict(zip(Purpose, permits, strict=True))
 
 
+# The columns are a shell, the helper, freeing, and the agent.
 PERMITS: dict[VmState, dict[Purpose, Permit]] = {
-    VmState.NEW: _row(Permit.YES, Permit.BESIDE, Permit.YES),
-    VmState.STARTING: _row(Permit.YES, Permit.BESIDE, Permit.YES),
-    VmState.RUNNING: _row(Permit.YES, Permit.BESIDE, Permit.YES),
-    VmState.DROPPED: _row(Permit.ALONE, Permit.BESIDE, Permit.ALONE),
-    VmState.AWAY: _row(Permit.ALONE, Permit.BESIDE, Permit.ALONE),
-    VmState.OVERDUE: _row(Permit.ALONE, Permit.BESIDE, Permit.NO),
-    VmState.ENDED: _row(Permit.NO, Permit.NO, Permit.NO),
-    VmState.CLOSING: _row(Permit.NO, Permit.NO, Permit.ALONE),
-    VmState.CLOSED: _row(Permit.NO, Permit.NO, Permit.NO),
+    VmState.NEW: _row(Permit.YES, Permit.BESIDE, Permit.YES, Permit.LATER),
+    VmState.STARTING: _row(Permit.YES, Permit.BESIDE, Permit.YES, Permit.LATER),
+    VmState.RUNNING: _row(Permit.YES, Permit.BESIDE, Permit.YES, Permit.BESIDE),
+    VmState.DROPPED: _row(Permit.ALONE, Permit.BESIDE, Permit.ALONE, Permit.LATER),
+    VmState.AWAY: _row(Permit.ALONE, Permit.BESIDE, Permit.ALONE, Permit.LATER),
+    VmState.OVERDUE: _row(Permit.ALONE, Permit.BESIDE, Permit.NO, Permit.LATER),
+    VmState.ENDED: _row(Permit.NO, Permit.NO, Permit.NO, Permit.NO),
+    VmState.CLOSING: _row(Permit.NO, Permit.NO, Permit.ALONE, Permit.NO),
+    VmState.CLOSED: _row(Permit.NO, Permit.NO, Permit.NO, Permit.NO),
 }

@@ -195,9 +195,10 @@ class Refusal:
                     "(`agentcore-kernel sessions`), or ask for more in Service Quotas."
                 )
             case 403:
+                also = f" and {SERVICE}:InvokeAgentRuntime" if action == "InvokeHarness" else ""
                 return LinkError, (
                     "Access denied. Your credentials must be valid and allow "
-                    f"{SERVICE}:{action} on {resource}."
+                    f"{SERVICE}:{action}{also} on {resource}."
                 )
             case 404:
                 return LinkError, f"{resource} was not found. Check the ARN and the qualifier."
@@ -205,6 +206,8 @@ class Refusal:
                 return RetryableError, "The session is starting or stopping. Try again shortly."
             case 424 if self._says("capacity"):
                 return RetryableError, "The service has no capacity for the runtime now. Try again shortly."
+            case 424 if action in ("InvokeAgentRuntime", "InvokeHarness"):
+                return LinkError, "The agent failed, or can't be reached. Check its logs in CloudWatch."
             case 424:
                 return RetryableError, "The runtime can't be reached. Check its logs in CloudWatch."
             case 429:

@@ -3,12 +3,18 @@
 import os
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentcore_kernel import reports
 from agentcore_kernel.errors import CellInterruptedError, UsageError
 from agentcore_kernel.files.chores import ChoreWork
-from agentcore_kernel.jupyter.commands.syntax import help_text, parse, parse_cell, with_plain_quotes
+from agentcore_kernel.jupyter.commands.syntax import (
+    help_text,
+    parse,
+    parse_cell,
+    prompt_in,
+    with_plain_quotes,
+)
 from agentcore_kernel.jupyter.commands.variables import MarkedLine, as_text
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.notebook.runner import Work
@@ -23,6 +29,9 @@ from agentcore_kernel.settings import Settings
 from agentcore_kernel.shell.events import Arrival, Ended, Event
 from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.wire.link_state import Phase
+
+if TYPE_CHECKING:
+    from agentcore_kernel.agent.reply import Reply
 
 T = TypeVar("T")
 
@@ -39,7 +48,10 @@ class Commands:
         self._notebook, self._frontend, self._python_names = notebook, frontend, python_names
         self._runner, self._choice = notebook.runner, notebook.choice
 
-    def run_line(self, line: str) -> None:
+    def run_line(self, line: str) -> "Reply | None":
+        """Returns the agent's reply, if the line prompts it."""
+        if (prompt := prompt_in(line)) is not None:
+            return self._invoke(prompt)
         marked = MarkedLine.of(with_plain_quotes(line), has_braces=self._python_names is not None)
         try:
             name, given = parse(marked.text)
@@ -48,6 +60,7 @@ class Commands:
             parse(line)
             raise
         getattr(self, f"_{name}")(**self._expand(name, given, marked) if marked.references else given)
+        return None
 
     def _expand(self, name: str, given: dict[str, Any], marked: MarkedLine) -> dict[str, Any]:
         if (known := self._python_names) is not None:
@@ -86,6 +99,14 @@ class Commands:
         from agentcore_kernel.jupyter.widgets.background import run_in_background
 
         run_in_background(self._notebook, self._frontend, code)
+
+    def _invoke_cell(self, code: str) -> None:
+        self._invoke(code.replace("\r\n", "\n").rstrip().lstrip("\n"))
+
+    def _invoke(self, prompt: str) -> "Reply":
+        from agentcore_kernel.jupyter.commands.prompting import prompt_agent
+
+        return prompt_agent(self._notebook, self._frontend, prompt)
 
     def _terminal_cell(self, code: str) -> Ended:
         if not self._frontend.keyboard:

@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import re
 import shlex
 from itertools import pairwise
 from typing import Any, NoReturn
@@ -24,6 +25,7 @@ COMMANDS: dict[str, tuple[str, list[str], str]] = {
     "sessions": ("", [], "List the sessions that you have opened"),
     "stop": ("session?", ["target", "profile", "all"], "End a session's VM; by default this one"),
     "targets": ("", ["profile", "region"], "List runtimes and harnesses"),
+    "invoke": ("prompt", [], "Prompt the agent with the rest of the line, as typed"),
     "put": ("local remote?", ["timeout"], "Copy a file or folder to the VM"),
     "get": ("remote local?", ["timeout"], "Copy a file or folder from the VM"),
     "sync": (
@@ -39,6 +41,7 @@ COMMANDS: dict[str, tuple[str, list[str], str]] = {
 CELL_COMMANDS = {
     "terminal": "Run this cell in a terminal, for full-screen programs",
     "background": "Run this cell beside the others, with its output under it",
+    "invoke": "Prompt the agent with this cell",
 }
 # The flags that take no value.
 SWITCHES = {
@@ -123,6 +126,15 @@ def parse(line: str) -> tuple[str, dict[str, Any]]:
         parser.add_argument(flag(option), action="store_true" if option in SWITCHES else "store")
     given = vars(parser.parse_intermixed_args(words))
     return name, {key: value for key, value in given.items() if value is not None}
+
+
+def prompt_in(line: str) -> str | None:
+    """If the line is an `invoke`: the rest of it, less any one pair of quotes round it all."""
+    name, rest = [*line.split(maxsplit=1), "", ""][:2]
+    if name != "invoke" or rest.strip() in ("-h", "--help"):
+        return None
+    quoted = re.fullmatch(r""""([^"]*)"|'([^']*)'|\u201c([^\u201c\u201d]*)\u201d""", rest.strip())
+    return "".join(quoted.groups("")) if quoted else rest.strip()
 
 
 def parse_cell(line: str) -> str:

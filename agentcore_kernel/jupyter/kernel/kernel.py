@@ -127,7 +127,8 @@ class AgentCoreKernel(Kernel):
         while (command := _COMMAND.match(code, start)) and not (opening and opening[-1][2] == "%%"):
             start = command.end()
             opening.append(command)
-        refuse_stray_magic(code[start:])
+        if not (opening and opening[-1][2] == "%%" and opening[-1][3].split()[:1] == ["invoke"]):
+            refuse_stray_magic(code[start:])
         for command in opening:
             if command[2] == "%%":
                 return Commands(self.notebook, frontend).run_cell(command[3], code[start:])

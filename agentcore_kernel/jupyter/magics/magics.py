@@ -9,6 +9,7 @@ from typing import Any
 
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
 
+from agentcore_kernel.agent.reply import Reply
 from agentcore_kernel.errors import CommandError, OutputCarryingError, UsageError
 from agentcore_kernel.jupyter.commands.commands import Commands
 from agentcore_kernel.jupyter.commands.completing import complete_bash, complete_command
@@ -29,9 +30,11 @@ from agentcore_kernel.settings import seconds
 from agentcore_kernel.shell.events import Display, Ended, Event
 from agentcore_kernel.shell.protocol.launch import Launch
 
+Value = Result | Reply | None
+
 # No command starts with two dashes, so in the line form these can only be ours.
 _OPTIONS = re.compile(r"\s*(?:(?:--(?:var|out|timeout)\s+\S+|--\S+)\s*)*(?:--\s)?")
-_CELL_OF_BASH = re.compile(r"\s*%%agent(?:shell|core)\b.*\n")
+_CELL_OF_BASH = re.compile(r"\s*%%agent(?:shell|core)\b(?! +invoke).*\n")
 _LINE_OF_BASH = re.compile(r"\s*(?:\w+\s*=\s*)?%agentshell ")
 _OUR_COMMAND = re.compile(r"\s*%%?agentcore ")
 
@@ -50,7 +53,7 @@ class AgentCoreMagics(Magics):
     @no_var_expand
     @needs_local_scope
     @line_cell_magic
-    def agentshell(self, line: str, cell: str | None = None, local_ns: Any = None) -> Result | None:
+    def agentshell(self, line: str, cell: str | None = None, local_ns: Any = None) -> Value:
         """Runs bash in the remote shell: `%agentshell CMD`, `r = %agentshell CMD`, or a whole cell.
 
         --var NAME        pass a Python value as a bash variable, and a list as an array
@@ -64,19 +67,17 @@ class AgentCoreMagics(Magics):
     @no_var_expand
     @needs_local_scope
     @line_cell_magic
-    def agentcore(self, line: str, cell: str | None = None, local_ns: Any = None) -> None:
+    def agentcore(self, line: str, cell: str | None = None, local_ns: Any = None) -> Value:
         """Manages the remote shell. `%agentcore help` lists the commands."""
-        self.call("agentcore", line, cell, True, local_ns or {})
+        return self.call("agentcore", line, cell, False, local_ns or {})
 
-    def call(
-        self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any]
-    ) -> Result | None:
+    def call(self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any]) -> Value:
         with stopping_remotely(self.notebook.runner):
             return self._prepare(name, line, cell, bare, scope, is_alone=False)()
 
     async def call_async(
         self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any], is_alone: bool
-    ) -> Result | None:
+    ) -> Value:
         """Leaves the kernel's loop free for the widgets. `is_alone` says that the cell has nothing else."""
         with stopping_remotely(self.notebook.runner):
             return await asyncio.to_thread(self._prepare(name, line, cell, bare, scope, is_alone))
@@ -132,19 +133,23 @@ class AgentCoreMagics(Magics):
 
     def _prepare(
         self, name: str, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any], is_alone: bool
-    ) -> Callable[[], Result | None]:
+    ) -> Callable[[], Value]:
         frontend = PythonFrontend(self._ipython, self.notebook.boxes, owns_cell=is_alone)
         if name == "agentcore":
-            return partial(self._manage, frontend, line, cell, {**self._ipython.user_ns, **scope})
+            return partial(self._manage, frontend, line, cell, bare, {**self._ipython.user_ns, **scope})
         return partial(self._run, frontend, line, cell, bare, scope)
 
-    def _manage(self, frontend: Frontend, line: str, cell: str | None, names: Mapping[str, Any]) -> None:
+    def _manage(
+        self, frontend: Frontend, line: str, cell: str | None, bare: bool, names: Mapping[str, Any]
+    ) -> Value:
         commands = Commands(self.notebook, frontend, names)
         if cell is None:
-            return commands.run_line(line)
+            reply = commands.run_line(line)
+            return None if bare else reply
         self._ended = commands.run_cell(line, cell)
         if self._ended and self._ended.exit_code:
             raise CommandError(self._ended.exit_code)
+        return None
 
     def _run(
         self, frontend: Frontend, line: str, cell: str | None, bare: bool, scope: Mapping[str, Any]

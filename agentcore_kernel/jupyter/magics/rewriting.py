@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 
 _ENDS_IN_QUESTION_MARK = re.compile(r"^(\s*(?:\w+\s*=\s*)?%agentshell\s+\S.*\?)$")
+_QUESTION_FOR_AGENT = re.compile(r"^(\s*(?:\w+\s*=\s*)?)%agentcore\s+(invoke\s+\S.*\?)[ \t\r]*$")
 _OUR_CELL = re.compile(r"%%agent(?:shell|core)\b")
 _OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
@@ -15,7 +16,12 @@ def protect_question_marks(lines: list[str]) -> list[str]:
     """IPython would take `ls file?` as a request for help."""
     if lines and lines[0].startswith("%%"):
         return lines
-    return [_ENDS_IN_QUESTION_MARK.sub(r"\1 #", line) for line in lines]
+    return [_QUESTION_FOR_AGENT.sub(_as_call, _ENDS_IN_QUESTION_MARK.sub(r"\1 #", line)) for line in lines]
+
+
+def _as_call(prompting: re.Match[str]) -> str:
+    """A prompt has no comments, so nothing can be put after its question mark."""
+    return f"{prompting[1]}get_ipython().run_line_magic('agentcore', {prompting[2]!r})"
 
 
 def sparing_our_cells(clean: Transform) -> Transform:

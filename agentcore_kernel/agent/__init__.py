@@ -1,0 +1,1 @@
+"""Prompting the agent: the request, the call, and making sense of the reply. It knows no shell."""

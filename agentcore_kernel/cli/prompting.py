@@ -1,0 +1,53 @@
+"""`agentcore-kernel invoke`."""
+
+import sys
+from collections.abc import Sequence
+
+from agentcore_kernel.agent.plain_view import PlainView
+from agentcore_kernel.agent.reply import Transcript
+from agentcore_kernel.cli.one_off import Flags, one_off_client
+from agentcore_kernel.errors import UsageError
+from agentcore_kernel.library.following import finish
+from agentcore_kernel.session.job import Job
+from agentcore_kernel.settings import LOCAL, Settings
+
+USAGE = 'Give one prompt, in quotes, or - to read it from stdin: `agentcore-kernel invoke [TARGET] "PROMPT"`.'
+
+
+def invoke(words: Sequence[str], **flags: str | None) -> None:
+    """Prompt the agent, and print its reply."""
+    from agentcore_kernel.session import invoking
+
+    flags, prompt = _read(words, flags)
+    transcript = Transcript()
+    view = PlainView(transcript)
+    with one_off_client(flags) as client, transcript:
+        try:
+            finish(Job(lambda job: invoking.invoke(client, prompt, transcript, job.emit)), view.tick)
+        finally:
+            view.finish()
+
+
+def _read(words: Sequence[str], flags: Flags) -> tuple[Flags, str]:
+    has_target = flags["target"] or flags["session_id"] or Settings.load().target
+    match words:
+        case [target] if not has_target or target == LOCAL or target.startswith("arn:"):
+            return flags | {"target": target}, _read_stdin(is_asked=False)
+        case []:
+            return flags, _read_stdin(is_asked=False)
+        case [prompt]:
+            pass
+        case [target, prompt] if not flags["target"]:
+            flags = flags | {"target": target}
+        case _:
+            raise UsageError(USAGE)
+    return flags, _read_stdin(is_asked=True) if prompt == "-" else prompt
+
+
+def _read_stdin(*, is_asked: bool) -> str:
+    if not sys.stdin or (sys.stdin.isatty() and not is_asked):
+        raise UsageError(USAGE)
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n").rstrip("\n")
+    except UnicodeError:
+        raise UsageError("The prompt on stdin is not UTF-8 text. Save it as UTF-8.") from None

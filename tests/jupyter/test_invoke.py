@@ -1,0 +1,70 @@
+"""`%agentcore invoke` in both kernels."""
+
+import json
+
+import pytest
+
+from agentcore_kernel.agent.reply import Kind, Transcript
+from agentcore_kernel.jupyter.output.limits import Limits
+from agentcore_kernel.jupyter.output.reply_view import ReplyView
+
+
+@pytest.mark.parametrize("name", ["kernel", "python"])
+def test_a_prompt_goes_as_typed_and_its_reply_streams(service, request, name):
+    kernel = request.getfixturevalue(name)
+    typed = "what's in $HOME (or {x} # --timeout 1?"
+    kernel.out(f"%agentcore invoke {typed}")
+    kernel.out('%agentcore invoke "two words"')
+    kernel.out("%%agentcore invoke\r\n  $x\r\n%%bash\r\n>>> why?\r\n")
+    prompts = [json.loads(call.body)["prompt"] for call in service.emulator.invocations]
+    assert prompts == [typed, "two words", "  $x\n%%bash\n>>> why?"]
+
+    reply = kernel.start("%agentcore invoke run sleep 600")
+    kernel.until(reply, lambda: "Tool call: shell" in reply.shown)
+    kernel.interrupt()
+    assert "The agent may go on" in kernel.finish(reply).error
+
+    service.behaviour.agent_ending = "max_tokens"
+    reply = kernel.run("%agentcore invoke run echo '<script>'")
+    last = {
+        each["transient"].get("display_id"): each["data"]
+        for each in reply.of("display_data", "update_display_data")
+    }
+    said, call, result, _, usage = (data["text/html"] for data in last.values())
+    assert "<strong>scripted agent</strong>" in said
+    assert call.startswith("<details")
+    assert "<pre>&lt;script&gt;\n</pre>" in result
+    assert "Usage: 3 in" in usage
+    assert "limit of tokens" in reply.error
+    assert "scripted" not in reply.error
+    if name == "python":
+        service.behaviour.agent_ending = "end_turn"
+        assert kernel.out("reply = %agentcore invoke who?\nprint(reply.text[:4])") == "I am\n"
+
+
+class Cell:
+    def __init__(self):
+        self.displays, self.notices = {}, []
+        self.notify = self.notices.append
+
+    def show(self, data, display_id=None, update=False):
+        assert update == (display_id in self.displays)
+        self.displays[display_id] = data
+
+
+def test_a_reply_is_sanitised_and_limited():
+    cell, transcript = Cell(), Transcript()
+    view = ReplyView(cell, transcript, Limits(size=200))
+    transcript.add_text("<img src=http://a onerror=b> \x1b]52;c;eA==\a\ud800 [c](javascript:d) <scr")
+    view.tick()
+    transcript.add_text("ipt>e</script>")
+    transcript.add(Kind.JSON, "", '{"a": 1}')
+    transcript.add(Kind.FOLDED, "<b>", "x" * 500)
+    transcript.add_text("unseen")
+    view.finish()
+    text, value, fold = cell.displays.values()
+    assert not any(each in text["text/html"] for each in ("onerror", "http:", "href", "<script"))
+    assert (set(text), "\x1b" in text["text/plain"]) == ({"text/plain", "text/html"}, False)
+    assert value["application/json"] == {"a": 1}
+    assert "<summary>&lt;b&gt;</summary>" in fold["text/html"]
+    assert "left out" in cell.notices[0]
