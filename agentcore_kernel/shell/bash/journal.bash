@@ -53,14 +53,17 @@ __ack_pass_on_hang_up() {
 
 # Replaces this shell with a copy of it under `script`, or returns if that can't be done.
 __ack_enter_journal() {
-    builtin local "__ack_temp=${TMPDIR:-/tmp}" __ack_namespace
+    builtin local "__ack_temp=${TMPDIR:-/tmp}" __ack_namespace __ack_state
     [[ $__ack_temp == /+([[:alnum:]_./-]) ]] || __ack_temp=/tmp
-    __ack_can_journal || builtin return
+    # Trying the tools takes as long as printing our state, so they go side by side.
+    command exec 43< <(__ack_can_journal && \builtin echo) || builtin return
     # Containers may share the folder, and a process number means something only in its own.
     __ack_namespace=$(__ack_tool ls -iL /proc/self/ns/pid)
     __ack_temp+=/agentcore-kernel-${__ack_namespace//[^0-9]/}
     __ack_sweep_journals "$__ack_temp"
-    __ack_tool mkdir -m 700 "$__ack_temp.$$.$__ack_token" || builtin return
+    __ack_state=$(__ack_journal=$__ack_temp.$$.$__ack_token && __ack_print_state)
+    builtin wait $!
+    builtin read -r _ <&43 && __ack_tool mkdir -m 700 "$__ack_temp.$$.$__ack_token" || builtin return
     __ack_journal=$__ack_temp.$$.$__ack_token
     # These are orphaned: with a second child, `script` loses the exit code, or spins for ever.
     command exec 43> >(
@@ -68,7 +71,7 @@ __ack_enter_journal() {
         __ack_pass_on_hang_up </dev/null 45<&- &
     )
     builtin wait $!
-    __ack_hand_over "$(__ack_print_state)" "SHELL=$BASH" script -qefc \
+    __ack_hand_over "$__ack_state" "SHELL=$BASH" script -qefc \
         "printf '\\033]7770;$__ack_token;origin\\a\\n'; exec \"\$BASH\" --norc --noediting -i 43>&-" \
         /dev/fd/43 2>&1
 }
