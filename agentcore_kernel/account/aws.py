@@ -17,6 +17,7 @@ from agentcore_kernel.account.network import check_endpoint
 from agentcore_kernel.errors import AgentCoreError, LinkError, UsageError
 from agentcore_kernel.redaction import redact
 from agentcore_kernel.settings import clean
+from agentcore_kernel.startup import lasting_imports
 from agentcore_kernel.wire.refusals import CredentialsError, Refusal, UnreachableError
 
 if TYPE_CHECKING:
@@ -34,9 +35,11 @@ class LoginNeededError(LinkError):
     """No retry can help."""
 
 
+@cache
 def preload() -> None:
-    """Imports botocore while the user has yet to run a cell."""
-    _event_handlers()
+    """For a process of our own."""
+    with lasting_imports():
+        _event_handlers()
 
 
 @contextmanager

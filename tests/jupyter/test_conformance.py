@@ -1,4 +1,7 @@
-"""jupyter-kernel-test, for what the kernel implements."""
+"""The kernel as Jupyter's clients meet it: its start, and jupyter-kernel-test for what it implements."""
+
+import os
+from pathlib import Path
 
 import jupyter_kernel_test
 from jupyter_client.manager import start_new_kernel
@@ -25,3 +28,11 @@ def test_the_kernel_conforms(target, subtests):
                 Suite(f"test_{check}").debug()
     finally:
         Suite.tearDownClass()
+
+
+def test_a_first_cell_waits_for_no_import_that_it_does_not_need(start_kernel):
+    with open("imports", "w") as imports:
+        start_kernel(env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, stderr=imports).out("true")
+    imported = set(Path("imports").read_text().split())
+    assert "websockets" in imported
+    assert not imported & {"debugpy", "ipywidgets", "fsspec", "markdown_it", "jupyter_server"}

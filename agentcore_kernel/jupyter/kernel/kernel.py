@@ -6,6 +6,7 @@ import signal
 from typing import Any
 
 import comm
+import ipykernel
 from ipykernel.kernelbase import Kernel
 
 from agentcore_kernel import __version__
@@ -51,8 +52,17 @@ class AgentCoreKernel(Kernel):
 
     @property
     def kernel_info(self) -> dict[str, Any]:
-        # With subshells on offer, JupyterLab shows a busy kernel as idle.
-        return {**super().kernel_info, "supported_features": []}
+        # The base class would import the debugger, which is slow, and offer subshells.
+        # With those on offer, JupyterLab shows a busy kernel as idle.
+        names = ("implementation", "implementation_version", "language_info", "banner", "help_links")
+        facts = {name: getattr(self, name) for name in names}
+        version = ipykernel.kernel_protocol_version  # type: ignore[attr-defined]
+        return facts | {"protocol_version": version, "supported_features": []}
+
+    async def kernel_info_request(self, stream: Any, ident: Any, parent: Any) -> None:
+        await super().kernel_info_request(stream, ident, parent)  # type: ignore[no-untyped-call]
+        # Any earlier, it would hold up this reply, for which a client waits.
+        self.notebook.warm_up()
 
     def pre_handler_hook(self) -> None:
         self.saved_sigint_handler = signal.signal(signal.SIGINT, lambda *_: self.notebook.runner.interrupt())

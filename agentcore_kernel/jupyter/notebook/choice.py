@@ -48,6 +48,10 @@ class ShellChoice:
         with suppress(AgentCoreError):
             if record := self._record_file and self._record_file.load():
                 self._restore(record)
+
+    async def warm_up(self) -> None:
+        """Imports what the first cell will need, while the user has yet to run it."""
+        with suppress(AgentCoreError):
             if self.settings.target not in (None, LOCAL):
                 await asyncio.to_thread(aws.preload)
 

@@ -40,6 +40,9 @@ class Notebook:
         loop.soon(self.tasks.start, self.choice.start_up())
         overflow.sweep()
 
+    def warm_up(self) -> None:
+        loop.soon(self.tasks.start, self.choice.warm_up())
+
     def describe(self, ended: Ended | None) -> dict[str, Any]:
         """Where a cell ran, for its reply's metadata."""
         view = self.status.view.value
