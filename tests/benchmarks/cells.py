@@ -1,11 +1,12 @@
 """How long a cell takes."""
 
 import os
+import statistics
 import subprocess
 import sys
-from contextlib import ExitStack
+import time
 
-from benchmarks.rig import emulator, kernel, medians, report
+from benchmarks.rig import ROUND_TRIP, emulator, kernel, medians, report
 
 
 def echo():
@@ -18,11 +19,11 @@ def echo():
 
 
 def slow_link():
-    with emulator("--latency", "0.1") as service, kernel(env=os.environ | service) as ours:
+    with emulator("--latency", str(ROUND_TRIP)) as service, kernel(env=os.environ | service) as ours:
         report(
             "A cell on a 100 ms link, in round trips",
             *medians(30, lambda: ours.out("echo hi")),
-            0.1,
+            ROUND_TRIP,
             most=1.25,
         )
 
@@ -35,10 +36,14 @@ def large_cell():
 
 
 def start():
-    with ExitStack() as running:
+    def first_output(name, code):
+        began = time.perf_counter()
+        with kernel(name) as started:
+            started.out(code)
+            return time.perf_counter() - began
 
-        def first_output(name, code):
-            return lambda: running.enter_context(kernel(name)).out(code)
-
-        times = medians(5, first_output("agentcore-bash", "echo hi"), first_output("python3", "print(1)"))
-    report("Start to first output, against the Python kernel", *times, most=1.6)
+    pairs = [
+        (first_output("agentcore-bash", "echo hi"), first_output("python3", "print(1)")) for _ in range(15)
+    ]
+    times = map(statistics.median, zip(*pairs, strict=True))
+    report("Start to first output, against the Python kernel", *times, most=1.3)

@@ -8,8 +8,8 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks.processes import ROUND_TRIP, slow_link
-from benchmarks.rig import BareLink, medians, peak_growth, report, report_growth, timed
+from benchmarks.processes import slow_link
+from benchmarks.rig import ROUND_TRIP, BareLink, medians, peak_growth, report, report_growth, timed
 from support.lab import Lab
 
 _numbers = itertools.count()

@@ -1,15 +1,17 @@
-"""Key echo in Chromium: from the key's press to its echo reaching the page."""
+"""Key echo in Chromium on a 100 ms link: from the key's press to its echo reaching the page."""
 
+import os
 import statistics
 import subprocess
 from contextlib import closing
+from unittest import mock
 
 from playwright.sync_api import sync_playwright
 
-from benchmarks.rig import report
+from benchmarks.rig import ROUND_TRIP, emulator, report
 from support.lab import Lab, Window, launch_chromium
 
-# Each terminal's message for an echoed z ends in that letter, or in it and JSON's brackets.
+# A terminal's message for an echoed z ends in that letter, or in it and JSON's brackets.
 STOPWATCH = """
 window.echoes = [];
 addEventListener('keydown', () => (window.pressed = performance.now()), true);
@@ -27,6 +29,8 @@ window.WebSocket = class extends WebSocket {
 
 def echo():
     with (
+        emulator("--latency", str(ROUND_TRIP)) as service,
+        mock.patch.dict(os.environ, service),
         closing(Lab(stderr=subprocess.DEVNULL)) as lab,
         sync_playwright() as playwright,
         closing(launch_chromium(playwright)) as browser,
@@ -35,24 +39,17 @@ def echo():
         page = window.page
         page.add_init_script(STOPWATCH)
         page.reload()
+        page.locator(".jp-Launcher").wait_for()
 
         def measure(terminal):
             page.locator(terminal).click()
             page.wait_for_timeout(3000)
             page.evaluate("echoes.length = 0")
-            page.keyboard.type("z" * 60, delay=100)
+            page.keyboard.type("z" * 40, delay=250)
             return statistics.median(page.evaluate("echoes")) / 1000
 
-        window.launch("Start a new terminal")
-        labs = measure(".jp-Terminal:visible")
-        window.command("agentcore:open-terminal")
-        report(
-            "Key echo in the panel, against Lab's terminal",
-            measure(".agentcore-panel .xterm"),
-            labs,
-            most=1.5,
-        )
-        window.command("launcher:create")
         window.new_notebook()
         window.run("%agentcore terminal")
-        report("Key echo in a cell, against Lab's terminal", measure(".agentcore-screen"), labs, most=1.5)
+        report("Key echo in a cell, in round trips", measure(".agentcore-screen"), ROUND_TRIP, 1.25)
+        window.command("agentcore:open-terminal")
+        report("Key echo in the panel, in round trips", measure(".agentcore-panel .xterm"), ROUND_TRIP, 1.25)

@@ -6,9 +6,8 @@ from pathlib import Path
 from unittest import mock
 
 from agentcore_kernel import Shell
-from benchmarks.rig import BareLink, emulator, medians, peak_growth, report, report_growth
+from benchmarks.rig import ROUND_TRIP, BareLink, emulator, medians, peak_growth, report, report_growth
 
-ROUND_TRIP = 0.1
 # 250 frames of 32 KB a second.
 BANDWIDTH = 8_000_000
 

@@ -17,6 +17,7 @@ from websockets.sync.client import connect
 from agentcore_kernel.wire.address import SESSION_HEADER
 from support.kernels import Kernel
 
+ROUND_TRIP = 0.1
 FRAME, FRAMES_PER_SECOND = 31_999, 240
 
 
