@@ -188,7 +188,11 @@ def test_with_no_kernel_the_vms_files_run_no_script_and_a_reload_dials_nothing(s
     tab.press("Refresh")
     expect(window.dialog).to_contain_text("connecting starts a new one")
     window.answer("Cancel")
+    assert "/tree/agentcore-" in page.url
     window.reload()
     expect(tab.node).to_contain_text("pick a session")
     page.evaluate("jupyterapp.restored.then(() => {})")
+    # JupyterLab's own browser is not restored while it complains of the file in the address.
+    expect(page.locator("#filebrowser:not(.jp-mod-restoring)")).to_be_attached()
+    assert not window.dialog.count()
     assert (service.emulator.vms_started, service.emulator.vms) == (1, {})

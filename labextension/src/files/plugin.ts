@@ -2,7 +2,7 @@
 
 import { ILayoutRestorer, JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette, showErrorMessage } from '@jupyterlab/apputils';
-import { PathExt } from '@jupyterlab/coreutils';
+import { PageConfig, PathExt } from '@jupyterlab/coreutils';
 import { IDocumentManager, IDocumentWidgetOpener } from '@jupyterlab/docmanager';
 import { IDefaultFileBrowser, IFileBrowserFactory } from '@jupyterlab/filebrowser';
 import { NotebookActions } from '@jupyterlab/notebook';
@@ -69,6 +69,13 @@ function keepNewFilesLocal(panel: FilesPanel, browsers: IFileBrowserFactory, loc
   ['pointerdown', 'keydown'].forEach(type => window.addEventListener(type, follow, true));
 }
 
+/** The page's address names the file in front. After a reload, JupyterLab would look for a VM's on the server. */
+function forgetFileInAddress(): void {
+  if (new RegExp(`^${DRIVE_PREFIX}\\w+:`).test(PageConfig.getOption('treePath'))) {
+    PageConfig.setOption('treePath', '');
+  }
+}
+
 function activate(
   app: JupyterFrontEnd,
   sessions: Sessions,
@@ -93,6 +100,7 @@ function activate(
   });
   app.shell.add(panel, 'left', { rank: 110, type: 'AgentCore' });
   keepNewFilesLocal(panel, browsers, local);
+  forgetFileInAddress();
   restorer?.add(panel, panel.id);
   // A tab that a reload has opened was not asked for.
   void app.restored.then(() => panel.shown.connect(() => panel.files?.isConnecting || void panel.browseIfLive()));
