@@ -61,11 +61,15 @@ class Auth:
             client.meta.events.register("before-send", add_token)
         return client
 
+    def secrets(self) -> list[str]:
+        """Those that `redact` can't find in the environment."""
+        return [self.read_token()] if self.kind == "bearer" else []
+
     def read_token(self) -> str:
         text = self.token or ""
         if self.token_file:
             try:
-                text = Path(self.token_file).expanduser().read_text("utf-8-sig")
+                text = Path(self.token_file).read_text("utf-8-sig")
             except (OSError, UnicodeError) as error:
                 reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
                 raise UsageError(f"The token file {self.token_file} can't be read: {reason}.") from None

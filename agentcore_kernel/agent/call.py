@@ -34,7 +34,7 @@ class Call:
     def __init__(self, auth: Auth, address: Address, request: Request) -> None:
         """Finds the credentials, and sends nothing."""
         self._auth, self._address, self._request = auth, address, request
-        self._secrets = [auth.read_token()] if auth.kind == "bearer" else []
+        self._secrets = auth.secrets()
         self._response: Any = None
         self._is_wanted = True
         with aws_session(auth.profile) as session:

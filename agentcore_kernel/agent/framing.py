@@ -53,15 +53,21 @@ def json_values(source: str) -> list[Any]:
 def server_sent_events(chunks: Iterable[bytes]) -> Iterator[Any]:
     """Each event's data: a JSON object, list or string if it is one, and otherwise its text."""
     name, data = "", list[str]()
+    stray, has_data = "", False
     for line in _lines(text(chunks)):
         field, _, value = line.removesuffix("\n").partition(":")
         if field == "data":
             data.append(value.removeprefix(" "))
+            has_data = True
         elif field == "event":
             name = value.strip()
         elif line == "\n":
             yield from _event(name, data)
             name, data = "", []
+        elif field not in ("", "id", "retry"):
+            stray = stray or line.strip()
+    if stray and not has_data:
+        raise AgentError(f"The reply is not server-sent events: {stray[:200]}")
     yield from (last := _event(name, data))
     # Without its line's end, only JSON shows that it is whole.
     if data and not line.endswith("\n") and last == ["\n".join(data)] != ["[DONE]"]:

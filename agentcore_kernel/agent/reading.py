@@ -27,6 +27,8 @@ _UNFINISHED = {
     "model_context_window_exceeded": "the conversation is too long for the model",
     "max_iterations_exceeded": "it reached its limit of steps",
     "timeout_exceeded": "it reached its limit of time",
+    "malformed_tool_use": "the model's call of a tool made no sense",
+    "malformed_model_output": "the model's output made no sense",
     "content_filtered": "a filter blocked its reply",
     "guardrail_intervened": "a guardrail blocked its reply",
 }
@@ -106,10 +108,10 @@ class _Reading:
                 pass
             case str():
                 self._add_text(event)
-            case {"event": dict(inner)}:
-                self._take(inner)
             case dict() if reason := _failure_in(event):
                 raise AgentError(f"The agent failed: {reason[:LONGEST_REASON]}")
+            case {"event": dict(inner)}:
+                self._take(inner)
             case dict() if len(event) == 1 and _CONVERSE.fullmatch(str(next(iter(event)))):
                 self._take_converse(event)
             case {"metadata": {"usage": dict(usage)}} if len(event) == 1:
@@ -120,10 +122,14 @@ class _Reading:
                 self._transcript.add(Kind.JSON, "", _dump(event))
 
     def _take_object(self, event: dict[str, Any]) -> None:
-        self._stop_reason = str(event.get("stopReason") or event.get("stop_reason") or self._stop_reason)
+        key = _text_key(event)
+        for each in (event, event.get(key)):
+            match each:
+                case {"stopReason": str(reason)} | {"stop_reason": str(reason)}:
+                    self._stop_reason = reason
         if isinstance(usage := event.get("usage"), dict):
             self._count(usage)
-        if not (key := _text_key(event)):
+        if not key:
             self._transcript.add(Kind.JSON, "", _dump(event))
             return
         for block in _blocks_in(event[key]):

@@ -44,6 +44,10 @@ def main() -> int:
         return failure
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:
+        # Python would fail again, when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return remote_command.KILLED_BY_SIGPIPE
 
 
 def _parse(own: list[str]) -> dict[str, Any]:

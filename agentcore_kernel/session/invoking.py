@@ -21,7 +21,7 @@ from agentcore_kernel.shell.events import Sink
 async def invoke(
     client: Client, payload: Payload, transcript: Transcript, sink: Sink, timeout: float | None = None
 ) -> None:
-    """Adds the reply to the transcript. Every failure says whether the prompt was sent."""
+    """Adds the reply to the transcript. A timeout or an interrupt says whether the prompt was sent."""
     if client.settings.presigned_url:
         raise UsageError("A presigned URL opens a shell, and can't call the agent. That needs credentials.")
     seconds = timeout or client.settings.timeout

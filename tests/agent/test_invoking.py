@@ -170,3 +170,11 @@ def test_the_command_streams_text_to_stdout_and_leaves_no_vm(service):
     service.behaviour.agent_ending = "timeout_exceeded"
     assert "limit of time" in cli("invoke", "--", "run", "ls", "--all", exit_code=1)
     assert json.loads(service.emulator.invocations[-1].body) == {"prompt": "run ls --all"}
+
+
+def test_the_command_ends_quietly_when_its_reader_has_gone(service):
+    reading, writing = os.pipe()
+    os.close(reading)
+    ended = subprocess.run(["agentcore-kernel", "invoke", "hi"], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (ended.returncode, b"Error" in ended.stderr, service.emulator.vms) == (141, False, {})

@@ -23,6 +23,8 @@ def test_a_prompt_goes_as_typed_and_its_reply_streams(service, request, name):
     kernel.until(reply, lambda: "Tool call: shell" in reply.shown)
     kernel.interrupt()
     assert "The agent may go on" in kernel.finish(reply).error
+    if name == "python":
+        assert kernel.out("import sys; print(sys.last_value.reply.text[:4])") == "I am\n"
 
     service.behaviour.agent_ending = "max_tokens"
     reply = kernel.run("%agentcore invoke run echo '<script>'")
@@ -39,7 +41,7 @@ def test_a_prompt_goes_as_typed_and_its_reply_streams(service, request, name):
     assert "scripted" not in reply.error
     if name == "python":
         service.behaviour.agent_ending = "end_turn"
-        assert kernel.out("reply = %agentcore invoke who?\nprint(reply.text[:4])") == "I am\n"
+        assert kernel.out("all = {}\nall['a'] = %agentcore invoke who?\nprint(all['a'].text[:4])") == "I am\n"
 
 
 class Cell:

@@ -16,6 +16,7 @@ from agentcore_kernel.jupyter.commands.completing import complete_bash, complete
 from agentcore_kernel.jupyter.commands.syntax import Parser, complete, split_words
 from agentcore_kernel.jupyter.commands.variables import as_text
 from agentcore_kernel.jupyter.magics.rewriting import (
+    BEFORE_MAGIC,
     protect_question_marks,
     rewrite_magic_calls,
     sparing_our_cells,
@@ -35,7 +36,7 @@ Value = Result | Reply | None
 # No command starts with two dashes, so in the line form these can only be ours.
 _OPTIONS = re.compile(r"\s*(?:(?:--(?:var|out|timeout)\s+\S+|--\S+)\s*)*(?:--\s)?")
 _CELL_OF_BASH = re.compile(r"\s*%%agent(?:shell|core)\b(?! +invoke).*\n")
-_LINE_OF_BASH = re.compile(r"\s*(?:\w+\s*=\s*)?%agentshell ")
+_LINE_OF_BASH = re.compile(f"{BEFORE_MAGIC}%agentshell ")
 _OUR_COMMAND = re.compile(r"\s*%%?agentcore ")
 
 

@@ -4,8 +4,10 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 
-_ENDS_IN_QUESTION_MARK = re.compile(r"^(\s*(?:\w+\s*=\s*)?%agentshell\s+\S.*\?)$")
-_QUESTION_FOR_AGENT = re.compile(r"^(\s*(?:\w+\s*=\s*)?)%agentcore\s+(invoke\s+\S.*\?)[ \t\r]*$")
+# What may stand before a line magic: an indent, and the target of an assignment.
+BEFORE_MAGIC = r"""\s*(?:\w[\w.\[\]"']*\s*=\s*)?"""
+_ENDS_IN_QUESTION_MARK = re.compile(rf"^({BEFORE_MAGIC}%agentshell\s+\S.*\?)$")
+_QUESTION_FOR_AGENT = re.compile(rf"^({BEFORE_MAGIC})%agentcore\s+(invoke\s+\S.*\?)[ \t\r]*$")
 _OUR_CELL = re.compile(r"%%agent(?:shell|core)\b")
 _OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 

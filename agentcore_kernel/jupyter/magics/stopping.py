@@ -59,6 +59,6 @@ def stopping_remotely(runner: CellRunner) -> Iterator[None]:
 
 def _as_keyboard_interrupt(error: Exception) -> KeyboardInterrupt:
     stop = KeyboardInterrupt(str(error))
-    for name, missing in (("output", ""), ("_render_traceback_", lambda: [str(error)])):
+    for name, missing in (("output", ""), ("reply", None), ("_render_traceback_", lambda: [str(error)])):
         setattr(stop, name, getattr(error, name, missing))
     return stop
