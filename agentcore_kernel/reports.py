@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from agentcore_kernel.account import sessions, targets
-from agentcore_kernel.errors import AgentCoreError, LinkError
+from agentcore_kernel.errors import AgentCoreError, LinkError, UsageError
 from agentcore_kernel.session.destination import Destination
 from agentcore_kernel.session.stopping import StopReport, stop_vm
 from agentcore_kernel.settings import Settings
@@ -57,7 +57,8 @@ def stop_sessions(destinations: Sequence[Destination], on_ended: Callable[[StopR
             try:
                 on_ended(stop.result())
             except AgentCoreError as error:
-                failures.append(type(error)(f"Session {destination.session_id}: {error}"))
+                kind = UsageError if isinstance(error, UsageError) else LinkError
+                failures.append(kind(f"Session {destination.session_id}: {error}"))
     if failures:
         raise failures[0] if len(failures) == 1 else LinkError("\n".join(map(str, failures)))
 

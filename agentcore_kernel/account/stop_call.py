@@ -39,7 +39,7 @@ def request_stop(auth: Auth, address: Address) -> StopAnswer:
             )
             if facts["HTTPStatusCode"] == 404:
                 return StopAnswer.NOT_FOUND
-            reason = explain_failed_call(session, error, address.arn.text, auth.kind)
+            reason = explain_failed_call(session, error, address.arn.text, auth.kind, auth.secrets())
             raise LinkError(f"The VM was not stopped. {reason}") from None
     trace(
         "session %s: stopped, request id %s", address.session_id, reply["ResponseMetadata"].get("RequestId")

@@ -384,5 +384,6 @@ class Session:
             dial.link in self._tenants if dial.link else any(link.active for link in self._shell_links())
         )
         if not is_wanted or (permit := PERMITS[self.state][dial.purpose]) is Permit.NO:
-            raise LinkError(self.why_ended or (CLOSED if dial.link else "The shell lost its link."))
+            other_reason = CLOSED if dial.link else "The shell lost its link."
+            raise LinkError(self.why_ended if self.state is VmState.ENDED else other_reason)
         return self._permits.lets_go(dial, permit)

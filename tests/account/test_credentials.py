@@ -13,9 +13,10 @@ from botocore.utils import JSONFileCache
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from agentcore_kernel import LinkError, Shell
+from agentcore_kernel import LinkError, Shell, UsageError
 from agentcore_kernel.account.targets import everywhere
-from support import eventually
+from agentcore_kernel.emulator.behaviour import LOCAL_ARN, REFUSALS
+from support import cli, eventually
 from support.issuer import SESSION_TOKEN, Issuer
 
 MFA = """role_arn=arn:aws:iam::000000000000:role/work
@@ -109,6 +110,27 @@ def test_the_kernel_asks_once_in_a_masked_box(service, issuer, start_kernel):
     assert "is stopped" in kernel.out("%agentcore stop")
     assert issuer.codes == ["123456"]
     assert not any(secret in str(kernel.heard) for secret in ("123456'", SESSION_TOKEN))
+
+
+def test_a_stop_that_needs_a_code_and_cannot_ask_says_so(service):
+    use_profile(MFA)
+    said = cli("stop", "s" * 33, "--target", LOCAL_ARN, exit_code=1)
+    assert "aws sts get-caller-identity" in said
+    assert "Traceback" not in said
+
+
+def test_a_token_from_a_file_stays_out_of_a_refused_stop(service, monkeypatch, caplog):
+    Path("token").write_text(token := service.keys.token)
+    monkeypatch.setitem(REFUSALS, "invalid", (400, "ValidationException", f"Bad token {token}"))
+    service.behaviour.refuse_stops = "invalid"
+    with Shell(bearer_token_file="token") as shell:
+        shell.run("true")
+    assert "Bad token [hidden]" in caplog.text
+    with (
+        pytest.raises(UsageError, match="can't be read"),
+        Shell(bearer_token_file="~nobody-at-all/t") as shell,
+    ):
+        shell.run("true")
 
 
 def test_with_nobody_to_ask_the_aws_clis_cache_is_used(issuer):

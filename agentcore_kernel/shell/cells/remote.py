@@ -284,5 +284,5 @@ class RemoteShell:
             while rest > 0:
                 await asyncio.sleep(rest)
                 rest = self.options.detach_after - self._host.helper.seconds_without_processes
-            self.between_cells.put(Notice("The shell was detached while this notebook was idle."))
+            self.between_cells.put(Notice("The shell was detached while it was idle."))
             driver.link.detach()
