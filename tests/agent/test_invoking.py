@@ -172,6 +172,17 @@ def test_the_command_streams_text_to_stdout_and_leaves_no_vm(service):
     assert json.loads(service.emulator.invocations[-1].body) == {"prompt": "run ls --all"}
 
 
+def test_a_lone_word_that_names_the_sessions_target_is_no_prompt(service):
+    with Shell(HARNESS_ARN) as shell:
+        shell.run("true")
+        for word, prompt in (("local_harness", "piped"), ("hello", "hello")):
+            command = ["agentcore-kernel", "invoke", word, "--session-id", shell.session_id]
+            subprocess.run(command, input=b"piped", capture_output=True, check=True)
+            assert json.loads(service.emulator.invocations[-1].body)["messages"][0]["content"] == [
+                {"text": prompt}
+            ]
+
+
 def test_the_command_ends_quietly_when_its_reader_has_gone(service):
     reading, writing = os.pipe()
     os.close(reading)
