@@ -27,7 +27,11 @@ def call(function: str, *arguments: str | bytes | int) -> str:
 
 def spell_mark(token: str, body: str) -> bytes:
     """A mark is an escape sequence that no terminal shows."""
-    return f"\x1b]7770;{token};{body}\a".encode()
+    return mark_opening(token) + f"{body}\a".encode()
+
+
+def mark_opening(token: str) -> bytes:
+    return f"\x1b]7770;{token};".encode()
 
 
 def clean_code(text: str, kind: str) -> bytes:

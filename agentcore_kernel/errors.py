@@ -6,6 +6,9 @@ LAST_LINES = 10
 LINE_CHARACTERS = 200
 COMMAND_CHARACTERS = 80
 
+CLOSED = "The shell was closed."
+INTERRUPTED = "The cell was interrupted."
+
 
 class AgentCoreError(Exception):
     """The base of every error that this package raises on purpose.

@@ -106,6 +106,16 @@ class Settings:
         return cls(**values)
 
     @property
+    def names_shell(self) -> bool:
+        """Whether they give a way back to the shell, so that it may outlive its client."""
+        return bool(self.shell_id or self.presigned_url)
+
+    @property
+    def names_vm(self) -> bool:
+        """Likewise for the VM."""
+        return bool(self.session_id) or self.names_shell
+
+    @property
     def auth_kind(self) -> str:
         if self.presigned_url:
             return "url"
@@ -122,3 +132,8 @@ SYNC_SWITCHES = {
 
 def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
+
+
+def time_limit(timeout: float | str | None) -> float | None:
+    """Checks a limit that was given for one piece of work."""
+    return None if timeout is None else Settings.load(timeout=timeout).timeout

@@ -1,1 +1,1 @@
-"""Finding targets, and remembering and stopping sessions."""
+"""Credentials and signing, finding targets, and remembering and stopping sessions."""

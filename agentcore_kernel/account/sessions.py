@@ -69,11 +69,15 @@ def forget(target: str, session_id: str) -> None:
         sessions.pop((target, session_id), None)
 
 
+def matching(sessions: list[SessionRecord], prefix: str) -> list[SessionRecord]:
+    """Those that have that id, or else those whose id starts so."""
+    begun = [session for session in sessions if prefix and session.session_id.startswith(prefix)]
+    return [session for session in begun if session.session_id == prefix] or begun
+
+
 def find(prefix: str) -> SessionRecord:
     """Takes a session id, or enough of its start."""
-    sessions = recorded()
-    matches = [session for session in sessions if session.session_id == prefix]
-    matches = matches or [session for session in sessions if prefix and session.session_id.startswith(prefix)]
+    matches = matching(recorded(), prefix)
     if len(matches) != 1:
         problem = "Several recorded sessions start" if matches else "No recorded session starts"
         raise UsageError(f"{problem} with {prefix!r}. `sessions` lists them; for any other, add --target.")

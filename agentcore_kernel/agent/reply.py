@@ -70,7 +70,7 @@ class Transcript:
         self.parts[-1].pieces.append(text)
         self.texts.append(text)
 
-    def add(self, kind: Kind, title: str = "", *pieces: str) -> Part:
+    def add(self, kind: Kind, title: str, *pieces: str) -> Part:
         self.parts.append(part := Part(kind, title, list(pieces)))
         return part
 

@@ -72,7 +72,7 @@ class Doctor:
         loop.submit(client.close()).result()
         if not destination:
             return True
-        if given.session_id or given.shell_id or given.presigned_url:
+        if given.names_vm:
             return _report(
                 "Stop",
                 lambda: f"Session {destination.session_id} is left running, since you named it or its shell.",

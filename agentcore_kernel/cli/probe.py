@@ -38,7 +38,7 @@ Findings = AsyncIterator[tuple[str, str]]
 
 def run(settings: Settings) -> bool:
     """Prints the report. Returns whether all was measured, and both VMs are stopped."""
-    if settings.session_id or settings.shell_id or settings.presigned_url:
+    if settings.names_vm:
         raise UsageError("The probe stops its VMs, so it takes no session id, shell id or presigned URL.")
     probe = Probe(Destination.find(settings))
     print(PLAN, file=sys.stderr, flush=True)

@@ -13,11 +13,11 @@ from agentcore_kernel.errors import TransferError
 from agentcore_kernel.files import listing
 from agentcore_kernel.files.chores import Chores, explaining
 from agentcore_kernel.files.conversation import MEGABYTE, TOO_MUCH, Conversation, VmFileError
-from agentcore_kernel.files.entries import Entry, Kind, leaves_tree, some_of
-from agentcore_kernel.files.local_tree import local_path
+from agentcore_kernel.files.entries import Entry, Kind, leaves_tree
+from agentcore_kernel.files.local_tree import SPECIAL, local_path, notices
 from agentcore_kernel.helper.command import absolute_word
 from agentcore_kernel.sequences import plain
-from agentcore_kernel.shell.events import Notice, Progress
+from agentcore_kernel.shell.events import Progress
 
 # How much more than was listed may come in all: logs grow, and files in /proc claim to be empty.
 UNLISTED_BYTES = 16 * MEGABYTE
@@ -88,15 +88,13 @@ class _Receiver:
             leaving = [link.path for link in by_kind[Kind.LINK] if not self._draft_link(link)]
             self._commit()
         self._talk.tell(Progress(self._done, self._done))
-        for remark, paths in {
+        remarks = {
             "Skipped, since they are links that lead out of the folder": leaving,
-            "Skipped, since they are not files, folders or links": [
-                each.path for each in by_kind[Kind.OTHER]
-            ],
+            SPECIAL: [each.path for each in by_kind[Kind.OTHER]],
             "These grew on the way, and were cut to the size that was listed": self._grown,
-        }.items():
-            if paths:
-                self._talk.tell(Notice(f"{remark}: {some_of(paths)}."))
+        }
+        for notice in notices(remarks):
+            self._talk.tell(notice)
 
     def _place_of(self, entry: Entry) -> Path:
         if not entry.path:

@@ -11,6 +11,8 @@ from agentcore_kernel.shell.events import Notice
 
 _KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.FOLDER, stat.S_IFLNK: Kind.LINK}
 
+SPECIAL = "Skipped, since they are not files, folders or links"
+
 
 def local_path(text: str) -> Path:
     if not text or "\0" in text:
@@ -40,10 +42,11 @@ def remarks_on(entries: list[Entry], folders: set[str]) -> list[Notice]:
     """What the user should know of entries that are sent. `folders` are all those of the tree."""
     special = [entry.path for entry in entries if entry.kind is Kind.OTHER]
     leaving = [entry.path for entry in entries if entry.kind is Kind.LINK and leaves_tree(entry, folders)]
-    remarks = {
-        "Skipped, since they are not files, folders or links": special,
-        "Copied as links, though they lead out of the folder": leaving,
-    }
+    return notices({SPECIAL: special, "Copied as links, though they lead out of the folder": leaving})
+
+
+def notices(remarks: dict[str, list[str]]) -> list[Notice]:
+    """One for each remark that has paths."""
     return [Notice(f"{remark}: {some_of(paths)}.") for remark, paths in remarks.items() if paths]
 
 

@@ -108,7 +108,7 @@ async def stream(chores: Chores, path: str, pass_on: Callable[[bytes], None]) ->
     await _about(path, chores.read(f"read_file {absolute_word(path)}", take))
 
 
-async def write(chores: Chores, path: str, file: IO[bytes], manner: Manner = Manner.COPY) -> None:
+async def write(chores: Chores, path: str, file: IO[bytes], manner: Manner) -> None:
     """Replaces the file in one step, keeping its mode. `file` is read from its start, and closed."""
     size = file.seek(0, io.SEEK_END)
     file.seek(0)

@@ -13,9 +13,10 @@ from agentcore_kernel.helper.starter import helper_command
 from agentcore_kernel.waiting import Changes, never
 from agentcore_kernel.wire.link import Link, LinkEvent, Opened, Receiver
 from agentcore_kernel.wire.link_state import LinkState, Phase
+from agentcore_kernel.wire.pacing import Timing
 
 # How long it may say nothing: while its login profile runs, and in answer to a question.
-START_SECONDS = 330
+START_SECONDS = Timing.start
 REPLY_SECONDS = 20
 # After a refusal, such as for a full quota, don't ask the service again at once.
 REST_SECONDS = 5

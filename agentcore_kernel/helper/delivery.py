@@ -93,7 +93,7 @@ class Delivery:
         return self._spell(question, "ask", command.encode())
 
     def progress_of(self, question: int) -> int:
-        return self._parser.has_begun(self.nonce, question)
+        return self._parser.lines_of(self.nonce, question)
 
     def acknowledge(self, window: int) -> bytes:
         return self._spell(0, f"received {self.received} {window}")

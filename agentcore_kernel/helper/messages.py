@@ -59,7 +59,7 @@ class MessageParser:
         self._unfinished: dict[tuple[bytes, bytes], list[bytes]] = {}
         self._size = 0
 
-    def has_begun(self, series: str, number: int) -> int:
+    def lines_of(self, series: str, number: int) -> int:
         """How many lines of that message have come."""
         return len(self._unfinished.get((series.encode(), b"%d" % number), ()))
 

@@ -14,7 +14,7 @@ from agentcore_kernel.library.following import finish, finish_async
 from agentcore_kernel.session import loop
 from agentcore_kernel.session.job import Job
 from agentcore_kernel.session.launcher import Launcher
-from agentcore_kernel.settings import Settings
+from agentcore_kernel.settings import time_limit
 
 Data = str | bytes | bytearray | memoryview
 StreamName = Literal["stdout", "stderr"]
@@ -34,10 +34,6 @@ def as_bytes(data: Data) -> bytes:
     if not isinstance(data, Data):
         raise UsageError(f"Input must be text or bytes, and not {type(data).__name__}.")
     return data.encode(errors="surrogateescape") if isinstance(data, str) else bytes(data)
-
-
-def time_limit(timeout: float | None) -> float | None:
-    return None if timeout is None else Settings.load(timeout=timeout).timeout
 
 
 class Reading:

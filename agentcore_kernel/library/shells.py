@@ -26,14 +26,13 @@ from agentcore_kernel.library.processes import (
     Process,
     Reading,
     as_bytes,
-    time_limit,
 )
 from agentcore_kernel.session import loop
 from agentcore_kernel.session.client import Client, Use
 from agentcore_kernel.session.collector import Collector, Result
 from agentcore_kernel.session.job import Job
 from agentcore_kernel.session.launcher import Launcher
-from agentcore_kernel.settings import Settings
+from agentcore_kernel.settings import Settings, time_limit
 from agentcore_kernel.shell.events import Ended
 from agentcore_kernel.shell.protocol.launch import Launch
 

@@ -7,12 +7,12 @@ from enum import Enum, auto
 from typing import TypeVar
 
 from agentcore_kernel.bash_text import quote
-from agentcore_kernel.errors import LinkError, UsageError
+from agentcore_kernel.errors import CLOSED, LinkError, UsageError
 from agentcore_kernel.files.chores import ChoreWork, do_chores
 from agentcore_kernel.session.destination import Destination
 from agentcore_kernel.session.job import Job
 from agentcore_kernel.session.launcher import Launcher
-from agentcore_kernel.session.session import CLOSED, Session
+from agentcore_kernel.session.session import Session
 from agentcore_kernel.session.states import Origin, VmState
 from agentcore_kernel.settings import Settings
 from agentcore_kernel.shell.cells.opening import Found
@@ -22,6 +22,7 @@ from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.shell.terminal.terminal import Terminal
 from agentcore_kernel.waiting import Observable, ignore
 from agentcore_kernel.wire.address import new_shell_id
+from agentcore_kernel.wire.frames import DEFAULT_SIZE
 from agentcore_kernel.wire.link_state import LinkState, Phase
 from agentcore_kernel.wire.pacing import Timing
 
@@ -66,15 +67,14 @@ class Client:
         if settings.presigned_url:
             # The URL has expired long before the hour, so a renewal could only lose the link.
             self.timing = replace(self.timing, renew_when_idle=float("inf"))
-        self._origin, self._fresh_id, self._size = origin, fresh_id, (120, 30)
+        self._origin, self._fresh_id, self._size = origin, fresh_id, DEFAULT_SIZE
         self._finding = asyncio.Lock()
         self.state.watch(lambda _: self.on_change())
 
     @classmethod
     def for_program(cls, settings: Settings) -> "Client":
         """Closing it stops a VM that it started, unless the settings give a way to come back."""
-        outlives_us = settings.session_id or settings.shell_id or settings.presigned_url
-        is_kept = outlives_us or settings.stop_on_close is False
+        is_kept = settings.names_vm or settings.stop_on_close is False
         return cls(settings, stop_rule=StopRule.NEVER if is_kept else StopRule.IF_STARTED)
 
     @property
@@ -103,7 +103,7 @@ class Client:
     @property
     def keeps_shell(self) -> bool:
         """Whether closing now would leave the cells' shell running."""
-        return self.use is Use.LEFT or bool(self.settings.shell_id or self.settings.presigned_url)
+        return self.use is Use.LEFT or self.settings.names_shell
 
     @property
     def started_vm(self) -> bool:
@@ -151,7 +151,7 @@ class Client:
         return Launcher(*self.prepare(), self.timing.retry_for)
 
     async def wake(self) -> RemoteShell:
-        """Every act of the user starts here. Nothing else lets a VM that has ended start again."""
+        """Every act of the user starts here. Only such an act may start a VM that has ended."""
         async with self._finding:
             self.destination = self.destination or await asyncio.to_thread(
                 Destination.find, self.settings, self._fresh_id
@@ -172,7 +172,7 @@ class Client:
                 self.destination, self.timing, self._origin, self._on_session_change, self._warn
             )
             options = Options(
-                named=bool(given.shell_id or given.presigned_url),
+                named=given.names_shell,
                 journal=given.journal and not given.presigned_url,
                 detach_after=given.detach_after,
             )

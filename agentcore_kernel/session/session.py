@@ -10,7 +10,7 @@ from functools import partial
 from agentcore_kernel.account.aws import LoginNeededError
 from agentcore_kernel.account.vm_notes import VmNotes
 from agentcore_kernel.asking import NobodyToAskError
-from agentcore_kernel.errors import AgentCoreError, LinkError, ShellLostError
+from agentcore_kernel.errors import CLOSED, AgentCoreError, LinkError, ShellLostError
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import Helper
 from agentcore_kernel.session.destination import Destination
@@ -40,7 +40,6 @@ FREEING_SECONDS = 10
 
 STOPPED = "The VM was stopped."
 GONE = "The shell is gone: it ended, or its VM did, while the link was down."
-CLOSED = "The shell was closed."
 
 
 @dataclass

@@ -11,8 +11,7 @@ from agentcore_kernel.errors import AgentCoreError, LinkError
 from agentcore_kernel.session.destination import Destination
 from agentcore_kernel.settings import Settings, clean
 from agentcore_kernel.trace import trace
-
-SHORTEST_ID = 33
+from agentcore_kernel.wire.address import SHORTEST_SESSION_ID
 
 
 class StopOutcome(Enum):
@@ -34,7 +33,7 @@ def find_session(session: str, target: str | None = None, profile: str | None = 
     """Takes a session id, or the start of a recorded one."""
     session, target = clean(session), clean(target or "")
     known = _known(session)
-    if not target and (known or len(session) < SHORTEST_ID or not Settings.load().target):
+    if not target and (known or len(session) < SHORTEST_SESSION_ID or not Settings.load().target):
         return Destination.of(known[0] if len(known) == 1 else sessions.find(session), profile)
     whole_id = known[0].session_id if len({record.session_id for record in known}) == 1 else session
     named = Destination.find(Settings.load(target=target, session_id=whole_id, profile=profile))
@@ -76,6 +75,4 @@ def stop_vm(destination: Destination, *, was_reached: bool = False) -> StopRepor
 
 
 def _known(session: str) -> list[SessionRecord]:
-    listed = [record for record in sessions.readable() if session and record.session_id.startswith(session)]
-    whole = [record for record in listed if record.session_id == session]
-    return whole or listed or stopped_sessions(session)
+    return sessions.matching(sessions.readable(), session) or stopped_sessions(session)

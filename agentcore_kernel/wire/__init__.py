@@ -1,1 +1,1 @@
-"""The service: ARNs, signing, frames and one reconnecting link. Knows no bash."""
+"""The service: ARNs, frames and one reconnecting link. Knows no bash."""

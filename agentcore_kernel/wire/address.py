@@ -9,9 +9,10 @@ from agentcore_kernel.errors import UsageError
 
 SESSION_HEADER = "X-Amzn-Bedrock-AgentCore-Runtime-Session-Id"
 SHELL_HEADER = "X-Amzn-Bedrock-AgentCore-Shell-Id"
+SHORTEST_SESSION_ID = 33
 
 _ARN = re.compile(
-    r"arn:(?P<partition>aws(?:-[a-z]+)*):bedrock-agentcore:(?P<region>[^:]*):[0-9]{12}:"
+    r"arn:aws(?:-[a-z]+)*:bedrock-agentcore:(?P<region>[^:]*):[0-9]{12}:"
     r"(?P<kind>runtime|harness)/(?P<id>[A-Za-z0-9_][A-Za-z0-9_-]{0,199})"
 )
 _REGION = re.compile(r"[a-z]{2,4}(-[a-z]{1,20}){1,2}-[0-9]{1,2}")
@@ -28,7 +29,6 @@ def check_region(region: str) -> str:
 @dataclass(frozen=True)
 class Arn:
     text: str
-    partition: str
     region: str
     kind: str
     id: str
@@ -66,9 +66,16 @@ class Address:
     def __post_init__(self) -> None:
         alphabet = "letters, digits, '-' and '_', starting with a letter or digit"
         if self.arn.kind == "harness":
-            _check("session id", self.session_id, _ID, 33, 100, alphabet)
+            _check("session id", self.session_id, _ID, SHORTEST_SESSION_ID, 100, alphabet)
         else:
-            _check("session id", self.session_id, _VISIBLE_ASCII, 33, 256, "ASCII, and no spaces")
+            _check(
+                "session id",
+                self.session_id,
+                _VISIBLE_ASCII,
+                SHORTEST_SESSION_ID,
+                256,
+                "ASCII, and no spaces",
+            )
         _check("shell id", self.shell_id, _ID, 1, 128, alphabet)
         if self.qualifier is not None:
             _check("qualifier", self.qualifier, _ID, 1, 128, alphabet)

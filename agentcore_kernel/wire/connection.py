@@ -53,7 +53,7 @@ class Connection:
 
         If it is cancelled, the socket stays open for `close` or `end_shell`.
         """
-        chores = [self._tasks.start(self._write()), self._tasks.start(self._keep_alive(reading))]
+        side_tasks = [self._tasks.start(self._write()), self._tasks.start(self._keep_alive(reading))]
         try:
             async with self._receiving:
                 while await reading.wait():
@@ -65,8 +65,8 @@ class Connection:
         except ConnectionClosed as closed:
             return closed.rcvd.code if closed.rcvd else 1006
         finally:
-            for chore in chores:
-                chore.cancel()
+            for side_task in side_tasks:
+                side_task.cancel()
         return 1006
 
     async def end_shell(self) -> bool:

@@ -8,6 +8,8 @@ from typing import Any
 # The service allows 64 KB, but a sibling API documents 32 KB.
 MAX_PAYLOAD = 32_000 - 1
 MAX_SIDE = 1000
+# Columns and rows.
+DEFAULT_SIZE = (120, 30)
 
 
 class Channel(IntEnum):

@@ -12,7 +12,7 @@ from agentcore_kernel.trace import trace
 from agentcore_kernel.waiting import Changes, Observable, Tasks, never
 from agentcore_kernel.wire import frames
 from agentcore_kernel.wire.connection import Connection
-from agentcore_kernel.wire.frames import Channel, Diagnostic, Frame
+from agentcore_kernel.wire.frames import DEFAULT_SIZE, Channel, Diagnostic, Frame
 from agentcore_kernel.wire.link_state import LinkState, Phase
 from agentcore_kernel.wire.pacing import Timing, connection_worked
 from agentcore_kernel.wire.refusals import (
@@ -45,7 +45,7 @@ class Link:
         self.changes = Changes()
         # Counts of connections that became ready, of output, and of dials in a row with no answer.
         self.generation = self.bytes_received = self.unanswered_dials = 0
-        self.size = (120, 30)
+        self.size = DEFAULT_SIZE
         self.is_busy: Callable[[], bool] = never
         # Someone who has never been connected wants to hear of a wrong setting soon.
         self.gives_up_early = True
@@ -274,15 +274,15 @@ class Link:
 
     async def _serve(self, connection: Connection) -> int:
         trace("link %s: open, request id %s", self.shell_id, connection.request_id)
-        chores = [
+        side_tasks = [
             self._tasks.start(self._renew(connection)),
             self._tasks.start(self._limit_start(connection)),
         ]
         try:
             code = await connection.serve(lambda frame: self._on_frame(connection, frame), self._reading)
         finally:
-            for chore in chores:
-                chore.cancel()
+            for side_task in side_tasks:
+                side_task.cancel()
         # The last frame may have led to a halt, which must not be overruled.
         await asyncio.sleep(0)
         trace("link %s: close code %d, after %d bytes in all", self.shell_id, code, self.bytes_received)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from agentcore_kernel.settings import Settings
+
 # The service allows 250 frames a second over an unknown window, so bursts stay small.
 FRAMES_PER_SECOND = 230
 FRAME_BURST = 10
@@ -9,8 +11,8 @@ FRAME_BURST = 10
 
 @dataclass(frozen=True)
 class Timing:
-    retry_delays: tuple[float, ...] = (1, 2, 4, 8, 15, 30)
-    retry_for: float = 900
+    retry_delays: tuple[float, ...] = Settings.retry_delays
+    retry_for: float = Settings.retry_for
     upgrade: float = 330  # for a dial that may have to start a VM
     start: float = 330  # for its container after that, and then again for a shell's login profile
     redial: float = 15  # for any other dial; it doubles after each that goes unanswered
@@ -36,7 +38,7 @@ class Timing:
 
 def connection_worked(close_code: int, lifetime: float, answered: bool) -> bool:
     """Whether the schedule starts over. A service that accepts and drops must not reset it."""
-    complaint = close_code in (1003, 1008, 1009, 1011)
+    complaint = close_code in (1008, 1011)
     return answered and lifetime >= (5 if complaint else 0.1)
 
 

@@ -7,7 +7,6 @@ export interface ISession {
   target: string;
   session_id: string;
   profile: string | null;
-  started: number;
   last_used: number;
   /** The name of its VM. A session that is stopped and started again has another. */
   vm: string;

@@ -32,6 +32,10 @@ export function span(seconds: number): string {
   return minutes > 0 ? `${minutes} min` : `${Math.max(Math.floor(seconds), 0)} s`;
 }
 
+export function canDetach(view: ILinkView): boolean {
+  return ['connecting', 'connected', 'reconnecting'].includes(view.phase);
+}
+
 export function canReconnect(view: ILinkView): boolean {
   return view.phase !== 'connected' && view.phase !== 'connecting';
 }

@@ -11,7 +11,7 @@ import { Menu } from '@lumino/widgets';
 
 import { attach, connectByDialog, offerStoredChoice } from './connecting';
 import { askForLine, InputBoxes } from './inputBoxes';
-import { canReconnect, INotebookView } from './link';
+import { canDetach, canReconnect, INotebookView } from './link';
 import { showWidgetsWhileLive } from './liveWidgets';
 import { ATTACH, OPEN_TERMINAL, SHOW_FILES, SHOW_SESSIONS } from './names';
 import { NotebookLink } from './notebookLink';
@@ -43,7 +43,7 @@ function addCommands(app: JupyterFrontEnd, sessions: Sessions): string[] {
     },
     'agentcore:detach': {
       label: 'Detach from AgentCore',
-      isEnabled: when(view => view.phase.includes('connect')),
+      isEnabled: when(canDetach),
       execute: () => current()?.act('detach')
     },
     'agentcore:send-input': {

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentcore_kernel import reports
-from agentcore_kernel.errors import CellInterruptedError, UsageError
+from agentcore_kernel.errors import INTERRUPTED, CellInterruptedError, UsageError
 from agentcore_kernel.files.chores import ChoreWork
 from agentcore_kernel.jupyter.commands.syntax import (
     help_text,
@@ -25,7 +25,7 @@ from agentcore_kernel.session.client import Client
 from agentcore_kernel.session.destination import Destination, with_recorded_flags
 from agentcore_kernel.session.job import Batch
 from agentcore_kernel.session.stopping import StopReport, find_session
-from agentcore_kernel.settings import Settings
+from agentcore_kernel.settings import Settings, time_limit
 from agentcore_kernel.shell.events import Arrival, Ended, Event
 from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.wire.link_state import Phase
@@ -227,7 +227,7 @@ class Commands:
         edit(self._notebook, self._frontend, remote)
 
     def _transfer(self, work: ChoreWork[T], timeout: str | None) -> T:
-        seconds = Settings.load(timeout=timeout).timeout if timeout else None
+        seconds = time_limit(timeout or None)
         return self._follow(lambda client, job: client.do_chores(work, job.emit, seconds))
 
     def _env(self, name: list[str]) -> None:
@@ -244,7 +244,7 @@ class Commands:
             )
         answer = keyboard.ask_secret(f"{name}: ", lambda: not self._runner.is_interrupted)
         if answer is None:
-            raise CellInterruptedError("The cell was interrupted.")
+            raise CellInterruptedError(INTERRUPTED)
         return answer
 
     def _help(self) -> None:

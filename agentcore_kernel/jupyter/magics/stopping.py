@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from agentcore_kernel.errors import CellInterruptedError
+from agentcore_kernel.errors import INTERRUPTED, CellInterruptedError
 from agentcore_kernel.jupyter.notebook.runner import CellRunner
 
 
@@ -54,7 +54,7 @@ def stopping_remotely(runner: CellRunner) -> Iterator[None]:
         if usual is not None:
             signal.signal(signal.SIGINT, usual)
     if stopped.is_set():
-        raise _as_keyboard_interrupt(failure or CellInterruptedError("The cell was interrupted."))
+        raise _as_keyboard_interrupt(failure or CellInterruptedError(INTERRUPTED))
 
 
 def _as_keyboard_interrupt(error: Exception) -> KeyboardInterrupt:

@@ -17,6 +17,7 @@ from agentcore_kernel.session.states import Origin
 from agentcore_kernel.settings import LOCAL, Settings
 from agentcore_kernel.shell.events import Notice, Sink
 from agentcore_kernel.waiting import Tasks, ignore
+from agentcore_kernel.wire.frames import DEFAULT_SIZE
 
 Flags = dict[str, Any]
 
@@ -25,7 +26,7 @@ class ShellChoice:
     def __init__(self, record_file: KernelRecordFile | None) -> None:
         # What `connect` was given. It holds no secrets.
         self.flags: Flags = {}
-        self.size = (120, 30)
+        self.size = DEFAULT_SIZE
         self.on_change: Callable[[], None] = ignore
         # Once closed, it is still shown, until the next is needed.
         self.current: Client | None = None

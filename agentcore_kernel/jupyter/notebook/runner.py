@@ -6,7 +6,7 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import Any, TypeVar
 
-from agentcore_kernel.errors import CellInterruptedError
+from agentcore_kernel.errors import INTERRUPTED, CellInterruptedError
 from agentcore_kernel.jupyter.notebook.choice import Flags, ShellChoice
 from agentcore_kernel.jupyter.notebook.status_view import StatusView
 from agentcore_kernel.jupyter.output.frontend import Frontend
@@ -77,7 +77,7 @@ class CellRunner:
     def _start(self, work: Callable[[Job[T]], Awaitable[T]]) -> Job[T]:
         async def unless_interrupted(job: Job[T]) -> T:
             if self._state is _CellState.INTERRUPTED:
-                raise CellInterruptedError("The cell was interrupted.")
+                raise CellInterruptedError(INTERRUPTED)
             self._job = job
             return await work(job)
 

@@ -22,6 +22,7 @@ from agentcore_kernel.session.destination import Destination
 from agentcore_kernel.settings import Settings
 from agentcore_kernel.shell.terminal.terminal import Terminal
 from agentcore_kernel.waiting import Tasks
+from agentcore_kernel.wire.refusals import TAKEN_OVER
 
 RESOURCE = "agentcore"
 # A connected shell keeps its VM billed, so one that no page shows is ended.
@@ -109,7 +110,7 @@ class TerminalSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):
         self.set_nodelay(True)
         server_loop, held = asyncio.get_running_loop(), self._held
         if held.socket:
-            held.socket.close(4000)
+            held.socket.close(TAKEN_OVER)
         held.socket = self
 
         def pass_on(message: bytes | dict[str, Any]) -> None:

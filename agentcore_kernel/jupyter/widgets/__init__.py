@@ -1,1 +1,1 @@
-"""The status line and the terminal in a cell."""
+"""The status line, the terminal in a cell, and background cells."""

@@ -1,4 +1,4 @@
-"""What both widgets need: their JavaScript, and a display that falls back to text."""
+"""What the widgets need: their JavaScript, and a display that falls back to text."""
 
 from importlib.resources import files
 from typing import Any

@@ -15,7 +15,7 @@ __ack_hold() {
 __ack_open_cell() {
     __ack_phase=paused __ack_forced='' __ack_line=0 __ack_jobs=''
     __ack_hold "$__ack_code"
-    __ack_code='' __ack_data=''
+    __ack_code=''
     exec 48<&45
     if [[ $__ack_mode == t ]]; then exec 49<&47; else exec 49<&46; fi
     __ack_arm_traps INT CONT CHLD

@@ -28,7 +28,7 @@ __ack_repair_terminal() {
 
 # Reads until a launch arrives. Without -r, one `read` spans lines that end in a backslash.
 __ack_read_launch() {
-    builtin local LC_ALL=C IFS='' TMOUT=0 __ack_typed __ack_silent=-s __ack_failed_reads=0 __ack_size
+    builtin local LC_ALL=C IFS='' TMOUT=0 __ack_typed __ack_silent=-s __ack_failed_reads=0 __ack_size __ack_data
     __ack_next_ticket
     builtin local "__ack_prompt=$__ack_idle_mark"
     if [[ $__ack_guest ]]; then
@@ -54,7 +54,7 @@ __ack_read_launch() {
             # A person has attached with another client.
             [[ $__ack_guest ]] || builtin printf '$ %s\n' "$__ack_typed" >&47
             __ack_next_ticket
-            __ack_mode=t __ack_code=$__ack_typed __ack_data='' __ack_guest=1
+            __ack_mode=t __ack_code=$__ack_typed __ack_guest=1
             builtin return
         fi
     done
@@ -77,7 +77,7 @@ __ack_wait() {
         [[ $__ack_mode == r ]] || builtin break
         __ack_result=130
         builtin eval -- "$__ack_code" <&46 >&47 2>&47
-        __ack_result=$? __ack_code='' __ack_data=''
+        __ack_result=$? __ack_code=''
     done
     __ack_open_cell
 }

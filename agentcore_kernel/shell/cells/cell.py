@@ -1,4 +1,4 @@
-"""One cell, from its turn at the gate to its end. Everything that runs a command runs it here."""
+"""One cell, from its turn at the gate to its end. Every launch goes through here."""
 
 import asyncio
 import time
@@ -7,6 +7,8 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from agentcore_kernel.errors import (
+    CLOSED,
+    INTERRUPTED,
     AgentCoreError,
     CellInterruptedError,
     CellTimeoutError,
@@ -53,7 +55,7 @@ class Cell:
         self._displays, self._job_notices = Displays(self._emit), JobNotices(self._route)
         self._stop: AgentCoreError | None = None
         self._verdict: Verdict | None = None
-        self._chores: set[asyncio.TimerHandle | asyncio.Task[None]] = set()
+        self._side_tasks: set[asyncio.TimerHandle | asyncio.Task[None]] = set()
         self._task = tasks.start(self._run())
         self._task.add_done_callback(self._tidy_up)
 
@@ -66,7 +68,7 @@ class Cell:
         seconds, self._timeout = self._timeout, None
         if seconds is not None:
             late = CellTimeoutError(f"The command was stopped after its limit of {seconds:g} s.")
-            self._chores.add(asyncio.get_running_loop().call_later(seconds, self.interrupt, late))
+            self._side_tasks.add(asyncio.get_running_loop().call_later(seconds, self.interrupt, late))
 
     async def wait(self) -> Ended:
         """Cancelling the wait interrupts the cell."""
@@ -80,7 +82,7 @@ class Cell:
     def interrupt(self, reason: AgentCoreError | None = None) -> None:
         if self._stop or self.outcome.done():
             return
-        self._stop = reason or CellInterruptedError("The cell was interrupted.")
+        self._stop = reason or CellInterruptedError(INTERRUPTED)
         if not (driver := self._driver):
             self._task.cancel()
             return
@@ -112,9 +114,9 @@ class Cell:
         except InputRefusedError as error:
             self.interrupt(CellInterruptedError(f"{error} The command was stopped."))
 
-    def _do(self, chore: Coroutine[Any, Any, None]) -> None:
-        self._chores.add(task := self._tasks.start(chore))
-        task.add_done_callback(self._chores.discard)
+    def _do(self, side_task: Coroutine[Any, Any, None]) -> None:
+        self._side_tasks.add(task := self._tasks.start(side_task))
+        task.add_done_callback(self._side_tasks.discard)
 
     async def _answer(self, prompt: Prompt | None, text: str | None) -> None:
         try:
@@ -154,8 +156,8 @@ class Cell:
 
     def _tidy_up(self, _: object) -> None:
         self._fail(self._reason("It did not run."))
-        for chore in list(self._chores):
-            chore.cancel()
+        for side_task in list(self._side_tasks):
+            side_task.cancel()
 
     async def _run_once(self, driver: Driver) -> Ended:
         self.start_clock()
@@ -269,5 +271,5 @@ class Cell:
             self.outcome.set_exception(error)
 
     def _reason(self, consequence: str) -> AgentCoreError:
-        stop = self._stop or CellInterruptedError("The shell was closed.")
+        stop = self._stop or CellInterruptedError(CLOSED)
         return type(stop)(f"{stop} {consequence}")

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from enum import Enum, auto
 
-from agentcore_kernel.bash_text import CLEAR_LINE, call, loading_lines, source_of, spell_mark
+from agentcore_kernel.bash_text import CLEAR_LINE, call, loading_lines, mark_opening, source_of
 from agentcore_kernel.errors import LinkError
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import TerminalFacts
@@ -99,7 +99,7 @@ async def _is_ours(driver: Driver) -> bool:
         return bool(found)
     await driver.until(lambda: driver.link.connected)
     await driver.link.nudge()
-    opening = spell_mark(driver.token, "")[:-1]
+    opening = mark_opening(driver.token)
     await driver.link.waits_in_vain(lambda: opening in driver.greeting, SETTLE_SECONDS)
     return opening in driver.greeting
 

@@ -17,9 +17,11 @@ from agentcore_kernel.shell.cells.opening import Found, open_shell
 from agentcore_kernel.shell.events import Event, Notice, Sink
 from agentcore_kernel.shell.host import Host
 from agentcore_kernel.shell.protocol.launch import Launch
+from agentcore_kernel.shell.protocol.machine import UNLOCK
 from agentcore_kernel.shell.protocol.states import InterruptState, ShellState
 from agentcore_kernel.waiting import Observable
 from agentcore_kernel.wire.address import new_shell_id
+from agentcore_kernel.wire.frames import DEFAULT_SIZE
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
 # How soon after a cell a named shell starts to take lines that a person types in another client.
@@ -31,9 +33,9 @@ SETTLE_SECONDS = 1
 
 @dataclass(frozen=True)
 class Options:
-    named: bool = False
-    journal: bool = True
-    detach_after: float | None = None
+    named: bool
+    journal: bool
+    detach_after: float | None
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class RemoteShell:
         self.shell_id, self.options = shell_id, options
         self.state = Observable(LinkState(Phase.DETACHED))
         self.between_cells = BetweenCells()
-        self.size = (120, 30)
+        self.size = DEFAULT_SIZE
         self.driver: Driver | None = None
         self._host = host
         self._on_first_open: Callable[[Found], None] | None = on_first_open
@@ -159,7 +161,7 @@ class RemoteShell:
     async def prepare_to_leave(self) -> None:
         if self.available:
             with suppress(AgentCoreError):
-                await self.request("__ack_open=1", FAREWELL_SECONDS)
+                await self.request(UNLOCK, FAREWELL_SECONDS)
         if driver := self.driver:
             link, protocol = driver.link, driver.protocol
             with suppress(TimeoutError):

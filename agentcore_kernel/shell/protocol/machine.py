@@ -27,6 +27,8 @@ from agentcore_kernel.state_machine import IllegalStepError, StateMachine
 from agentcore_kernel.trace import trace
 
 CTRL_C = b"\x03"
+# Lets a person type commands at the gate, from another client.
+UNLOCK = "__ack_open=1"
 USED_BY_ANOTHER = "Another client has used this shell, so its variables and directory may have changed."
 ANOTHERS_OUTPUT = "This is the output of the other client's commands:"
 
@@ -111,8 +113,7 @@ class ShellProtocol:
         """A new connection has opened. What was typed into the last may have arrived in part."""
         self._shell.take(ShellStep.RECONNECT)
         self._interrupt.take(InterruptStep.RECONNECT)
-        if self.state is not ShellState.BOOTING:
-            self._line = _Line.LITTERED
+        self._line = _Line.LITTERED
 
     def distrust(self) -> None:
         """It is UNKNOWN afterwards, so that it is poked."""
@@ -137,7 +138,7 @@ class ShellProtocol:
 
     def unlock(self) -> bytes:
         """The keys that let a person type commands from another client. It must be IDLE."""
-        launch = Launch.request("__ack_open=1")
+        launch = Launch.request(UNLOCK)
         if self._line is _Line.LITTERED:
             return self._after_clearing(launch)
         return self._launch(launch, _Purpose.UNLOCKING)

@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-from agentcore_kernel.bash_text import spell_mark
+from agentcore_kernel.bash_text import mark_opening
 
 # The longest is an idle mark, which holds two paths.
 MAX_MARK = 10_000
@@ -68,7 +68,7 @@ def token_for(session_id: str, shell_id: str) -> str:
 
 class MarkParser:
     def __init__(self, token: str) -> None:
-        self._opening = spell_mark(token, "")[:-1]
+        self._opening = mark_opening(token)
         self.held = b""
 
     def feed(self, data: bytes) -> list[tuple[bytes, Mark | None]]:

@@ -54,7 +54,6 @@ SHELL_STEPS: dict[ShellState, dict[ShellStep, ShellState]] = {
     ShellState.BOOTING: {
         ShellStep.BOOT: ShellState.IDLE,
         ShellStep.ATTACH: ShellState.UNKNOWN,
-        ShellStep.RECONNECT: ShellState.BOOTING,
         ShellStep.LOSE: ShellState.LOST,
     },
     ShellState.IDLE: _ONCE_BOOTED | {ShellStep.LAUNCH: ShellState.SENT},

@@ -7,6 +7,7 @@ from contextlib import suppress
 from enum import Enum, auto
 
 from agentcore_kernel.bash_text import CLEAR_LINE
+from agentcore_kernel.errors import CLOSED
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.shell.host import Host
 from agentcore_kernel.shell.protocol.machine import CTRL_C
@@ -76,7 +77,7 @@ class Terminal:
             self.link.start()
 
     def close(self) -> None:
-        self._host.free(self.link, "The shell was closed.")
+        self._host.free(self.link, CLOSED)
 
     def _say(self, text: str) -> None:
         self.screen.show(f"\x1b[2m[agentcore] {text}\x1b[0m\r\n".encode())

@@ -2,7 +2,7 @@
 
 import css from '../../style/link.css';
 import { button, element } from '../dom';
-import { canReconnect, INotebookView, span, StateLabel } from '../link';
+import { canDetach, canReconnect, INotebookView, span, StateLabel } from '../link';
 import { IContext, listen, mount } from './model';
 
 function inputRow(send: (text: string | null) => void): HTMLFormElement {
@@ -77,7 +77,7 @@ function render({ model, el }: IContext<{ status: INotebookView }>): () => void 
     detail.textContent = `${view.detail} ${view.lost}`.trim();
     detail.hidden = !detail.textContent;
     reconnect.disabled = !view.target || !canReconnect(view);
-    detach.disabled = !view.phase.includes('connect');
+    detach.disabled = !canDetach(view);
     terminal.disabled = copy.disabled = showInput.disabled = !view.session;
   };
 
