@@ -56,6 +56,11 @@ class _Survey:
         has_mode = theirs.mode == entry.mode & ~self.abilities.umask or not self.abilities.can_move
         return entry.kind is not Kind.FILE or (entry.path in self.same_bytes and has_mode)
 
+    def lookalike_of(self, entry: Entry) -> Entry | None:
+        theirs = self.tree.get(entry.path)
+        is_alike = theirs and theirs.kind is entry.kind is Kind.FILE and theirs.size == entry.size
+        return theirs if is_alike else None
+
 
 async def sync(chores: Chores, local: str, remote: str, *, delete: bool, ignore: bool) -> Synced:
     with explaining(f"{remote} can't be synced", "can't be read"):
@@ -72,8 +77,13 @@ async def sync(chores: Chores, local: str, remote: str, *, delete: bool, ignore:
             tops = [
                 path for path, entry in unwanted.items() if entry.parent not in unwanted and path not in ours
             ]
+            lookalikes = [old for entry in changed if (old := survey.lookalike_of(entry))]
             parcel = Parcel(
-                _with_folders(changed, ours), lambda entry: (root / entry.path).open("rb"), "", tops
+                _with_folders(changed, ours),
+                lambda entry: (root / entry.path).open("rb"),
+                "",
+                tops,
+                lookalikes,
             )
             await upload(chores, parcel, survey.root, Manner.MIRROR)
     kinds = (Kind.FILE, Kind.LINK) if survey.abilities.can_move else (Kind.FILE,)

@@ -50,6 +50,8 @@ class Parcel:
     name: str = ""
     # Paths to delete afterwards.
     unwanted: Sequence[str] = ()
+    # Files on the VM that are replaced by others of their size.
+    lookalikes: Sequence[Entry] = ()
 
 
 async def put(chores: Chores, local: str, remote: str) -> str:
@@ -168,6 +170,7 @@ def _plan(parcel: Parcel) -> bytes:
             elif kind is Kind.LINK:
                 lines.append(f"plan_link {start} {quote(entry.target)}")
     lines += [f'unwanted+=("$root"/{quote(path)})' for path in parcel.unwanted]
+    lines += [f'lookalikes+=("$root"/{quote(old.path)} {int(old.modified)})' for old in parcel.lookalikes]
     return "\n".join(lines).encode()
 
 

@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,16 @@ def test_only_what_changed_is_sent(image, service, shell):
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert shell.sync("app", "~/deep/app").sent == ("in/new\nline", "in/plain")
     assert contents(there) == contents("app")
+
+
+def test_a_quick_edit_is_not_hidden_by_a_cache_that_goes_by_size_and_second(service, shell):
+    os.mkdir("app")
+    for version in range(5):
+        Path("app/version.py").write_text(f"print({version})")
+        shell.sync("app", "~/app")
+        ran = shell.exec(f"{sys.executable} -S -c 'import version'", cwd="~/app", check=True)
+        assert ran.stdout == f"{version}\n"
+    assert (service.home / "app/__pycache__").exists()
 
 
 def test_it_deletes_only_when_asked_and_never_what_is_ignored(service, shell):

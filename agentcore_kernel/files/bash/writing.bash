@@ -227,15 +227,30 @@ copy_drafts() {
     done
 }
 
+# Caches such as Python's know a file by its size and its second, so a file of the same size needs a later one.
+# $1 is when writing began. A time that lies far ahead was not set here.
+outdate_lookalikes() {
+    local index second
+    for ((index = 0; index < ${#lookalikes[@]}; index += 2)); do
+        second=${lookalikes[index + 1]}
+        if ((second >= $1 && second < $1 + 60)); then group dated $((second + 1)) "${lookalikes[index]}"; fi
+    done
+    for second in "${!dated_@}"; do
+        in_batches "$second" touch -cd "@${second#dated_}" 2>/dev/null
+    done
+}
+
 take_tree() {
-    local text kind size parent place draft spare=10000000
-    local places=() drafts=() states=() receiving=() obstacles=() unwanted=()
+    local text kind size parent place draft began spare=10000000
+    local places=() drafts=() states=() receiving=() obstacles=() unwanted=() lookalikes=()
     local folder_drafts=() folder_places=() folder_modes=() link_drafts=() link_targets=()
     local file_drafts=() file_places=() file_modes=() kept_drafts=() kept_places=()
     read_piece && eval "$text"
+    printf -v began '%(%s)T' -1
     write_drafts
     verify_drafts
     if [[ $can_move ]]; then move_drafts; else copy_drafts; fi
+    outdate_lookalikes "$began"
     in_batches unwanted rm -rf
 }
 
