@@ -25,7 +25,7 @@ async def reply_to(prompt: str, vm: Vm, stop_reason: str) -> AsyncIterator[Event
         "assistant",
         "tool_use",
         ({}, _words(INTRODUCTION + opening)),
-        (call, [{"toolUse": {"input": json.dumps({"command": command})}}]),
+        (call, [{"toolUse": {"input": json.dumps({"command": command}, ensure_ascii=False)}}]),
     ):
         yield event
     code, output = await asyncio.to_thread(vm.run, command, LOG)

@@ -26,6 +26,12 @@ def test_a_prompt_goes_as_typed_and_its_reply_streams(service, request, name):
     if name == "python":
         assert kernel.out("import sys; print(sys.last_value.reply.text[:4])") == "I am\n"
 
+    for cell in (
+        "%agentcore invoke --timeout 0.2 run sleep 600",
+        "%%agentcore invoke --timeout=0.2\nrun sleep 600",
+    ):
+        assert "limit of 0.2 s" in kernel.run(cell).error
+
     service.behaviour.agent_ending = "max_tokens"
     reply = kernel.run("%agentcore invoke run echo '<script>'")
     last = {

@@ -12,7 +12,7 @@ from agentcore_kernel.jupyter.commands.syntax import (
     help_text,
     parse,
     parse_cell,
-    prompt_in,
+    prompting_in,
     with_plain_quotes,
 )
 from agentcore_kernel.jupyter.commands.variables import MarkedLine, as_text
@@ -50,8 +50,8 @@ class Commands:
 
     def run_line(self, line: str) -> "Reply | None":
         """Returns the agent's reply, if the line prompts it."""
-        if (prompt := prompt_in(line)) is not None:
-            return self._invoke(prompt)
+        if prompting := prompting_in(line):
+            return self._invoke(*prompting)
         marked = MarkedLine.of(with_plain_quotes(line), has_braces=self._python_names is not None)
         try:
             name, given = parse(marked.text)
@@ -92,6 +92,9 @@ class Commands:
 
     def run_cell(self, line: str, code: str) -> Ended | None:
         """Returns how the cell ended, if it ran in the shell."""
+        if (prompting := prompting_in(line)) and not prompting.prompt:
+            self._invoke(code.replace("\r\n", "\n").rstrip().lstrip("\n"), prompting.timeout)
+            return None
         ended: Ended | None = getattr(self, f"_{parse_cell(line)}_cell")(code)
         return ended
 
@@ -100,13 +103,10 @@ class Commands:
 
         run_in_background(self._notebook, self._frontend, code)
 
-    def _invoke_cell(self, code: str) -> None:
-        self._invoke(code.replace("\r\n", "\n").rstrip().lstrip("\n"))
-
-    def _invoke(self, prompt: str) -> "Reply":
+    def _invoke(self, prompt: str, timeout: str | None) -> "Reply":
         from agentcore_kernel.jupyter.commands.prompting import prompt_agent
 
-        return prompt_agent(self._notebook, self._frontend, prompt)
+        return prompt_agent(self._notebook, self._frontend, prompt, time_limit(timeout))
 
     def _terminal_cell(self, code: str) -> Ended:
         if not self._frontend.keyboard:

@@ -12,7 +12,7 @@ from agentcore_kernel.session.job import Batch
 from agentcore_kernel.shell.events import Event
 
 
-def prompt_agent(notebook: Notebook, frontend: Frontend, prompt: str) -> Reply:
+def prompt_agent(notebook: Notebook, frontend: Frontend, prompt: str, timeout: float | None) -> Reply:
     transcript, limits = Transcript(), Limits.of(notebook.choice.settings.output_limit)
     view = ReplyView(frontend, transcript, limits) if frontend.can_update_displays else PlainView(transcript)
 
@@ -25,7 +25,7 @@ def prompt_agent(notebook: Notebook, frontend: Frontend, prompt: str) -> Reply:
     try:
         with transcript:
             notebook.runner.follow(
-                frontend, lambda client, job: invoke(client, prompt, transcript, job.emit), draw
+                frontend, lambda client, job: invoke(client, prompt, transcript, job.emit, timeout), draw
             )
     except OutputCarryingError as error:
         error._is_output_shown = True

@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 from itertools import pairwise
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from agentcore_kernel.errors import UsageError
 from agentcore_kernel.settings import FLAGS, SYNC_SWITCHES, flag
@@ -25,7 +25,7 @@ COMMANDS: dict[str, tuple[str, list[str], str]] = {
     "sessions": ("", [], "List the sessions that you have opened"),
     "stop": ("session?", ["target", "profile", "all"], "End a session's VM; by default this one"),
     "targets": ("", ["profile", "region"], "List runtimes and harnesses"),
-    "invoke": ("prompt", [], "Prompt the agent with the rest of the line, as typed"),
+    "invoke": ("prompt", ["timeout"], "Prompt the agent with the rest of the line, as typed"),
     "put": ("local remote?", ["timeout"], "Copy a file or folder to the VM"),
     "get": ("remote local?", ["timeout"], "Copy a file or folder from the VM"),
     "sync": (
@@ -128,13 +128,18 @@ def parse(line: str) -> tuple[str, dict[str, Any]]:
     return name, {key: value for key, value in given.items() if value is not None}
 
 
-def prompt_in(line: str) -> str | None:
-    """If the line is an `invoke`: the rest of it, less any one pair of quotes round it all."""
-    name, rest = [*line.split(maxsplit=1), "", ""][:2]
-    if name != "invoke" or rest.strip() in ("-h", "--help"):
+class Prompting(NamedTuple):
+    prompt: str
+    timeout: str | None
+
+
+def prompting_in(line: str) -> Prompting | None:
+    """If the line is an `invoke`. Its prompt is all after any --timeout, less one pair of quotes round it."""
+    found = re.fullmatch(r"(?s)invoke(?:\s+--timeout(?:=|\s+)(\S+))?(?:\s+(.*))?", line.strip())
+    if not found or (rest := found[2] or "") in ("-h", "--help"):
         return None
-    quoted = re.fullmatch(r""""([^"]*)"|'([^']*)'|\u201c([^\u201c\u201d]*)\u201d""", rest.strip())
-    return "".join(quoted.groups("")) if quoted else rest.strip()
+    quoted = re.fullmatch(r""""([^"]*)"|'([^']*)'|\u201c([^\u201c\u201d]*)\u201d""", rest)
+    return Prompting("".join(quoted.groups("")) if quoted else rest, found[1])
 
 
 def parse_cell(line: str) -> str:
