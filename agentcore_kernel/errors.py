@@ -40,6 +40,8 @@ class OutputCarryingError(AgentCoreError):
     """`output` is what the command printed."""
 
     output = ""
+    # A process's stdout and stderr, so that neither hides the other's last lines.
+    _streams: tuple[str, ...] = ()
     # Whether the notebook has shown the output already.
     _is_output_shown = False
 
@@ -47,7 +49,8 @@ class OutputCarryingError(AgentCoreError):
         return str(self)
 
     def _last_lines(self) -> list[str]:
-        lines = self.output.rstrip("\n").rsplit("\n", LAST_LINES)[-LAST_LINES:] if self.output else []
+        texts = [text.rstrip("\n") for text in self._streams or [self.output] if text]
+        lines = [line for text in texts for line in text.rsplit("\n", LAST_LINES)[-LAST_LINES:]]
         return [plain(line[-10 * LINE_CHARACTERS :])[-LINE_CHARACTERS:] for line in lines]
 
     def _render_traceback_(self) -> list[str]:

@@ -53,7 +53,10 @@ def main() -> int:
 def _parse(own: list[str]) -> dict[str, Any]:
     parser, end = _parser(), [*own, "--"].index("--")
     if own[:1] == ["exec"]:
-        return vars(parser.parse_args(own[:end])) | {"words": own[end + 1 :]}
+        arguments, rest = parser.parse_known_args(own[:end])
+        if rest:
+            raise UsageError(f"unrecognized arguments: {' '.join(rest)}. {remote_command.USAGE}")
+        return vars(arguments) | {"words": own[end + 1 :]}
     if own[:1] and own[0] in _TAKE_WORDS:
         # These may stand before, among and after the flags.
         arguments, rest = parser.parse_known_args(own[:end])

@@ -19,6 +19,7 @@ from agentcore_kernel.settings import Settings
 from agentcore_kernel.waiting import ignore
 from agentcore_kernel.wire.link_state import Phase
 
+USAGE = "Give the command after `--`, as in `agentcore-kernel exec my_agent -- ls -l`."
 # As with ssh.
 OWN_FAILURE = 255
 KILLED_BY_SIGPIPE = 141
@@ -30,7 +31,7 @@ LAST_SIGNAL = 3
 def run(settings: Settings, words: Sequence[str]) -> int:
     """Returns the exit code. Raises for a failure of our own."""
     if not words:
-        raise UsageError("Give the command after `--`, as in `agentcore-kernel exec my_agent -- ls -l`.")
+        raise UsageError(USAGE)
     client = Client.for_program(settings)
     try:
         return _Relay(client, Command(" ".join(quote(os.fsencode(word)) for word in words))).run()

@@ -52,7 +52,10 @@ class Reading:
             stdout, stderr = map(self._rest_of, Source)
             vars(error).update(stdout=stdout, stderr=stderr)
             if isinstance(error, OutputCarryingError):
-                error.output = stdout + stderr if self._text else (stdout + stderr).decode(errors="replace")
+                texts = tuple(
+                    each if self._text else each.decode(errors="replace") for each in (stdout, stderr)
+                )
+                error.output, error._streams = "".join(texts), texts
 
     def take(self, source: Source, is_last: bool) -> Any:
         return self._decode(source, self._process.read(source), is_last)

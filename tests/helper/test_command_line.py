@@ -32,7 +32,7 @@ def test_words_and_streams_pass_as_they_are_and_the_vm_is_stopped(service):
 
 def test_our_own_failures_are_255(service):
     for arguments, cause in [
-        (["ls", "-l"], "unrecognized"),
+        (["ls", "-l"], "-l. Give the command after `--`"),
         (["ls"], "after `--`"),
         (["missing", "--", "true"], "missing"),
         (["--timeout", "0.5", "--", "sleep", "600"], "limit of 0.5 s"),

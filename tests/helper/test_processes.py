@@ -220,3 +220,8 @@ def test_ctrl_c_kills_and_carries_the_output(target, tmp_path, request):
         threading.Thread(target=wait_then_stop).start()
         shell.exec("echo $$; : >on; sleep 600", cwd=tmp_path)
     assert not is_running(stopped.value.stdout)
+
+
+def test_a_failure_quotes_the_end_of_both_streams(shell):
+    with pytest.raises(CommandError, match=r"(?s)\n3 failed\n.*\n20$"):
+        shell.exec("echo $((1 + 2)) failed; seq 20 >&2; exit 1", check=True)
