@@ -33,6 +33,8 @@ from agentcore_kernel.wire.link_state import LinkState, Phase
 
 T = TypeVar("T")
 
+# It fits a notebook that has a sidebar on one side and an editor on the other.
+BAR_COLUMNS = 64
 BATCH_SECONDS = 0.05
 POLL_SECONDS = 0.1
 # Waits shorter than this are not worth a word.
@@ -156,7 +158,7 @@ class Presenter:
         from tqdm import tqdm
 
         elapsed, total = time.monotonic() - self._began, max(progress.total, progress.done)
-        bar = tqdm.format_meter(progress.done, total, elapsed, 80, unit="B", unit_scale=True)
+        bar = tqdm.format_meter(progress.done, total, elapsed, BAR_COLUMNS, unit="B", unit_scale=True)
         self._bar.set(bar, 0 if progress.done == total else TICK_SECONDS)
 
     def _tick(self, job: Job[Any]) -> None:
