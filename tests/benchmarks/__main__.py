@@ -1,5 +1,6 @@
 """Runs us beside our peers against the emulator, and prints ratios."""
 
+import multiprocessing
 import os
 import sys
 import tempfile
@@ -35,4 +36,9 @@ with tempfile.TemporaryDirectory() as folder:
     with emulator() as service:
         os.environ.update(service)
         for name in sys.argv[1:] or BENCHMARKS:
-            BENCHMARKS[name]()
+            # In one process, the memory that a benchmark freed would hide the next one's growth.
+            benchmark = multiprocessing.get_context("fork").Process(target=BENCHMARKS[name])
+            benchmark.start()
+            benchmark.join()
+            if benchmark.exitcode:
+                sys.exit(f"The benchmark {name} failed.")
