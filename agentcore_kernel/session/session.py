@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from agentcore_kernel.account.aws import LoginNeededError
@@ -19,6 +19,7 @@ from agentcore_kernel.session.listing import Listing
 from agentcore_kernel.session.permits import Dial, Permits
 from agentcore_kernel.session.states import PERMITS, VM_STEPS, Origin, Permit, Purpose, VmEvent, VmState
 from agentcore_kernel.session.stopping import stop_vm
+from agentcore_kernel.session.tenant import Tenant
 from agentcore_kernel.state_machine import StateMachine
 from agentcore_kernel.trace import log, trace
 from agentcore_kernel.waiting import Tasks, ignore
@@ -40,19 +41,6 @@ FREEING_SECONDS = 10
 
 STOPPED = "The VM was stopped."
 GONE = "The shell is gone: it ended, or its VM did, while the link was down."
-
-
-@dataclass
-class _Tenant:
-    """What we know of the shell behind a link."""
-
-    purpose: Purpose
-    may_exist: bool = False
-    identity: str = ""
-    # The link's generation at which the shell was last shown to be ours.
-    confirmed: int = 0
-    # Since then. After more than one, the shell that the service finds may be the work of our own dial.
-    dials: int = 0
 
 
 class Session:
@@ -77,7 +65,7 @@ class Session:
         self._leftovers = Leftovers(
             self._notes, self.tasks, lambda name: self._open(name, Purpose.FREEING, ignore)
         )
-        self._tenants: dict[Link, _Tenant] = {}
+        self._tenants: dict[Link, Tenant] = {}
         self._permits, self._seen_at = Permits(self._shell_links, timing.redial), time.time()
         self._look_from_now_on()
 
@@ -131,7 +119,7 @@ class Session:
 
     def confirm(self, link: Link, identity: str = "") -> None:
         if (tenant := self._tenants.get(link)) and link.connected:
-            tenant.identity, tenant.confirmed, tenant.dials = identity or tenant.identity, link.generation, 0
+            tenant.confirm(link.generation, identity)
             self._on_link_state(link)
 
     def is_vouched_for(self, link: Link) -> bool:
@@ -276,7 +264,7 @@ class Session:
 
     def _open(self, shell_id: str, purpose: Purpose, receive: Receiver) -> Link:
         link = Link(shell_id, self._dial, self._timing, self.tasks, receive)
-        self._tenants[link] = _Tenant(purpose)
+        self._tenants[link] = Tenant(purpose)
         link.state.watch(lambda _: self._on_link_state(link))
         return link
 
@@ -288,6 +276,8 @@ class Session:
         self._permits.changes.notify()
         if not tenant:
             return
+        if has_failed:
+            tenant.note_drop()
         if is_confirmed:
             self._seen_at = time.time()
             self._observe(VmEvent.CONFIRMED)
@@ -312,6 +302,7 @@ class Session:
         may_dial = partial(self._may_dial, Dial(tenant.purpose, link))
         address = replace(self.destination.address, shell_id=link.shell_id)
         if tenant.purpose is Purpose.SHELL:
+            tenant.check_doubts(self._timing.unproven)
             await self._make_room(link)
         while True:
             await self._permits.wait(may_dial)
@@ -334,10 +325,10 @@ class Session:
             # The credentials' source has worked before, so it may be failing only for a moment.
             raise RetryableError(str(error)) from None
 
-    async def _connect(self, link: Link, tenant: _Tenant, upgrade: Upgrade, address: Address) -> Connection:
+    async def _connect(self, link: Link, tenant: Tenant, upgrade: Upgrade, address: Address) -> Connection:
         was_new, origin, existed = self.state is VmState.NEW, self.origin, tenant.may_exist
         self.origin, tenant.may_exist = self.origin or self._first_origin(), True
-        tenant.dials += 1
+        tenant.dials, tenant.unproven = tenant.dials + 1, None
         self._observe(VmEvent.DIAL_SENT)
         self._on_change()
         may_start_vm = (
@@ -347,7 +338,8 @@ class Session:
         trace("link %s: dials, and waits up to %g s", link.shell_id, seconds)
         try:
             socket = await open_socket(upgrade, address, seconds)
-            return Connection(socket, self._timing, self.tasks, may_be_starting=may_start_vm)
+            tenant.unproven = Connection(socket, self._timing, self.tasks, may_be_starting=may_start_vm)
+            return tenant.unproven
         except AgentCoreError as error:
             if self.state is VmState.DROPPED and tenant.purpose is not Purpose.HELPER:
                 self._observe(VmEvent.LOST_SIGHT)

@@ -17,6 +17,7 @@ class Timing:
     start: float = 330  # for its container after that, and then again for a shell's login profile
     redial: float = 15  # for any other dial; it doubles after each that goes unanswered
     ready: float = 2  # after this, a link that answers counts as ready without STATUS or output
+    unproven: float = 20  # of connections that may each have started a VM, before no more are made
     heartbeat: float = 10
     silence: float = 10  # how long a heartbeat may go unanswered
     renew_when_idle: float = 50 * 60

@@ -97,8 +97,11 @@ def test_a_vm_that_ends_elsewhere_is_started_once_at_most_and_stays_listed(servi
 def test_an_idle_client_does_not_start_an_expired_vm_for_ever(service, settle):
     with Shell() as shell:
         shell.run("true")
-        service.behaviour.vm_limit = 3
+        (vm,) = service.emulator.vms.values()
+        vm.ready_at -= service.behaviour.vm_limit
         settle()
+        # A connection would keep the new VM until it expires too.
+        eventually(lambda: not service.emulator.sockets)
         assert service.emulator.vms_started == 2
 
 

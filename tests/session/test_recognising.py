@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from agentcore_kernel import Shell, ShellLostError, stop_session
+from agentcore_kernel import LinkError, Shell, ShellLostError, stop_session
 from agentcore_kernel.emulator.shell_socket import ShellSocket
 from agentcore_kernel.session import loop, session
 from agentcore_kernel.wire.link_state import Phase
@@ -75,6 +75,64 @@ def test_a_terminal_does_not_adopt_the_shell_that_its_own_cut_dial_made(service,
         service.stop_vms()
         settle()
         assert (terminal.link.phase, service.emulator.vms_started) == (Phase.ENDED, 2)
+
+
+def cut_lives_short(service, **switches):
+    """From now on each VM ends while its login profile still runs, so no shell can say whose it is."""
+    vars(service.behaviour).update(profile_delay=60, vm_limit=1, **switches)
+
+
+@pytest.mark.parametrize("switches", [{}, {"stop_with": "1006", "status": "missing"}], ids=str)
+def test_vms_that_end_before_they_are_recognised_are_not_started_for_ever(service, settle, switches):
+    with hurried(Shell(), unproven=0) as shell:
+        running = shell.stream("echo on; sleep 600", timeout=30)
+        next(running)
+        usual = vars(service.behaviour).copy()
+        cut_lives_short(service, **switches)
+        with pytest.raises(LinkError, match="may have started a new VM"):
+            list(running)
+        settle()
+        assert service.emulator.vms_started <= 3
+        vars(service.behaviour).update(usual)
+        with pytest.raises(ShellLostError):
+            shell.run("true")
+        assert shell.run("echo alive").output == "alive\n"
+
+
+def test_a_terminal_does_not_start_vms_for_ever_that_end_while_it_opens(service, settle):
+    cut_lives_short(service)
+    with hurried(Shell(), unproven=0) as shell:
+        terminal = loop.submit(shell._client.open_terminal()).result()
+        settle()
+        assert (terminal.link.phase, service.emulator.vms_started <= 3) == (Phase.FAILED, True)
+
+
+@unhelpful
+def test_drops_are_not_held_against_a_shell_that_is_recognised_after_each(service, switches):
+    vars(service.behaviour).update(switches)
+    with hurried(Shell(), unproven=0) as shell:
+        for number in range(1, 5):
+            assert shell.run("echo $((++runs))").output == f"{number}\n"
+            generation = shell._client.shell.driver.link.generation
+            service.cut()
+            eventually(lambda before=generation: shell._client.shell.driver.link.generation > before)
+
+
+def test_a_burst_of_drops_is_not_taken_for_vms_that_end(service, shell, monkeypatch):
+    greet, cuts = ShellSocket._greet, iter(range(8))
+
+    def greet_and_cut(socket, shell, reconnected):
+        greet(socket, shell, reconnected)
+        if next(cuts, None) is not None:
+            socket.drop("1000")
+
+    running = shell.stream("echo on; until [[ -e ~/go ]]; do sleep 0.1; done; echo done")
+    seen = next(running)
+    vars(service.behaviour).update(replay="detached", deny_reconnected=True)
+    monkeypatch.setattr(ShellSocket, "_greet", greet_and_cut)
+    service.cut()
+    (service.home / "go").touch()
+    assert (seen + "".join(running), list(cuts)) == ("on\ndone\n", [])
 
 
 @unhelpful

@@ -112,10 +112,13 @@ class Terminal:
 
     async def _set_up(self) -> None:
         await self.link.await_greeting()
-        self._host.confirm(self.link)
+        # A later connection may be to yet another VM, so it counts only once the shell is set up.
+        if self.link.generation == 1:
+            self._host.confirm(self.link)
         setup = await self._setup()
         self.link.send(CLEAR_LINE + f"{setup}; ".encode() + _REPORT)
         await self.link.changes.until(lambda: _READY.search(self._backlog.head), SETUP_SECONDS)
+        self._host.confirm(self.link)
         self._say(self._describe())
         greeting = self._backlog.take(MAX_BACKLOG)
         hidden = ready.end() if (ready := _READY.search(greeting)) else 0
