@@ -9,10 +9,9 @@ import pytest
 
 from agentcore_kernel import Shell, ShellLostError, list_sessions, stop_session
 from agentcore_kernel.account.vm_notes import VmNotes
-from support import eventually
+from support import SESSION, eventually
 from support.proxy import Relay
 
-SESSION = "s" * 33
 CELLS_PER_VM = 20
 
 

@@ -9,10 +9,9 @@ from subprocess import DEVNULL, PIPE
 
 import pytest
 
-from support import cli, eventually, is_running
+from support import SESSION, cli, eventually, is_running
 
 EXEC = ["agentcore-kernel", "exec"]
-SESSION = "s" * 33
 
 
 def run(*arguments, **options):

@@ -6,9 +6,7 @@ from urllib.parse import quote
 from websockets.sync.client import connect
 
 from agentcore_kernel.wire.address import SESSION_HEADER
-from support import eventually
-
-SESSION = "s" * 33
+from support import SESSION, eventually
 
 
 def test_the_reattach_line_moves_a_shell_between_kernels(start_kernel):

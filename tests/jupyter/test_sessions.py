@@ -6,10 +6,8 @@ import pytest
 
 from agentcore_kernel import Shell
 from agentcore_kernel.emulator.behaviour import HARNESS_ARN
-from support import cli, eventually
+from support import SESSION, cli, eventually
 from support.kernels import Reply
-
-SESSION = "s" * 33
 
 
 def session_of(reply):

@@ -9,9 +9,7 @@ import nbformat
 import pytest
 
 from agentcore_kernel import Shell, list_sessions, stop_session
-from support import ROOT, eventually
-
-SESSION = "s" * 33
+from support import ROOT, SESSION, eventually
 
 
 def papermill(*cells):

@@ -10,9 +10,8 @@ import pytest
 import agentcore_kernel
 from agentcore_kernel import AgentCoreError, AsyncShell, Shell, ShellLostError
 from agentcore_kernel.account.sessions import recorded
-from support import cli, eventually
+from support import SESSION, cli, eventually
 
-SESSION = "s" * 33
 ENDINGS = ["evict", "1000", "1006", "killed"]
 
 

@@ -1,5 +1,6 @@
 """What the tests and the benchmarks share."""
 
+import os
 import subprocess
 import time
 from dataclasses import replace
@@ -10,6 +11,8 @@ import psutil
 from agentcore_kernel import Shell
 
 ROOT = Path(__file__).parents[2]
+# Emulated VMs share /proc, where tests that run side by side would find each other's named shells.
+SESSION = f"session-{os.getpid():025}"
 IMAGES = {
     "full": {},
     "bare": {"bare_image": True},
