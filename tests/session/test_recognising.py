@@ -13,9 +13,8 @@ from agentcore_kernel import LinkError, Shell, ShellLostError, stop_session
 from agentcore_kernel.emulator.shell_socket import ShellSocket
 from agentcore_kernel.session import loop, session
 from agentcore_kernel.wire.link_state import Phase
-from support import eventually, hurried
+from support import ROOT, SESSION, eventually, hurried
 
-SESSION = "s" * 33
 unhelpful = pytest.mark.parametrize("switches", [{"deny_reconnected": True}, {"status": "missing"}], ids=str)
 
 
@@ -180,6 +179,20 @@ def test_a_named_shell_starts_afresh_straight_after_a_stop(service):
         shell.run("old=yes")
         stop_session(SESSION)
         assert shell.run("echo [$old]").output == "[]\n"
+
+
+def test_a_shell_that_dies_while_the_helper_looks_at_it_is_no_survivor():
+    script = f"""
+source {ROOT}/agentcore_kernel/helper/bash/questions.bash
+sleep 60 &
+__ack_inspect $! && identity=$!:$born
+__ack_survivors "$identity"
+eval "really$(declare -f __ack_alive)"
+__ack_alive() {{ really__ack_alive "$1" && kill -KILL $! && ! wait $!; }}
+__ack_survivors "$identity"
+"""
+    ran = subprocess.run(["bash", "-c", script], capture_output=True, text=True, start_new_session=True)
+    assert len(ran.stdout.split()) == 1
 
 
 def test_a_dial_that_hangs_does_not_hold_up_the_other_links(service):

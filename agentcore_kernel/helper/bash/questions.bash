@@ -12,27 +12,29 @@ __ack_inspect() {
     [[ $state != Z ]]
 }
 
-# Whether process $1 has lost its terminal, as a shell has that is about to die of the hang-up.
-__ack_hung_up() {
-    # In an image that gives shells no controlling terminal, we have none either.
-    __ack_inspect $$ && ((terminal)) && __ack_inspect "$1" && ((!terminal))
-}
-
 # Sets shell, and what __ack_inspect does, for the identity $1.
 __ack_alive() {
     shell=${1%:*}
     __ack_inspect "$shell" && [[ $born == "${1#*:}" ]]
 }
 
+# Whether a link can still reach the shell $1. One that has lost its terminal is about to die. Sets shell.
+__ack_reachable() {
+    local outer
+    __ack_alive "$1" || return
+    # With a journal, the service's terminal belongs to `script`.
+    outer=$parent
+    __ack_inspect "$outer" && [[ $name == script ]] || outer=$shell
+    __ack_inspect "$outer" || return
+    # In an image that gives shells no controlling terminal, we have none either.
+    ((terminal)) || { __ack_inspect $$ && ((!terminal)); }
+}
+
 # Prints those of the identities given that a link can still reach.
 __ack_survivors() {
-    local identity outer
+    local identity
     for identity; do
-        __ack_alive "$identity" || continue
-        # With a journal, the service's terminal belongs to `script`.
-        outer=$parent
-        __ack_inspect "$outer" && [[ $name == script ]] || outer=$shell
-        __ack_hung_up "$outer" || echo "$identity"
+        ! __ack_reachable "$identity" || echo "$identity"
     done
 }
 
@@ -95,7 +97,7 @@ __ack_ask_feeder() (
 # Writes the mark $2 into the output of shell $1. Prints where it starts in the journal $3.
 __ack_sync() {
     local segments first tries found
-    if ! __ack_alive "$1"; then
+    if ! __ack_reachable "$1"; then
         echo gone
         return
     fi
