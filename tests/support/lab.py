@@ -76,7 +76,9 @@ class Lab:
 
 
 def launch_chromium(playwright):
-    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+    # The first is the same browser without its toolbars, which cost CPU even unseen.
+    program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    return playwright.chromium.launch(executable_path=program, args=QUIET)
 
 
 class Window:
