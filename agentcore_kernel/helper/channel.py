@@ -111,6 +111,10 @@ class HelperChannel:
         self, request: str, *arguments: str | bytes | int, unless: Callable[[], object] = never
     ) -> str:
         """Raises NoAnswerError, as it does if `unless` holds before the request is sent."""
+        return await self.ask_afresh(lambda: call(request, *arguments), unless)
+
+    async def ask_afresh(self, spell: Callable[[], str], unless: Callable[[], object] = never) -> str:
+        """As `ask`, but `spell` gives the request for each try. One whose answer was lost may have run."""
         async with self._turn:
             with self._in_use():
                 # Each drop calls for another try, but a helper that says nothing only for one more.
@@ -118,9 +122,7 @@ class HelperChannel:
                 while silences < 2:
                     exchange = await self.reach(unless)
                     try:
-                        if (
-                            reply := await exchange.ask(call(request, *arguments), REPLY_SECONDS)
-                        ) is not None:
+                        if (reply := await exchange.ask(spell(), REPLY_SECONDS)) is not None:
                             return reply
                     except TimeoutError:
                         silences += 1

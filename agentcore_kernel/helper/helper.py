@@ -7,6 +7,7 @@ import base64
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from agentcore_kernel.bash_text import call
 from agentcore_kernel.helper.channel import HelperChannel, NoAnswerError
 from agentcore_kernel.helper.readers import NoReader, Reader, parse_reader
 
@@ -52,9 +53,14 @@ class Helper(HelperChannel):
         except (IndexError, ValueError):
             raise NoAnswerError from None
 
-    async def write_mark(self, identity: str, mark: bytes, journal: str) -> int | None:
-        """Returns the mark's offset in the journal, if it has one. Raises ShellGoneError."""
-        return _number(_unless_gone(await self.ask("sync", identity, mark, journal)))
+    async def write_mark(self, identity: str, new_mark: Callable[[], bytes], journal: str) -> int | None:
+        """Returns the last mark's offset in the journal, if it has one. Raises ShellGoneError.
+
+        Each try takes a new mark, since one that is written twice no longer names one place.
+        """
+        return _number(
+            _unless_gone(await self.ask_afresh(lambda: call("sync", identity, new_mark(), journal)))
+        )
 
     async def read_journal(self, journal: str, offset: int, count: int) -> JournalPart:
         """It starts later than `offset` if the journal has lost that part."""

@@ -1,5 +1,6 @@
 """A dropped link never repeats a cell, repeats output, or loses it silently."""
 
+import asyncio
 import logging
 import os
 import re
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from agentcore_kernel import LinkError, Shell, ShellLostError
+from agentcore_kernel.helper.exchange import Exchange
 from support import eventually
 from support.proxy import Relay
 
@@ -58,6 +60,47 @@ def test_the_journal_restores_periodic_output_past_the_replay_buffer(service, sh
     service.behaviour.replay = replay
     result = run_across_outage(service, shell, "yes | head -n 2000000")
     assert (result.output == "before\n" + "y\n" * 2_000_000, result.exit_code) == (True, 7)
+
+
+def lose_first_marks_answer(monkeypatch, once=lambda: True):
+    """Returns a list that is empty when that has happened."""
+    ask, losses = Exchange.ask, [None]
+
+    async def ask_and_lose(exchange, command, seconds):
+        answer = await ask(exchange, command, seconds)
+        if "sync" not in command or not losses:
+            return answer
+        await asyncio.to_thread(eventually, once)
+        return losses.pop()
+
+    monkeypatch.setattr(Exchange, "ask", ask_and_lose)
+    return losses
+
+
+def test_a_mark_whose_answer_was_lost_does_not_shift_our_place(service, shell, monkeypatch):
+    losses = lose_first_marks_answer(monkeypatch)
+    outputs = [run_across_outage(service, shell, "seq 100000").output]
+    (service.home / "go").unlink()
+    # The next replay holds the marks, and the one after it does not.
+    generation = shell._client.shell.driver.link.generation
+    service.cut()
+    eventually(lambda: shell._client.shell.driver.link.generation > generation)
+    shell.run("rm began ended")
+    outputs.append(run_across_outage(service, shell, "seq 100000").output)
+    assert ([output == "before\n" + count_to(100_000) for output in outputs], losses) == ([True, True], [])
+
+
+def test_a_second_mark_gets_past_a_full_backlog(service, shell, monkeypatch):
+    monkeypatch.setattr("agentcore_kernel.shell.recovery.replay.MAX_BACKLOG", 100_000)
+    losses = lose_first_marks_answer(monkeypatch, once=lambda: shell._client.shell.driver.link.is_held)
+    flood = "until [[ -e ~/go ]]; do printf %020000d 1; sleep 0.01; done"
+    running = shell.stream(f"echo on; {flood}; echo end", timeout=30)
+    next(running)
+    service.behaviour.replay = "detached"
+    service.cut()
+    eventually(lambda: not losses)
+    (service.home / "go").touch()
+    assert "".join(running).endswith("1end\n")
 
 
 def test_the_bare_image_is_exact_while_the_replay_holds_the_start(service, shell):

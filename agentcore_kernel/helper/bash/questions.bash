@@ -1,4 +1,4 @@
-# The questions that are asked beside a running cell. Each may safely be asked again.
+# The questions that are asked beside a running cell. Each may safely be asked again, sync with a new mark.
 # A shell is named by its identity, PID:START_TIME.
 
 # Sets name, state, parent, group, session, terminal, foreground and born for process $1.

@@ -155,11 +155,17 @@ class OrderedOutput:
     async def _sync(self, backlog: Backlog) -> tuple[int | None, int | None]:
         """Has a new mark written into the output. Returns its offsets in the backlog and the journal."""
         link = self._link
+
+        def new_mark() -> bytes:
+            backlog.look_for(mark := spell_mark(self._token, f"sync;{secrets.token_hex(6)}"))
+            # A backlog that filled after the last mark would keep this one out.
+            link.release(self)
+            return mark
+
         with suppress(NoAnswerError):
             # The shell may have been dying when a mark was written, so the next try finds it gone.
             for _ in range(MARK_TRIES if self.identity else 0):
-                backlog.look_for(mark := spell_mark(self._token, f"sync;{secrets.token_hex(6)}"))
-                in_journal = await self._host.helper.write_mark(self.identity, mark, self.journal)
+                in_journal = await self._host.helper.write_mark(self.identity, new_mark, self.journal)
                 if not await link.waits_in_vain(lambda: backlog.mark_at is not None, MARK_SECONDS):
                     break
             if backlog.mark_at is not None:
