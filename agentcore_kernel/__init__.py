@@ -17,6 +17,7 @@ from agentcore_kernel.errors import (
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from agentcore_kernel.files.sync.synced import Synced
     from agentcore_kernel.library.processes import AsyncProcess, Completed, Process
     from agentcore_kernel.library.sessions import list_sessions, stop_session
     from agentcore_kernel.library.shells import AsyncShell, Shell
@@ -36,6 +37,7 @@ __all__ = [
     "Result",
     "Shell",
     "ShellLostError",
+    "Synced",
     "TransferError",
     "UsageError",
     "list_sessions",
@@ -44,6 +46,7 @@ __all__ = [
 
 # These are imported on first use, since every kernel and server imports this package as it starts.
 _MODULES = {
+    "files.sync.synced": ("Synced",),
     "library.processes": ("AsyncProcess", "Completed", "Process"),
     "library.sessions": ("list_sessions", "stop_session"),
     "library.shells": ("AsyncShell", "Shell"),

@@ -1,6 +1,6 @@
 """Errors whose message is all that a user needs: the cause and the fix."""
 
-from agentcore_kernel.sequences import plain
+from agentcore_kernel.sequences import plain, printable
 
 LAST_LINES = 10
 LINE_CHARACTERS = 200
@@ -80,7 +80,11 @@ class AgentError(OutputCarryingError):
 
 
 class TransferError(AgentCoreError):
-    """A file could not be moved. The destination keeps what it had."""
+    """Files could not be moved. The destination keeps what it had, but for any that the message names."""
+
+    def __str__(self) -> str:
+        # Each argument is a line, and may hold names from the VM.
+        return "\n".join(map(printable, self.args))
 
 
 class CellInterruptedError(OutputCarryingError):

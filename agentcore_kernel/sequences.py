@@ -5,7 +5,7 @@ import re
 # A control character other than tab and line feed and, after ESC, the rest of its sequence.
 # Opening with a class makes it fast.
 SEQUENCE = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f]"
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
     r"(?:(?<=\x1b)(?:\[[0-?]*[ -/]*[@-~]|[\]P^_X][^\a\x1b\n]{0,4000}(?:\a|\x1b\\)|[ -/]*[0-~]))?"
 )
 COLOUR = re.compile(r"\x1b\[([0-9;:]*)m")
@@ -27,3 +27,8 @@ def plain(line: str) -> str:
     """What was last written on a line, without colours."""
     stretches = (SEQUENCE.sub("", stretch) for stretch in reversed(line.split("\r")))
     return next(filter(None, stretches), "")
+
+
+def printable(text: str) -> str:
+    """For a name: one line, in which each character that doesn't print is spelled as in Python."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

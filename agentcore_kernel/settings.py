@@ -125,8 +125,10 @@ class Settings:
 # A secret is never a flag: it would be saved in the notebook.
 FLAGS = {setting.name: setting.metadata["help"] for setting in fields(Settings) if setting.repr}
 SYNC_SWITCHES = {
-    "delete": "also delete what only the VM has, unless it is ignored",
-    "no_ignore": "also send .git, and what .gitignore files leave out",
+    "delete": "also delete what the source has deleted, unless it is ignored",
+    "no_ignore": "also take what git ignores",
+    "dry_run": "print the plan, and change nothing",
+    "force": "replace whatever differs, after setting it aside",
 }
 
 

@@ -26,7 +26,7 @@ from agentcore_kernel.wire.upgrade import MAX_PRESIGN_SECONDS
 
 _DESTINATION_FLAGS = ("target", "session_id", "shell_id", "qualifier", "profile", "region")
 _WORK_FLAGS = [name for name in FLAGS if name not in ("output_limit", "detach_after")]
-_TAKE_WORDS = ("put", "get", "sync", "invoke")
+_TAKE_WORDS = ("put", "get", "sync", "pull", "diff", "invoke")
 
 
 def main() -> int:
@@ -96,12 +96,11 @@ def _parser() -> argparse.ArgumentParser:
         "--user", dest="prefix", action="store_const", const=None, help="install for the user (the default)"
     )
     command("exec", _exec, _WORK_FLAGS).usage = "%(prog)s [TARGET] [flags] -- WORD..."
-    command("put", transfers.put, _WORK_FLAGS).usage = "%(prog)s [TARGET] [flags] LOCAL REMOTE"
-    command("get", transfers.get, _WORK_FLAGS).usage = "%(prog)s [TARGET] [flags] REMOTE LOCAL"
-    sync = command("sync", transfers.sync, _WORK_FLAGS)
-    sync.usage = "%(prog)s [TARGET] [flags] LOCAL REMOTE"
-    for name, meaning in SYNC_SWITCHES.items():
-        sync.add_argument(flag(name), action="store_true", help=meaning)
+    for name, usage in transfers.USAGES.items():
+        transfer = command(name, getattr(transfers, name), _WORK_FLAGS)
+        transfer.usage = f"%(prog)s [TARGET] [flags] {usage}"
+        for option in {"sync": SYNC_SWITCHES, "pull": SYNC_SWITCHES, "diff": ["no_ignore"]}.get(name, ()):
+            transfer.add_argument(flag(option), action="store_true", help=SYNC_SWITCHES[option])
     command("invoke", prompting.invoke, _WORK_FLAGS).usage = "%(prog)s [TARGET] [flags] PROMPT"
     command("targets", _targets, ("profile", "region"))
     command("sessions", _sessions).add_argument(

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from agentcore_kernel.session import loop
 from agentcore_kernel.session.client import Client
 from agentcore_kernel.session.destination import with_recorded_flags
-from agentcore_kernel.settings import Settings
+from agentcore_kernel.settings import LOCAL, Settings
 
 TEMPORARY = "No --session-id was given, so this used a new VM, which is now stopped. Its files are gone."
 
@@ -27,3 +27,12 @@ def one_off_client(flags: Flags) -> Iterator[Client]:
         loop.submit(client.close()).result()
         if is_temporary and not client.may_have_vm:
             print(f"agentcore-kernel: {TEMPORARY}", file=sys.stderr)
+
+
+def names_target(word: str, flags: Flags) -> bool:
+    """For a first word, which may as well be a prompt or a path."""
+    known = with_recorded_flags(flags)["target"] or Settings.load().target
+    if not known or word in (LOCAL, known) or word.startswith("arn:"):
+        return True
+    # An ARN ends in the id, which is the name and a suffix.
+    return word in (its_id := known.rpartition("/")[2], its_id.rpartition("-")[0])

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 
 from agentcore_kernel.agent.plain_view import PlainView
 from agentcore_kernel.agent.reply import Transcript
-from agentcore_kernel.cli.one_off import Flags, one_off_client
+from agentcore_kernel.cli.one_off import Flags, names_target, one_off_client
 from agentcore_kernel.errors import UsageError
 from agentcore_kernel.library.following import finish
-from agentcore_kernel.session.destination import with_recorded_flags
 from agentcore_kernel.session.job import Job
-from agentcore_kernel.settings import LOCAL, Settings
 
 USAGE = 'Give one prompt, in quotes, or - to read it from stdin: `agentcore-kernel invoke [TARGET] "PROMPT"`.'
 
@@ -31,7 +29,7 @@ def invoke(words: Sequence[str], **flags: str | None) -> None:
 
 def _read(words: Sequence[str], flags: Flags) -> tuple[Flags, str]:
     match words:
-        case [target] if _is_target(target, flags):
+        case [target] if names_target(target, flags):
             return flags | {"target": target}, _read_stdin(is_asked=False)
         case []:
             return flags, _read_stdin(is_asked=False)
@@ -42,15 +40,6 @@ def _read(words: Sequence[str], flags: Flags) -> tuple[Flags, str]:
         case _:
             raise UsageError(USAGE)
     return flags, _read_stdin(is_asked=True) if prompt == "-" else prompt
-
-
-def _is_target(word: str, flags: Flags) -> bool:
-    """For a lone word, which may as well be the prompt."""
-    known = with_recorded_flags(flags)["target"] or Settings.load().target
-    if not known or word in (LOCAL, known) or word.startswith("arn:"):
-        return True
-    # An ARN ends in the id, which is the name and a suffix.
-    return word in (its_id := known.rpartition("/")[2], its_id.rpartition("-")[0])
 
 
 def _read_stdin(*, is_asked: bool) -> str:

@@ -1,47 +1,107 @@
-"""`agentcore-kernel put`, `get` and `sync`."""
+"""`agentcore-kernel put`, `get`, `sync`, `pull` and `diff`."""
 
+import os
+import re
+import shutil
+import sys
+import tempfile
 from collections.abc import Sequence
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
-from agentcore_kernel.cli.one_off import Flags, one_off_client
+from agentcore_kernel.cli.one_off import Flags, names_target, one_off_client
 from agentcore_kernel.errors import UsageError
-from agentcore_kernel.files import download, mirror, upload
-from agentcore_kernel.files.chores import ChoreWork
+from agentcore_kernel.files import download, operations, patterns, upload
+from agentcore_kernel.files.chores import Chores, ChoreWork, explaining
+from agentcore_kernel.files.sending import Manner
+from agentcore_kernel.files.sync import mirror
+from agentcore_kernel.files.sync.comparison import Order, Verb
+from agentcore_kernel.files.sync.patch import for_screen
 from agentcore_kernel.library.following import finish
+from agentcore_kernel.session.destination import with_recorded_flags
 from agentcore_kernel.session.job import Job
 
 T = TypeVar("T")
 
+USAGES = {
+    "put": "LOCAL... REMOTE",
+    "get": "REMOTE... LOCAL",
+    "sync": "LOCAL REMOTE",
+    "pull": "REMOTE LOCAL [PATH...]",
+    "diff": "LOCAL REMOTE",
+}
+STREAM = "-"
+
 
 def put(words: Sequence[str], **flags: str | None) -> None:
-    """Copy a file or folder to the VM."""
-    flags, local, remote = _read(words, flags, "put [TARGET] LOCAL REMOTE")
-    print(upload.report(local, _transfer(flags, lambda chores: upload.put(chores, local, remote))))
+    """Copy files, folders or patterns to the VM. A lone - is stdin."""
+    flags, (*local, remote) = _read("put", words, flags)
+    if STREAM not in local:
+        return print(upload.report(local, _transfer(flags, partial(upload.put, local=local, remote=remote))))
+    if len(local) > 1 or remote.endswith("/"):
+        raise UsageError("With - for stdin, give no other source, and name the file on the VM.")
+    with explaining("", "can't be written"), tempfile.TemporaryFile() as held:
+        shutil.copyfileobj(sys.stdin.buffer, held)
+        _transfer(flags, partial(operations.write, path=remote, file=held, manner=Manner.COPY))
+    print(upload.report(["stdin"], remote))
 
 
 def get(words: Sequence[str], **flags: str | None) -> None:
-    """Copy a file or folder from the VM."""
-    flags, remote, local = _read(words, flags, "get [TARGET] REMOTE LOCAL")
-    print(download.report(remote, _transfer(flags, lambda chores: download.get(chores, remote, local))))
+    """Copy files, folders or patterns from the VM. A last - is stdout."""
+    flags, (*remote, local) = _read("get", words, flags)
 
+    async def print_files(chores: Chores) -> None:
+        for path in await patterns.expand_on_vm(chores, remote):
+            await operations.stream(chores, path, sys.stdout.buffer.write)
 
-def sync(words: Sequence[str], delete: bool, no_ignore: bool, **flags: str | None) -> None:
-    """Make a folder on the VM hold what a local one does."""
-    flags, local, remote = _read(words, flags, "sync [TARGET] LOCAL REMOTE")
-    print(
-        _transfer(
-            flags, lambda chores: mirror.sync(chores, local, remote, delete=delete, ignore=not no_ignore)
+    if local != STREAM:
+        return print(
+            download.report(remote, _transfer(flags, partial(download.get, remote=remote, local=local)))
         )
-    )
+    with explaining(f"{' '.join(remote)} can't be read", "can't be read"):
+        _transfer(flags, print_files)
+    sys.stdout.flush()
 
 
-def _read(words: Sequence[str], flags: Flags, usage: str) -> tuple[Flags, str, str]:
-    match words:
-        case [source, destination]:
-            return flags, source, destination
-        case [target, source, destination] if not flags["target"]:
-            return flags | {"target": target}, source, destination
-    raise UsageError(f"Give one source and one destination: `agentcore-kernel {usage}`.")
+def sync(words: Sequence[str], no_ignore: bool, **given: Any) -> None:
+    """Send a folder's changes to the VM, and leave the VM's own alone."""
+    switches = {name: given.pop(name) for name in ("delete", "dry_run", "force")}
+    flags, (local, remote) = _read("sync", words, given)
+    order = Order(Verb.SYNC, local, remote, ignore=not no_ignore, **switches)
+    print(_transfer(flags, partial(mirror.mirror, order=order)))
+
+
+def pull(words: Sequence[str], no_ignore: bool, **given: Any) -> None:
+    """Bring the VM's changes to a folder home, and leave your own alone."""
+    switches = {name: given.pop(name) for name in ("delete", "dry_run", "force")}
+    flags, (remote, local, *paths) = _read("pull", words, given)
+    order = Order(Verb.PULL, local, remote, paths, ignore=not no_ignore, **switches)
+    print(_transfer(flags, partial(mirror.mirror, order=order)))
+
+
+def diff(words: Sequence[str], no_ignore: bool, **flags: str | None) -> None:
+    """Print what the VM has changed in a folder, as a patch."""
+    flags, (local, remote) = _read("diff", words, flags)
+    patch = _transfer(flags, partial(mirror.diff, local=local, remote=remote, ignore=not no_ignore))
+    sys.stdout.buffer.write((for_screen(patch) if sys.stdout.isatty() else patch).encode())
+    sys.stdout.flush()
+
+
+def _read(command: str, words: Sequence[str], flags: Flags) -> tuple[Flags, Sequence[str]]:
+    takes_more = "..." in USAGES[command]
+    if len(words) > 2 and not flags["target"] and (not takes_more or _is_target(words[0], flags, command)):
+        flags, words = flags | {"target": words[0]}, words[1:]
+    if len(words) < 2 or (len(words) > 2 and not takes_more):
+        raise UsageError(
+            f"Give a source and a destination: `agentcore-kernel {command} [TARGET] {USAGES[command]}`."
+        )
+    return flags, words
+
+
+def _is_target(word: str, flags: Flags, command: str) -> bool:
+    """A recorded session has its target. Otherwise a bare name may stand in for the environment's."""
+    is_bare = re.fullmatch(r"[A-Za-z][\w-]*", word) and not (command == "put" and os.path.lexists(word))
+    return names_target(word, flags) or bool(is_bare and not with_recorded_flags(flags)["target"])
 
 
 def _transfer(flags: Flags, work: ChoreWork[T]) -> T:

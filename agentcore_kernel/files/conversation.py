@@ -2,16 +2,18 @@
 
 import asyncio
 import errno
+import os
 import re
 import zlib
 from collections.abc import Coroutine, Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, TypeVar
 
 from agentcore_kernel.errors import TransferError
 from agentcore_kernel.helper.messages import Source
 from agentcore_kernel.helper.process import InputClosedError, RemoteProcess
-from agentcore_kernel.sequences import plain
+from agentcore_kernel.sequences import printable
 from agentcore_kernel.shell.events import Event, Sink
 
 T = TypeVar("T")
@@ -34,13 +36,30 @@ _ERRNOS = {
     "Read-only file system": errno.EROFS,
     "File name too long": errno.ENAMETOOLONG,
     "Too many levels of symbolic links": errno.ELOOP,
+    "Invalid argument": errno.EINVAL,
+    "File too large": errno.EFBIG,
+    "Disk quota exceeded": errno.EDQUOT,
+    "It changed meanwhile": errno.ESTALE,
 }
 # Where in our script it happened, and the hidden folder of drafts.
-_OUR_OWN = re.compile(r"^\S+: line \d+: |/\.agentcore-[0-9a-f]+-\d+")
+_OUR_OWN = re.compile(r"^\S+: line \d+: |/\.agentcore-[0-9a-f]+-\d+(-old)?")
 
 
 class VmFileError(OSError):
     """A chore failed. `errno` is EIO unless the VM's words, which are in `strerror`, name a cause."""
+
+
+class ChangedError(TransferError):
+    """Somebody changed a file while we were at it, and we have changed nothing. Another try may work."""
+
+
+class Placing(Enum):
+    """How far the VM is with the step in which files take their places."""
+
+    BARRED = auto()  # it lacks our last word
+    ALLOWED = auto()
+    BEGUN = auto()  # nothing stops it now
+    OVER = auto()
 
 
 @dataclass(frozen=True)
@@ -62,7 +81,7 @@ class Conversation:
         self._process, self._sink, self._loop = process, sink, asyncio.get_running_loop()
         self._boundary = f"B={boundary}\0".encode()
         self._chunks, self._buffer = self._unpacked(), bytearray()
-        self.is_given_up = False
+        self.placing = Placing.BARRED
         process.count_reader(Source.STDOUT, 1)
 
     def tell(self, event: Event) -> None:
@@ -75,11 +94,6 @@ class Conversation:
         except InputClosedError:
             self._await_success()
             raise TransferError("The VM ended the transfer early. Try again.") from None
-
-    def raise_if_given_up(self) -> None:
-        """For long work here, which no read would end."""
-        if self.is_given_up:
-            raise TransferError("It was given up.")
 
     def end_input(self) -> None:
         self._loop.call_soon_threadsafe(self._process.close_input)
@@ -104,6 +118,12 @@ class Conversation:
                 raise TransferError(f"The VM sent more than the {most:,} bytes that were expected.")
         return bytes(whole)
 
+    def text(self) -> str:
+        return os.fsdecode(self.whole_part())
+
+    def words(self) -> list[str]:
+        return self.text().split("\0")[:-1]
+
     def abilities(self) -> Abilities:
         *tools, umask = self.whole_part(MEGABYTE).decode(errors="replace").split() or [""]
         if not re.fullmatch("[0-7]{3,4}", umask):
@@ -124,7 +144,7 @@ class Conversation:
             said = self._process.read(Source.STDERR)[:5000].decode(errors="replace").strip()
             causes = ((said.find(f": {text}"), number) for text, number in _ERRNOS.items())
             number = min((cause for cause in causes if cause[0] >= 0), default=(0, errno.EIO))[1]
-            line = plain(_OUR_OWN.sub("", said.partition("\n")[0]))[:500]
+            line = printable(_OUR_OWN.sub("", said.partition("\n")[0])[:500])
             raise VmFileError(number, line or f"It ended with exit code {exit_code}")
 
     def _packed(self) -> Iterator[bytes]:

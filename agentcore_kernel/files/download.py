@@ -1,48 +1,251 @@
-"""`get`: a tree from the VM. Its names, sizes and links are not trusted."""
+"""`get`: files and folders from the VM. Its names, sizes and links are not trusted."""
 
 import errno
 import os
 import posixpath
-import secrets
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+import re
+import shlex
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Container, Mapping, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import IO
 
+from agentcore_kernel.bash_text import quote
 from agentcore_kernel.errors import TransferError
-from agentcore_kernel.files import listing
+from agentcore_kernel.files import listing, patterns
 from agentcore_kernel.files.chores import Chores, explaining
-from agentcore_kernel.files.conversation import MEGABYTE, TOO_MUCH, Conversation, VmFileError
-from agentcore_kernel.files.entries import Entry, Kind, leaves_tree
-from agentcore_kernel.files.local_tree import SPECIAL, local_path, notices
+from agentcore_kernel.files.conversation import Conversation, VmFileError
+from agentcore_kernel.files.entries import SPECIAL, Entry, Kind, below, is_git, leaves_tree, notices, some_of
+from agentcore_kernel.files.fetching import ANY_SIZE, Copy, Keep, Stage, Tally, fetch_many, read_files, settle
+from agentcore_kernel.files.landing import Landing, child
+from agentcore_kernel.files.local_tree import local_path
 from agentcore_kernel.helper.command import absolute_word
-from agentcore_kernel.sequences import plain
-from agentcore_kernel.shell.events import Progress
+from agentcore_kernel.sequences import printable
+from agentcore_kernel.shell.events import Notice
 
-# How much more than was listed may come in all: logs grow, and files in /proc claim to be empty.
-UNLISTED_BYTES = 16 * MEGABYTE
-PROGRESS_EVERY = 256 * 1024
+LEAVING = "Skipped, since they are links that lead out of the folder"
+_GONE = "Skipped, since they were deleted on the VM meanwhile"
+
+# Gives the place here for a source of that kind.
+Placer = Callable[[Kind], str]
 
 
-async def get(chores: Chores, remote: str, local: str) -> Path:
-    """Returns where it went."""
-    destination, name = local_path(local), posixpath.basename(remote.rstrip("/"))
-    name = "" if name in (".", "..") or remote.rstrip("/") == "~" else name
+async def get(chores: Chores, remote: Sequence[str], local: str) -> Path:
+    """Returns where it went, or the folder for several."""
+    destination = str(local_path(local))
+    went = typed = Path(os.path.expanduser(local))
+    if not remote:
+        raise TransferError("Name something to get.")
 
-    def receive(talk: Conversation) -> Path:
-        root = _read_source(talk, remote)
-        is_inside = name and (
-            destination.is_dir() or (root.kind is Kind.FILE and local.endswith(("/", os.sep)))
+    def place_one(kind: Kind) -> str:
+        nonlocal went
+        name = _name_of(sources[0])
+        if name and (os.path.isdir(destination) or (kind is Kind.FILE and local.endswith(("/", os.sep)))):
+            went /= name
+        place = child(destination, name) if went != typed else destination
+        # The user named it, so a link there is followed.
+        return os.path.realpath(place) if os.path.exists(place) else place
+
+    with explaining(f"{' '.join(remote)} can't be read", "can't be written"):
+        sources, repositories = await _find_sources(chores, remote)
+        async with receiving(chores) as receiver:
+            receiver.repositories += repositories
+            if len(remote) == len(sources) + len(repositories) == 1:
+                await receiver.take_trees(dict.fromkeys(sources, place_one))
+            else:
+                await _take_several(receiver, sources, destination)
+    return went
+
+
+def report(remote: Sequence[str], where: Path) -> str:
+    return printable(f"Copied {' '.join(remote)} from the VM to {where}.")
+
+
+def repository_notice(session_id: str, repositories: Sequence[str]) -> list[Notice]:
+    """`repositories` are the absolute paths of .git folders on the VM."""
+    if not repositories:
+        return []
+    word = re.sub("[% ]", r"%\g<0>", printable(posixpath.dirname(repositories[0])))
+    address = shlex.quote(f"ext::agentcore-kernel exec --session-id {session_id} -- git %s {word}")
+    return [
+        Notice(
+            f"Left out {some_of(repositories)}, since git's own files could replace your history, or run "
+            f"here. To bring the commits home:\n  git -c protocol.ext.allow=user fetch {address}"
         )
-        _Receiver(talk, _child(destination, name) if is_inside else destination).run(root)
-        return Path(os.path.expanduser(local), name if is_inside else "")
-
-    with explaining(f"{remote} can't be read", "can't be written"):
-        return await chores.read(f"send_tree {absolute_word(remote)}", receive)
+    ]
 
 
-def report(remote: str, where: Path) -> str:
-    return plain(f"Copied {remote} from the VM to {where}.")
+def is_unsafe_link(path: str, target: str, folders: Container[str]) -> bool:
+    return leaves_tree(path, target, folders) or (os.sep != "/" and bool({os.sep, ":"} & set(target)))
+
+
+@asynccontextmanager
+async def receiving(chores: Chores) -> AsyncIterator["Receiver"]:
+    """What the receiver takes in the block lands at its end, or else none of it does."""
+    landing = Landing()
+    try:
+        yield (receiver := Receiver(chores, landing))
+        await receiver.finish()
+    finally:
+        await chores.locally(landing.clean_up)
+
+
+class Receiver:
+    """Treats what is already here as `cp -r` would, but writes through no link that the user didn't name."""
+
+    def __init__(self, chores: Chores, landing: Landing) -> None:
+        self._chores, self._landing = chores, landing
+        self._copies: dict[str, Copy] = {}
+        self._named: list[Copy] = []
+        self._remarks: dict[str, list[str]] = {LEAVING: [], SPECIAL: [], _GONE: []}
+        self.repositories: list[str] = []
+
+    async def take_trees(self, placers: Mapping[str, Placer]) -> None:
+        """By each one's path on the VM."""
+
+        def receive(talk: Conversation) -> None:
+            for remote, placer in placers.items():
+                self._take_tree(talk, remote, placer)
+
+        if placers:
+            calls = " && ".join(f"send_tree {absolute_word(remote)} {ANY_SIZE}" for remote in placers)
+            await self._chores.read(f"eval {quote(calls)}", receive, "reading")
+
+    async def take_files(self, sources: Mapping[str, str]) -> None:
+        """By their places here."""
+        groups: dict[tuple[str, int], dict[str, str]] = {}
+        seen = Counter[str]()
+        for place, remote in sources.items():
+            anchor, path = patterns.split_at_anchor(remote)
+            # One reply has a file only once.
+            groups.setdefault((anchor, seen[remote]), {})[path] = place
+            seen[remote] += 1
+        for (anchor, _), group in groups.items():
+            copies = await fetch_many(
+                self._chores, anchor, group, lambda entry: self._add_file(group[entry.path], entry.mode)
+            )
+            for path in group.keys() - copies.keys():
+                raise VmFileError(errno.ENOENT, f"{printable(path)}: {os.strerror(errno.ENOENT)}")
+            self._named += copies.values()
+
+    def need_folder(self, place: str) -> None:
+        self._landing.need_folder(place)
+
+    async def finish(self) -> None:
+        await settle(self._chores, self._copies.values())
+        for copy in self._named:
+            if copy.stage is Stage.GONE:
+                raise VmFileError(errno.ENOENT, f"{printable(copy.path)}: {os.strerror(errno.ENOENT)}")
+        for place, copy in self._copies.items():
+            if copy.stage is Stage.GONE:
+                self._landing.drop_file(place)
+                self._remarks[_GONE].append(copy.path)
+        session_id = await self._chores.session_id()
+        await self._chores.locally(self._landing.commit, changes_files=True)
+        self._chores.tell(notices(self._remarks) + repository_notice(session_id, self.repositories))
+
+    def _take_tree(self, talk: Conversation, remote: str, placer: Placer) -> None:
+        source, root = talk.text(), _read_source(talk, remote)
+        place = placer(root.kind)
+        if root.kind is Kind.FILE:
+            copy = self._copies[place] = Copy(source, self._add_file(place, root.mode))
+            self._named.append(copy)
+            copy.read_on(talk, tally := Tally(talk))
+            return tally.finish()
+        self.add_folder(place, root.mode)
+        folders, links = {"": place}, []
+
+        def place_of(entry: Entry) -> str | None:
+            if any(map(is_git, steps := listing.checked(entry.path).split("/"))):
+                self.repositories += [below(source, entry.path)] * (entry.parent in folders)
+                return None
+            if entry.parent not in folders:
+                raise TransferError(f"{entry.path!r} would be written outside {place}, so it was refused.")
+            return child(folders[entry.parent], steps[-1])
+
+        def keep_for(entry: Entry) -> Keep | None:
+            return self._add_file(found, entry.mode) if (found := place_of(entry)) else None
+
+        for entry in listing.read_tree(talk).values():
+            if not (found := place_of(entry)):
+                continue
+            if entry.kind is Kind.FOLDER:
+                self.add_folder(folders.setdefault(entry.path, found), entry.mode)
+            elif entry.kind is Kind.LINK:
+                links.append((entry, found))
+            else:
+                self._remarks[SPECIAL].append(entry.path)
+        for link, found in links:
+            self._add_link(link, found, folders)
+        for path, copy in read_files(talk, source, keep_for).items():
+            self._copies[os.path.join(place, *path.split("/"))] = copy
+
+    def add_folder(self, place: str, mode: int) -> None:
+        if not self._is_taken(place):
+            self._landing.add_folder(place, mode)
+        elif is_git(os.path.basename(place)):
+            raise TransferError(
+                f"{place} is there already, and two repositories are never merged. Use git fetch."
+            )
+        elif not os.path.isdir(place):
+            raise TransferError(f"{place} is there already, and is not a folder.")
+
+    def _add_file(self, place: str, mode: int) -> Keep:
+        if not self._is_taken(place):
+            return self._landing.add_file(place, mode)
+        if not os.path.isfile(place):
+            raise TransferError(f"{place} is there already, and is not a file.")
+        if not os.access(place, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES), place)
+        return self._landing.add_file(place, os.stat(place).st_mode & 0o777, is_exact=True)
+
+    def _add_link(self, link: Entry, place: str, folders: Container[str]) -> None:
+        if is_unsafe_link(link.path, link.target, folders):
+            self._remarks[LEAVING].append(link.path)
+        elif os.path.isdir(place) and not os.path.islink(place):
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), place)
+        else:
+            self._landing.add_link(place, link.target)
+
+    def _is_taken(self, place: str) -> bool:
+        """Also sees that its folder will be there."""
+        self._landing.need_folder(folder := os.path.dirname(place))
+        if self._landing.is_new(folder):
+            return self._landing.is_new(place)
+        if os.path.islink(place):
+            raise TransferError(
+                f"{place} is a link, and nothing from the VM is written through one, since it could land "
+                "outside the folder. Remove the link, or get into another folder."
+            )
+        return os.path.exists(place)
+
+
+async def _find_sources(chores: Chores, typed: Sequence[str]) -> tuple[list[str], list[str]]:
+    """And the repositories that a pattern has matched, which are left out."""
+    found, named = await patterns.expand_on_vm(chores, typed), set(map(_name_of, typed))
+    matched = [each for each in found if is_git(name := _name_of(each)) and name not in named]
+    return [each for each in found if each not in matched], [each.rstrip("/") for each in matched]
+
+
+async def _take_several(receiver: Receiver, sources: Sequence[str], destination: str) -> None:
+    folder = os.path.realpath(destination)
+    places = {each: child(folder, name) if (name := _name_of(each)) else folder for each in sources}
+    patterns.check_distinct(
+        [os.path.basename(place) if place != folder else "." for place in places.values()]
+    )
+    receiver.need_folder(folder)
+    await receiver.take_files({place: each for each, place in places.items() if not each.endswith("/")})
+    await receiver.take_trees({each: _always(place) for each, place in places.items() if each.endswith("/")})
+
+
+def _always(place: str) -> Placer:
+    return lambda _: place
+
+
+def _name_of(remote: str) -> str:
+    """It is empty if the source stands for what a folder holds."""
+    name = posixpath.basename(remote.rstrip("/"))
+    return "" if name in (".", "..") or remote.rstrip("/") == "~" else name
 
 
 def _read_source(talk: Conversation, remote: str) -> Entry:
@@ -53,133 +256,3 @@ def _read_source(talk: Conversation, remote: str) -> Entry:
         if error.errno != errno.ENOENT:
             raise
     raise TransferError(f"The VM has no file or folder {remote}.")
-
-
-class _Receiver:
-    """Files are drafts beside their places until all have come whole. Links are made last."""
-
-    def __init__(self, talk: Conversation, root: Path) -> None:
-        # The user named the root, so a link there is followed.
-        self._talk, self._root = talk, Path(os.path.realpath(root)) if root.exists() else root
-        self._undo = ExitStack()
-        self._folders: dict[str, Path] = {}
-        self._moves: list[tuple[str, Path]] = []
-        # Folders that we made, with the modes that they get at the end.
-        self._made: list[tuple[Path, int]] = []
-        self._grown: list[str] = []
-        self._done = self._told = self._total = self._unlisted = 0
-
-    def run(self, root: Entry) -> None:
-        tree, order = {"": root}, [""]
-        if root.kind is Kind.FOLDER:
-            tree |= listing.read_tree(self._talk)
-            order = listing.read_paths(self._talk)
-        by_kind = {kind: [entry for entry in tree.values() if entry.kind is kind] for kind in Kind}
-        if sorted(order) != [entry.path for entry in by_kind[Kind.FILE]]:
-            raise TransferError("The folder changed while it was listed. Try again.")
-        self._total = sum(entry.size for entry in by_kind[Kind.FILE])
-        self._root.parent.mkdir(parents=True, exist_ok=True)
-        with self._undo:
-            for folder in by_kind[Kind.FOLDER]:
-                self._make_folder(folder)
-            for path in order:
-                self._draft_file(tree[path])
-            self._talk.finish()
-            leaving = [link.path for link in by_kind[Kind.LINK] if not self._draft_link(link)]
-            self._commit()
-        self._talk.tell(Progress(self._done, self._done))
-        remarks = {
-            "Skipped, since they are links that lead out of the folder": leaving,
-            SPECIAL: [each.path for each in by_kind[Kind.OTHER]],
-            "These grew on the way, and were cut to the size that was listed": self._grown,
-        }
-        for notice in notices(remarks):
-            self._talk.tell(notice)
-
-    def _place_of(self, entry: Entry) -> Path:
-        if not entry.path:
-            return self._root
-        if entry.parent not in self._folders:
-            raise TransferError(f"{entry.path!r} would be written outside {self._root}, so it was refused.")
-        return _child(self._folders[entry.parent], entry.name)
-
-    def _place_for_writing(self, entry: Entry) -> Path:
-        if (place := self._place_of(entry)).is_symlink():
-            raise TransferError(
-                f"{place} is a link, and nothing from the VM is written through one, since it could land "
-                "outside the folder. Remove the link, or get into another folder."
-            )
-        return place
-
-    def _make_folder(self, entry: Entry) -> None:
-        place = self._folders[entry.path] = self._place_for_writing(entry)
-        if not place.is_dir():
-            place.mkdir(entry.mode | 0o700)
-            self._undo.callback(_remove, os.rmdir, place)
-            self._made.append((place, place.stat().st_mode & ~(0o700 & ~entry.mode)))
-
-    def _draft_file(self, entry: Entry) -> None:
-        place = self._place_for_writing(entry)
-        if is_taken := place.exists():
-            _check_replaceable(place)
-        draft, mode = self._draft_for(place), 0o600 if is_taken else entry.mode
-        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
-            self._copy(entry, file)
-        if is_taken:
-            os.chmod(draft, place.stat().st_mode & 0o777)
-
-    def _copy(self, entry: Entry, file: IO[bytes]) -> None:
-        left = entry.size
-        for data in self._talk.part():
-            self._unlisted += max(len(data) - max(left, 0), 0)
-            if self._unlisted > UNLISTED_BYTES:
-                raise TransferError(TOO_MUCH)
-            self._done += file.write(data[: max(left, 0)] if entry.size else data)
-            left -= len(data)
-            if self._done > self._told + PROGRESS_EVERY:
-                self._told = self._done
-                self._talk.tell(Progress(self._done, self._total))
-        if left < 0 < entry.size:
-            self._grown.append(entry.path or self._root.name)
-
-    def _draft_link(self, link: Entry) -> bool:
-        """Returns False for one that is not safe to make."""
-        place = self._place_of(link)
-        if leaves_tree(link, self._folders) or (os.sep != "/" and {os.sep, ":"} & set(link.target)):
-            return False
-        if place.is_dir() and not place.is_symlink():
-            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), place)
-        os.symlink(link.target, self._draft_for(place))
-        return True
-
-    def _draft_for(self, place: Path) -> str:
-        draft = os.path.join(place.parent, f".agentcore-{secrets.token_hex(6)}.part")
-        self._undo.callback(_remove, os.unlink, draft)
-        self._moves.append((draft, place))
-        return draft
-
-    def _commit(self) -> None:
-        for draft, place in self._moves:
-            os.replace(draft, place)
-        self._undo.pop_all()
-        for folder, mode in reversed(self._made):
-            folder.chmod(mode)
-
-
-def _child(folder: Path, name: str) -> Path:
-    # On Windows, a name can hold a separator or a drive.
-    if (child := folder / name).name != name:
-        raise TransferError(f"{name!r} would be written outside {folder}, so it was refused.")
-    return child
-
-
-def _check_replaceable(place: Path) -> None:
-    if not place.is_file():
-        raise TransferError(f"{place} is there already, and is not a file.")
-    if not os.access(place, os.W_OK):
-        raise OSError(errno.EACCES, os.strerror(errno.EACCES), place)
-
-
-def _remove(remove: Callable[[str | Path], None], path: str | Path) -> None:
-    with suppress(OSError):
-        remove(path)

@@ -1,17 +1,20 @@
-"""Listing a tree on this machine. It may block."""
+"""Listing and reading files on this machine. It may block."""
 
+import hashlib
 import os
 import stat
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from agentcore_kernel.errors import TransferError
-from agentcore_kernel.files.entries import MOST_ENTRIES, Entry, Kind, leaves_tree, some_of
-from agentcore_kernel.shell.events import Notice
+from agentcore_kernel.files.conversation import ChangedError
+from agentcore_kernel.files.entries import MOST_ENTRIES, Entry, Kind, is_ours
 
+BLOCK = 256 * 1024
+# Long enough for a writer to show that it has not finished.
+PAUSE_SECONDS = 0.05
 _KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.FOLDER, stat.S_IFLNK: Kind.LINK}
-
-SPECIAL = "Skipped, since they are not files, folders or links"
 
 
 def local_path(text: str) -> Path:
@@ -24,33 +27,64 @@ def walk(root: Path, is_left_out: Callable[[Entry], bool] = lambda _: False) -> 
     """The root comes first, and each folder before what it holds. Only a link at the root is followed."""
     if not (root.is_file() or root.is_dir()):
         raise TransferError(f"This machine has no file or folder {root}.")
-    entries = [_entry("", os.fspath(root), root.stat())]
+    entries = [entry_at(os.fspath(root), facts=root.stat())]
     # It grows as we go.
     for folder in entries:
         if folder.kind is Kind.FOLDER:
-            with os.scandir(root / folder.path) as children:
-                for child in sorted(children, key=lambda child: child.name):
-                    path = f"{folder.path}/{child.name}" if folder.path else child.name
-                    if not is_left_out(entry := _entry(path, child.path, child.stat(follow_symlinks=False))):
-                        entries.append(entry)
+            place, start = os.path.join(root, folder.path, ""), f"{folder.path}/" if folder.path else ""
+            for name in sorted(os.listdir(place)):
+                try:
+                    entry = entry_at(place + name, start + name)
+                except FileNotFoundError:
+                    continue
+                if not (is_ours(name) or is_left_out(entry)):
+                    entries.append(entry)
         if len(entries) > MOST_ENTRIES:
             raise TransferError(f"{root} has over {MOST_ENTRIES:,} files. Send a part, or pack it with tar.")
     return entries
 
 
-def remarks_on(entries: list[Entry], folders: set[str]) -> list[Notice]:
-    """What the user should know of entries that are sent. `folders` are all those of the tree."""
-    special = [entry.path for entry in entries if entry.kind is Kind.OTHER]
-    leaving = [entry.path for entry in entries if entry.kind is Kind.LINK and leaves_tree(entry, folders)]
-    return notices({SPECIAL: special, "Copied as links, though they lead out of the folder": leaving})
-
-
-def notices(remarks: dict[str, list[str]]) -> list[Notice]:
-    """One for each remark that has paths."""
-    return [Notice(f"{remark}: {some_of(paths)}.") for remark, paths in remarks.items() if paths]
-
-
-def _entry(path: str, location: str, facts: os.stat_result) -> Entry:
+def entry_at(place: str, path: str = "", facts: os.stat_result | None = None) -> Entry:
+    facts = facts or os.lstat(place)
     kind = _KINDS.get(stat.S_IFMT(facts.st_mode), Kind.OTHER)
-    target = os.readlink(location) if kind is Kind.LINK else ""
-    return Entry(path, kind, facts.st_mode & 0o777, facts.st_size, facts.st_mtime, target)
+    target = os.readlink(place) if kind is Kind.LINK else ""
+    return Entry(path, kind, facts.st_mode & 0o777, facts.st_size, facts.st_mtime, target, _stamp(facts))
+
+
+def read_steadily(place: str) -> Iterator[bytes]:
+    """Raises ChangedError unless the blocks were the whole file at some time, or the start of a log."""
+    with open(place, "rb", buffering=0) as file:
+        digest, done = hashlib.sha256(), 0
+        # Seen to grow once, it might have been replaced by a longer one that we cut short.
+        for _ in range(2):
+            before = os.fstat(file.fileno())
+            # Files in /proc claim to be empty.
+            while data := file.read(min(before.st_size - done, BLOCK) if before.st_size else BLOCK):
+                digest.update(data)
+                done += len(data)
+                yield data
+            if entry_at(place, facts=before).may_be_half_written:
+                time.sleep(max(min(before.st_mtime + PAUSE_SECONDS - time.time(), PAUSE_SECONDS), 0))
+            if _stamp(os.fstat(file.fileno())) == _stamp(before):
+                return
+            time.sleep(PAUSE_SECONDS)
+            file.seek(0)
+            again, left = hashlib.sha256(), done
+            while data := file.read(min(left, BLOCK)):
+                again.update(data)
+                left -= len(data)
+            if done < before.st_size or again.digest() != digest.digest():
+                raise ChangedError(f"{place} changed while it was read")
+
+
+def digest_of(place: str, on_block: Callable[[], None]) -> str:
+    digest = hashlib.sha256()
+    with open(place, "rb", buffering=0) as file:
+        while data := file.read(BLOCK):
+            on_block()
+            digest.update(data)
+    return digest.hexdigest()
+
+
+def _stamp(facts: os.stat_result) -> int:
+    return hash((facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))

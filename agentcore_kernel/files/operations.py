@@ -1,19 +1,21 @@
-"""Single operations on the VM's files, each in one round trip. They raise Python's usual OSErrors."""
+"""Single operations on the VM's files, most in one round trip. They raise Python's usual OSErrors."""
 
+import errno
 import io
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import IO, TypeVar
 
 from agentcore_kernel.bash_text import quote
-from agentcore_kernel.errors import TransferError
 from agentcore_kernel.files import listing
 from agentcore_kernel.files.chores import Chores
-from agentcore_kernel.files.conversation import MEGABYTE, TOO_MUCH, Conversation, VmFileError
-from agentcore_kernel.files.download import UNLISTED_BYTES
+from agentcore_kernel.files.conversation import MEGABYTE, Conversation, VmFileError
 from agentcore_kernel.files.entries import Entry, Kind
-from agentcore_kernel.files.upload import Manner, Parcel, upload
+from agentcore_kernel.files.fetching import ANY_SIZE, MOST_ROUNDS, UNLISTED_BYTES, fetch_one, restless
+from agentcore_kernel.files.local_tree import BLOCK
+from agentcore_kernel.files.sending import Manner, Parcel, send
 from agentcore_kernel.helper.command import absolute_word
 
 T = TypeVar("T")
@@ -26,6 +28,23 @@ class Contents:
 
 
 @dataclass(frozen=True)
+class Range(Contents):
+    # The file's last bytes, if they were asked for and lie beyond `data`.
+    tail: bytes
+    # False if the file changed while it was read.
+    is_steady: bool
+
+
+@dataclass(frozen=True)
+class Tree:
+    """`entries` has the root, followed, and what lies below it, with links as they are."""
+
+    entries: dict[str, Entry]
+    # What those links lead to, unless that is nowhere.
+    followed: dict[str, Entry]
+
+
+@dataclass(frozen=True)
 class Looked:
     """Links are followed. `children` is empty unless `entry` is a folder."""
 
@@ -34,33 +53,27 @@ class Looked:
 
 
 async def describe(chores: Chores, path: str) -> Entry:
-    """A link is followed, unless it dangles."""
-    return await _about(path, chores.read(f"look {absolute_word(path)}", listing.read_root))
+    """A link is followed, unless it leads nowhere."""
+    return await about(path, chores.read(f"look {absolute_word(path)}", _read_look))
+
+
+async def list_tree(chores: Chores, path: str, depth: int = -1) -> Tree:
+    def read(talk: Conversation) -> Tree:
+        if (root := _read_look(talk)).kind is Kind.LINK:
+            raise VmFileError(errno.ENOENT, os.strerror(errno.ENOENT))
+        if root.kind is not Kind.FOLDER:
+            return Tree({"": root}, {})
+        return Tree({"": root} | listing.read_tree(talk), listing.read_facts(talk))
+
+    return await about(path, chores.read(f"list_tree {absolute_word(path)} {depth}", read))
 
 
 async def look(chores: Chores, path: str) -> Looked:
-    def read(talk: Conversation) -> Looked:
-        if (root := listing.read_root(talk)).kind is not Kind.FOLDER:
-            return Looked(root, [])
-        children = {entry.path: entry for entry in listing.read_entries(talk)}
-        for name in listing.read_paths(talk):
-            children[name] = replace(children.get(name) or Entry(name, Kind.LINK), target="?")
-        return Looked(root, [entry for name, entry in sorted(children.items()) if "/" not in name])
-
-    return await _about(path, chores.read(f"look {absolute_word(path)} inside", read))
-
-
-async def list_tree(
-    chores: Chores, path: str, depth: int = -1, within: Sequence[str] = ("",)
-) -> dict[str, Entry]:
-    """The root, and what lies in the folders `within` it. Links there are not followed."""
-
-    def read(talk: Conversation) -> dict[str, Entry]:
-        root = listing.read_root(talk)
-        return {"": root} | (listing.read_tree(talk) if root.kind is Kind.FOLDER else {})
-
-    folders = " ".join(quote(listing.BELOW + f"{folder}/".lstrip("/")) for folder in within)
-    return await _about(path, chores.read(f"list_tree {absolute_word(path)} {depth} {folders}", read))
+    tree = await list_tree(chores, path, 1)
+    children = [
+        tree.followed.get(name, entry) for name, entry in tree.entries.items() if name and "/" not in name
+    ]
+    return Looked(tree.entries[""], children)
 
 
 async def resolve(chores: Chores, path: str) -> Entry:
@@ -75,86 +88,105 @@ async def resolve(chores: Chores, path: str) -> Entry:
 async def read(chores: Chores, path: str, start: int = 0, end: int | None = None) -> Contents:
     """Offsets are not negative."""
     if not start and end is None:
-        return await _read(chores, path, "read_file")
+        return await read_unless_large(chores, path, ANY_SIZE)
+    earlier = None
+    for _ in range(MOST_ROUNDS):
+        found = await read_range(chores, path, start, end)
+        if found.is_steady:
+            return found
+        has_grown = earlier and found.entry.size > earlier.entry.size
+        if earlier and (found.data.startswith(earlier.data) if has_grown else found == earlier):
+            return earlier
+        earlier = found
+    raise restless([path])
+
+
+async def read_range(chores: Chores, path: str, start: int, end: int | None, tail: int = 0) -> Range:
     first = start - start % 3
     count = 3 * 2**58 if end is None else (max(end - first, 0) + 2) // 3 * 3
-    found = await _read(chores, path, "read_range", f"{first} {count}", count)
-    return replace(found, data=found.data[start - first : None if end is None else max(end - first, 0)])
+
+    def take(talk: Conversation) -> Range:
+        before = listing.read_root(talk)
+        data, last = talk.whole_part(min(before.size + UNLISTED_BYTES, count)), talk.whole_part(tail + 3)
+        is_steady = listing.read_root_if_there(talk) == before and not before.may_be_half_written
+        return Range(
+            before, data[start - first : None if end is None else max(end - first, 0)], last, is_steady
+        )
+
+    call = f"read_range {absolute_word(path)} {first} {count} {tail}"
+    return await about(path, chores.read(call, take, "reading"))
 
 
 async def read_unless_large(chores: Chores, path: str, most: int) -> Contents:
     """The data is empty if the entry's size is over `most`."""
-    return await _read(chores, path, "read_file", str(most), most)
+    file = io.BytesIO()
+    entry = await read_into(chores, path, file, most)
+    return Contents(entry, file.getvalue() if entry.size <= most else b"")
 
 
-async def _read(chores: Chores, path: str, function: str, arguments: str = "", most: int = 2**62) -> Contents:
-    def take(talk: Conversation) -> Contents:
-        entry = listing.read_root(talk)
-        return Contents(entry, talk.whole_part(min(entry.size + UNLISTED_BYTES, most)))
+async def read_into(chores: Chores, path: str, file: IO[bytes], most: int = ANY_SIZE) -> Entry:
+    def keep(pieces: Iterable[bytes], is_start: bool) -> None:
+        if is_start:
+            file.truncate(file.seek(0))
+        for data in pieces:
+            file.write(data)
 
-    return await _about(path, chores.read(f"{function} {absolute_word(path)} {arguments}", take))
+    return (await about(path, fetch_one(chores, path, keep, most))).entry
 
 
-async def stream(chores: Chores, path: str, pass_on: Callable[[bytes], None]) -> None:
+async def stream(chores: Chores, path: str, pass_on: Callable[[bytes], object]) -> None:
     """`pass_on` is called on another thread, and may block."""
+    has_begun = False
 
-    def take(talk: Conversation) -> None:
-        left = listing.read_root(talk).size + UNLISTED_BYTES
-        for data in talk.part():
-            if (left := left - len(data)) < 0:
-                raise TransferError(TOO_MUCH)
+    def keep(pieces: Iterable[bytes], is_start: bool) -> None:
+        nonlocal has_begun
+        if is_start and has_begun:
+            raise restless([path])
+        for data in filter(None, pieces):
+            has_begun = True
             pass_on(data)
 
-    await _about(path, chores.read(f"read_file {absolute_word(path)}", take))
+    await about(path, fetch_one(chores, path, keep))
 
 
 async def write(chores: Chores, path: str, file: IO[bytes], manner: Manner) -> None:
-    """Replaces the file in one step, keeping its mode. `file` is read from its start, and closed."""
+    """Changes the file in one step, keeping its mode. `file` is read from its start."""
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
-    parcel = Parcel([Entry("", Kind.FILE, 0o666, size)], lambda _: file)
-    await _about(path, upload(chores, parcel, path, manner))
-
-
-async def append(chores: Chores, path: str, file: IO[bytes]) -> None:
-    def send(talk: Conversation) -> None:
-        file.seek(0)
-        while data := file.read(MEGABYTE):
-            talk.send(data)
-
-    await _about(path, chores.do(f"cat >>{absolute_word(path)}", send))
+    parcel = Parcel([Entry("", Kind.FILE, 0o666, size)], lambda _: iter(partial(file.read, BLOCK), b""))
+    await about(path, send(chores, parcel, path, manner))
 
 
 async def make_folder(chores: Chores, path: str, *, parents: bool, exist_ok: bool) -> None:
     await _change(chores, f"make_folder {quote('-p' * parents)} {quote('ok' * exist_ok)}", path)
 
 
+async def touch(chores: Chores, path: str) -> None:
+    await _change(chores, "touch_file", path)
+
+
 async def remove(chores: Chores, *paths: str, recursive: bool = False) -> None:
     await _change(chores, "remove_trees" if recursive else "remove_files", *paths)
 
 
-async def remove_folder(chores: Chores, path: str) -> None:
-    await _change(chores, "remove_empty_folder", path)
+async def remove_folders(chores: Chores, *paths: str) -> None:
+    """They must be empty."""
+    await _change(chores, "remove_empty_folders", *paths)
 
 
-async def copy_file(chores: Chores, source: str, destination: str) -> None:
-    """For a folder, only the folder is made. So are any that the destination needs."""
-    await _change(chores, "copy_file", source, destination)
-
-
-async def rename(chores: Chores, source: str, destination: str, *, overwrite: bool) -> None:
-    await _change(chores, f"rename {quote('overwrite' * overwrite)}", source, destination)
-
-
-async def _change(chores: Chores, call: str, *paths: str) -> None:
-    await _about(
-        paths[0], chores.do(" ".join([call, *map(absolute_word, paths)]), Conversation.finish, "changing")
-    )
-
-
-async def _about(path: str, chore: Awaitable[T]) -> T:
+async def about(path: str, chore: Awaitable[T]) -> T:
     try:
         return await chore
     except VmFileError as error:
         # This picks the subclass for the number.
         raise OSError(error.errno, error.strerror, path) from None
+
+
+def _read_look(talk: Conversation) -> Entry:
+    return replace(listing.read_root(talk), target=talk.text().removesuffix("\n"))
+
+
+async def _change(chores: Chores, call: str, *paths: str) -> None:
+    if paths:
+        code = " ".join([call, *map(absolute_word, paths)])
+        await about(paths[0], chores.do(code, Conversation.finish, "changing"))

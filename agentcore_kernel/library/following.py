@@ -1,14 +1,16 @@
 """Waiting for a job on the caller's thread or loop, and attending to what it reports."""
 
+import asyncio
 import logging
 from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import aclosing, closing
+from concurrent.futures import wait
+from contextlib import aclosing, closing, contextmanager
 from typing import TypeVar
 
 from agentcore_kernel.asking import CodeRequest, ask_by_getpass
 from agentcore_kernel.library.progress import TerminalBar
 from agentcore_kernel.session.collector import Collector
-from agentcore_kernel.session.job import Batch, Job
+from agentcore_kernel.session.job import LEAVING_SECONDS, Batch, Job
 from agentcore_kernel.shell.events import Background, Notice, Progress
 from agentcore_kernel.trace import log
 
@@ -46,7 +48,8 @@ async def follow_async(job: Job[T], collector: Collector) -> AsyncGenerator[str,
 
 def finish(job: Job[T], tick: Callable[[], None] | None = None) -> T:
     """`tick` is called many times a second meanwhile."""
-    with closing(job.batches(TICK_SECONDS if tick else None)) as batches, closing(TerminalBar()) as bar:
+    every = TICK_SECONDS if tick else None
+    with _logging_last_words(job), closing(job.batches(every)) as batches, closing(TerminalBar()) as bar:
         for batch in batches:
             _attend_to(batch, bar)
             if tick:
@@ -58,3 +61,25 @@ async def finish_async(job: Job[T]) -> T:
     async for _ in follow_async(job, Collector()):
         pass
     return job.outcome.result()
+
+
+async def finish_transfer_async(job: Job[T]) -> T:
+    """If it is cancelled, it waits until the files are all as they were, or all in place."""
+    with _logging_last_words(job):
+        try:
+            return await finish_async(job)
+        except asyncio.CancelledError:
+            await asyncio.to_thread(wait, [job.outcome], LEAVING_SECONDS)
+            raise
+
+
+@contextmanager
+def _logging_last_words(job: Job[T]) -> Iterator[None]:
+    """An interrupted job may have something to say of what it had done."""
+    try:
+        yield
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        for event in job.take().events:
+            if isinstance(event, Notice):
+                log.warning("%s", event.text)
+        raise

@@ -13,12 +13,20 @@ from agentcore_kernel.agent.reply import Reply, Transcript
 from agentcore_kernel.agent.request import Payload
 from agentcore_kernel.asking import Asker
 from agentcore_kernel.errors import UsageError
-from agentcore_kernel.files import download, mirror, upload
+from agentcore_kernel.files import download, upload
 from agentcore_kernel.files.chores import ChoreWork
-from agentcore_kernel.files.mirror import Synced
+from agentcore_kernel.files.sync import mirror
+from agentcore_kernel.files.sync.comparison import Order, Verb
+from agentcore_kernel.files.sync.synced import Synced
 from agentcore_kernel.helper.command import Command
 from agentcore_kernel.helper.process import RemoteProcess
-from agentcore_kernel.library.following import finish, finish_async, follow, follow_async
+from agentcore_kernel.library.following import (
+    finish,
+    finish_async,
+    finish_transfer_async,
+    follow,
+    follow_async,
+)
 from agentcore_kernel.library.processes import (
     AsyncProcess,
     Completed,
@@ -41,6 +49,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 LocalPath = str | os.PathLike[str]
+Paths = LocalPath | Sequence[LocalPath]
 
 
 class ShellSettings(TypedDict, total=False):
@@ -91,10 +100,10 @@ class _Base:
     @property
     def files(self) -> "AgentCoreFileSystem":
         """The VM's files, as an fsspec file system. Its methods block."""
-        from agentcore_kernel.library.file_system import AgentCoreFileSystem
+        from agentcore_kernel.library.file_system import ShellFileSystem
 
-        return AgentCoreFileSystem.of_shell(
-            lambda: self.session_id, lambda work, sink: self._use().do_chores(work, sink)
+        return ShellFileSystem(
+            lambda: self.session_id, lambda work, sink: self._use().do_chores(work, sink), self
         )
 
     def _use(self) -> Client:
@@ -128,21 +137,21 @@ class _Base:
 
         return Job(start)
 
-    def _put(self, local: LocalPath, remote: str, timeout: float | None) -> Job[str]:
-        return self._transfer(partial(upload.put, local=os.fspath(local), remote=os.fspath(remote)), timeout)
+    def _put(self, local: Paths, remote: str, timeout: float | None) -> Job[str]:
+        return self._transfer(partial(upload.put, local=_as_list(local), remote=os.fspath(remote)), timeout)
 
-    def _get(self, remote: str, local: LocalPath, timeout: float | None) -> Job[Path]:
-        return self._transfer(
-            partial(download.get, remote=os.fspath(remote), local=os.fspath(local)), timeout
-        )
+    def _get(self, remote: Paths, local: LocalPath, timeout: float | None) -> Job[Path]:
+        return self._transfer(partial(download.get, remote=_as_list(remote), local=os.fspath(local)), timeout)
 
-    def _sync(
-        self, local: LocalPath, remote: str, delete: bool, ignore: bool, timeout: float | None
+    def _mirror(
+        self, verb: Verb, local: LocalPath, remote: str, paths: Paths, timeout: float | None, **switches: bool
     ) -> Job[Synced]:
+        order = Order(verb, os.fspath(local), os.fspath(remote), _as_list(paths), **switches)
+        return self._transfer(partial(mirror.mirror, order=order), timeout)
+
+    def _diff(self, local: LocalPath, remote: str, ignore: bool, timeout: float | None) -> Job[str]:
         paths = os.fspath(local), os.fspath(remote)
-        return self._transfer(
-            lambda chores: mirror.sync(chores, *paths, delete=delete, ignore=ignore), timeout
-        )
+        return self._transfer(lambda chores: mirror.diff(chores, *paths, ignore=ignore), timeout)
 
     def _transfer(self, work: ChoreWork[T], timeout: float | None) -> Job[T]:
         client, timeout = self._use(), time_limit(timeout)
@@ -162,6 +171,10 @@ class _Base:
             with Asker():
                 loop.submit(self._client.close()).result()
         _in_use.discard(self)
+
+
+def _as_list(paths: Paths) -> list[str]:
+    return [os.fspath(paths)] if isinstance(paths, str | os.PathLike) else [os.fspath(each) for each in paths]
 
 
 _in_use: set[_Base] = set()
@@ -223,12 +236,12 @@ class Shell(_Base):
         process = RemoteProcess(Command(command, cwd, env or {}))
         return Process(process, finish(self._start(process)), text)
 
-    def put(self, local: LocalPath, remote: str, *, timeout: float | None = None) -> str:
-        """Copies a file or folder as `cp -r` would, and returns where it went."""
+    def put(self, local: Paths, remote: str, *, timeout: float | None = None) -> str:
+        """Copies files, folders and patterns as `cp -r` would, and returns where they went."""
         return finish(self._put(local, remote, timeout))
 
-    def get(self, remote: str, local: LocalPath, *, timeout: float | None = None) -> Path:
-        """Copies a file or folder as `cp -r` would, and returns where it went."""
+    def get(self, remote: Paths, local: LocalPath, *, timeout: float | None = None) -> Path:
+        """Copies files, folders and patterns as `cp -r` would, and returns where they went."""
         return finish(self._get(remote, local, timeout))
 
     def sync(
@@ -238,10 +251,35 @@ class Shell(_Base):
         *,
         delete: bool = False,
         ignore: bool = True,
+        dry_run: bool = False,
+        force: bool = False,
         timeout: float | None = None,
     ) -> Synced:
-        """Makes a folder on the VM hold what a local one does, and returns what it sent and deleted."""
-        return finish(self._sync(local, remote, delete, ignore, timeout))
+        """Sends a local folder's changes to the VM. It changes nothing if both have changed a path."""
+        switches = {"delete": delete, "ignore": ignore, "dry_run": dry_run, "force": force}
+        return finish(self._mirror(Verb.SYNC, local, remote, (), timeout, **switches))
+
+    def pull(
+        self,
+        remote: str,
+        local: LocalPath,
+        paths: Paths = (),
+        *,
+        delete: bool = False,
+        ignore: bool = True,
+        dry_run: bool = False,
+        force: bool = False,
+        timeout: float | None = None,
+    ) -> Synced:
+        """As `sync`, in the other direction. `paths` within the folder limit it to those."""
+        switches = {"delete": delete, "ignore": ignore, "dry_run": dry_run, "force": force}
+        return finish(self._mirror(Verb.PULL, local, remote, paths, timeout, **switches))
+
+    def diff(
+        self, local: LocalPath, remote: str, *, ignore: bool = True, timeout: float | None = None
+    ) -> str:
+        """What the VM has changed in a folder, as a patch that `git apply` takes."""
+        return finish(self._diff(local, remote, ignore, timeout))
 
     def invoke(self, prompt_or_payload: Payload, *, timeout: float | None = None) -> Reply:
         """Prompts the agent on this VM, once, and returns its whole reply.
@@ -314,11 +352,11 @@ class AsyncShell(_Base):
         process = RemoteProcess(Command(command, cwd, env or {}))
         return AsyncProcess(process, await finish_async(self._start(process)), text)
 
-    async def put(self, local: LocalPath, remote: str, *, timeout: float | None = None) -> str:
-        return await finish_async(self._put(local, remote, timeout))
+    async def put(self, local: Paths, remote: str, *, timeout: float | None = None) -> str:
+        return await finish_transfer_async(self._put(local, remote, timeout))
 
-    async def get(self, remote: str, local: LocalPath, *, timeout: float | None = None) -> Path:
-        return await finish_async(self._get(remote, local, timeout))
+    async def get(self, remote: Paths, local: LocalPath, *, timeout: float | None = None) -> Path:
+        return await finish_transfer_async(self._get(remote, local, timeout))
 
     async def sync(
         self,
@@ -327,9 +365,32 @@ class AsyncShell(_Base):
         *,
         delete: bool = False,
         ignore: bool = True,
+        dry_run: bool = False,
+        force: bool = False,
         timeout: float | None = None,
     ) -> Synced:
-        return await finish_async(self._sync(local, remote, delete, ignore, timeout))
+        switches = {"delete": delete, "ignore": ignore, "dry_run": dry_run, "force": force}
+        return await finish_transfer_async(self._mirror(Verb.SYNC, local, remote, (), timeout, **switches))
+
+    async def pull(
+        self,
+        remote: str,
+        local: LocalPath,
+        paths: Paths = (),
+        *,
+        delete: bool = False,
+        ignore: bool = True,
+        dry_run: bool = False,
+        force: bool = False,
+        timeout: float | None = None,
+    ) -> Synced:
+        switches = {"delete": delete, "ignore": ignore, "dry_run": dry_run, "force": force}
+        return await finish_transfer_async(self._mirror(Verb.PULL, local, remote, paths, timeout, **switches))
+
+    async def diff(
+        self, local: LocalPath, remote: str, *, ignore: bool = True, timeout: float | None = None
+    ) -> str:
+        return await finish_transfer_async(self._diff(local, remote, ignore, timeout))
 
     async def invoke(self, prompt_or_payload: Payload, *, timeout: float | None = None) -> Reply:
         with Transcript() as transcript:

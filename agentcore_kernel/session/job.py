@@ -66,7 +66,7 @@ class Job(Generic[T]):
             while True:
                 with self._changed:
                     self._changed.wait_for(self._has_news, tick)
-                yield (batch := self._take())
+                yield (batch := self.take())
                 if batch.is_last:
                     return
         finally:
@@ -82,7 +82,7 @@ class Job(Generic[T]):
                     self._wake = lambda: own_loop.call_soon_threadsafe(news.set)
                     (news.set if self._has_news() else news.clear)()
                 await news.wait()
-                yield (batch := self._take())
+                yield (batch := self.take())
                 if batch.is_last:
                     return
         finally:
@@ -91,7 +91,7 @@ class Job(Generic[T]):
     def _has_news(self) -> bool:
         return bool(self._spool) or self.outcome.done()
 
-    def _take(self) -> Batch:
+    def take(self) -> Batch:
         with self._changed:
             was_full, taken = self._spool.is_full, self._spool.take()
             if self.cell and was_full and not self._spool.is_full:

@@ -23,6 +23,14 @@ class Launcher:
     def __init__(self, session: Session, shell: RemoteShell, retry_for: float) -> None:
         self._session, self._shell, self._retry_for = session, shell, retry_for
 
+    @property
+    def session_id(self) -> str:
+        return self._session.session_id
+
+    @property
+    def is_online(self) -> bool:
+        return self._shell.state.value.phase is Phase.CONNECTED
+
     async def start(self, process: RemoteProcess) -> None:
         """Returns once it runs. It goes on beside the cells, so the helper needs a shell of its own."""
         try:
@@ -52,7 +60,7 @@ class Launcher:
                     borrowed = await stack.enter_async_context(borrowed_helper(self._shell, self._retry_for))
                     await self._send(process, borrowed.reach)
 
-            allowance = OPENING_SECONDS if self._is_online and not self._session.helper.has_opened else 0
+            allowance = OPENING_SECONDS if self.is_online and not self._session.helper.has_opened else 0
             async with self.limiting(process, timeout and timeout + allowance, timeout):
                 await send()
             async with self.limiting(process, timeout):
@@ -82,7 +90,7 @@ class Launcher:
         try:
             for _ in range(KILL_SECONDS if process.stage is not Stage.NEW else 0):
                 await asyncio.wait([killing], timeout=1)
-                if killing.done() or not self._is_online:
+                if killing.done() or not self.is_online:
                     break
             return process.stage in (Stage.NEW, Stage.OVER)
         finally:
@@ -92,10 +100,6 @@ class Launcher:
                     "The process was killed, but the link was down, so its end was not seen."
                 )
             )
-
-    @property
-    def _is_online(self) -> bool:
-        return self._shell.state.value.phase is Phase.CONNECTED
 
     async def _send(self, process: RemoteProcess, reach: Callable[[], Awaitable[Exchange]]) -> None:
         identity = await self._shell.identify()

@@ -18,6 +18,8 @@ BENCHMARKS = {
     "memory": volume.memory,
     "trees": files.trees,
     "scale": files.scale,
+    "loop": files.loop_scale,
+    "forks": files.forks,
     "log": files.log,
     "sidebar": files.sidebar,
     "exec": processes.round_trips,

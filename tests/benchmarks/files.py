@@ -3,11 +3,14 @@
 import itertools
 import json
 import random
+import re
 import shlex
+import statistics
 import subprocess
 from contextlib import closing
 from pathlib import Path
 
+from agentcore_kernel import Shell
 from benchmarks.processes import slow_link
 from benchmarks.rig import ROUND_TRIP, BareLink, medians, peak_growth, report, report_growth, timed
 from support.lab import Lab
@@ -32,6 +35,23 @@ def copy_both_ways(shell, root, rounds=3):
     )
 
 
+def time_the_loop(shell, root, rounds=7):
+    """The median times of sync, diff and pull, each after one edit. The VM's is made through this machine."""
+    there, times = Path(shell.exec(f"echo ~/{root}").stdout.strip()), []
+    shell.sync(root, str(there))
+    for _ in range(rounds):
+        (root / "0/0.txt").write_text(f"{next(_numbers):2048}")
+        synced = timed(lambda: check(shell.sync(root, str(there)).sent == ("0/0.txt",)))
+        (there / "0/1.txt").write_text(f"{next(_numbers):2048}")
+        shown = timed(lambda: check("0/1.txt" in shell.diff(root, str(there))))
+        times.append((synced, shown, timed(lambda: check(shell.pull(str(there), root).sent == ("0/1.txt",)))))
+    return dict(zip(("sync", "diff", "pull"), map(statistics.median, zip(*times, strict=True)), strict=True))
+
+
+def check(is_right):
+    assert is_right
+
+
 def trees():
     root = make_tree(2000)
     with slow_link() as shell:
@@ -46,11 +66,10 @@ def trees():
 
             report("  a bare tar stream to the VM", *medians(3, tar), ROUND_TRIP, 15)
 
-        def edit_and_sync():
-            (root / "0/0.txt").write_text(f"{next(_numbers):2048}")
-            assert len(shell.sync(root, f"~/{root}").sent) == 1
-
-        report("sync after one edit, in round trips", *medians(5, edit_and_sync), ROUND_TRIP, 5)
+        for work, seconds in time_the_loop(shell, root).items():
+            report(
+                f"{work} after one edit, in round trips", seconds, ROUND_TRIP, 4 if work == "diff" else 3.5
+            )
         writing, reading = medians(
             15, lambda: shell.files.write_text("~/small", "hi"), lambda: shell.files.read_text("~/small")
         )
@@ -70,6 +89,37 @@ def scale():
     for work, whole, tenth in zip(("put", "get"), wholes, tenths, strict=True):
         report(f"{work} of 20,000 files, against ten times 2,000", whole, tenth * 10, 1.2)
     report_growth("Growth of peak memory over those", growth())
+
+
+def loop_scale():
+    small, large = make_tree(2000), make_tree(20_000)
+    with slow_link() as shell:
+        tenths = time_the_loop(shell, small, 3)
+        with peak_growth() as growth:
+            wholes = time_the_loop(shell, large, 3)
+    for work, whole in wholes.items():
+        report(f"{work} of 20,000 files, against ten times 2,000", whole, tenths[work] * 10, 1.2)
+    report_growth("Growth of peak memory over those", growth())
+
+
+def forks():
+    """The kernel counts those of the whole machine, so the least of many is ours."""
+
+    def count(work):
+        before = count_forks()
+        work()
+        return count_forks() - before
+
+    with Shell() as shell:
+        least = min(count(lambda: shell.files.write_text("~/small", "hello")) for _ in range(30))
+    print(
+        f"{'Forks for a small write':52} {least:6}   <= 19    {'met' if least <= 19 else 'MISSED'}",
+        flush=True,
+    )
+
+
+def count_forks():
+    return int(re.search(r"processes (\d+)", Path("/proc/stat").read_text())[1])
 
 
 def log():

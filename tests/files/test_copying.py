@@ -13,7 +13,7 @@ import pytest
 from agentcore_kernel import CellTimeoutError, Shell, TransferError, list_sessions
 from support import cli, eventually
 from support.proxy import Relay
-from support.trees import NAMES, contents, facts, fake_tool, make
+from support.trees import NAMES, contents, facts, fake_tool, make, texts
 
 
 @pytest.mark.every_image
@@ -176,3 +176,65 @@ def test_a_terminal_shows_progress(service):
         env=os.environ | {"TQDM_NCOLS": "80", "TQDM_NROWS": "24"},
     )
     assert b"600k/600k" in os.read(screen, 9999)
+
+
+def test_several_sources_and_patterns_go_into_a_folder(image, service, shell):
+    files = {
+        "a.txt": "a",
+        "b.txt": "b",
+        ".c.txt": "c",
+        "row[1].csv": "name",
+        "row1.csv": "match",
+        "in/d": "d",
+    }
+    make("here", files)
+    shell.put("here", "~/there")
+    expected = {path: files[path] for path in ("a.txt", "b.txt", "row[1].csv", "in/d")}
+    for call, start, root in ((shell.put, "here", service.home), (shell.get, "~/there", Path.cwd())):
+        assert (
+            str(call([f"{start}/*.txt", f"{start}/row[1].csv", f"{start}/i?"], f"{root}/new"))
+            == f"{root}/new"
+        )
+        assert texts(root / "new") == expected
+        assert Path(call(f"{start}/row[0-9].*", f"{root}/new")).read_text() == "match"
+        for sources, error in (
+            (["a.txt", "*.none"], r"no file.*none"),
+            (["in/d", "in/../in/d"], "Several sources"),
+        ):
+            with pytest.raises(TransferError, match=error):
+                call([f"{start}/{each}" for each in sources], f"{root}/failed")
+        assert not (root / "failed").exists()
+
+
+def test_the_command_line_takes_several_sources_and_its_own_streams(service, shell):
+    make(".", {"a": "1", "b": "2", "local_harness": "3"})
+    shell.run("true")
+    target, session = os.environ.pop("AGENTCORE_TARGET"), f"--session-id={shell.session_id}"
+    cli("put", session, "local_harness", "a", "~/in")
+    cli("put", target, session, "b", "~/in")
+    cli("get", session, "~/in/a", "~/in/[bl]*", "back")
+    assert texts("back") == {"a": "1", "b": "2", "local_harness": "3"}
+    data = random.Random(1).randbytes(300_000)
+    subprocess.run(["agentcore-kernel", "put", session, "-", "~/in/c"], input=data, check=True)
+    assert subprocess.check_output(["agentcore-kernel", "get", session, "~/in/[a-c]", "-"]) == b"12" + data
+    assert "Is a directory" in cli("get", session, "~/in", "-", exit_code=1)
+    assert not Path("-").exists()
+
+
+def test_a_name_from_the_vm_is_escaped_wherever_it_is_printed(shell, pair):
+    name, session = "x\x1b]52;c;eA==\a\x9b2J\u202e\ny", f"--session-id={shell.session_id}"
+    make(pair[1], {name: "theirs"})
+    make(".", {f"taken/{name}/a": ""})
+    said = [
+        cli("get", session, "~/app/.", "taken", exit_code=1),
+        cli("get", session, "~/app/x*", "taken/" + name),
+    ]
+    said += [cli("pull", session, "~/app", "app", *flags) for flags in (["--dry-run"], [])]
+    for side in pair:
+        make(side, {name: str(side)})
+    said.append(cli("sync", session, "app", "~/app", exit_code=1))
+    for text in said:
+        assert (r"x\x1b]52;c;eA==\x07\x9b2J\u202e\ny" in text, text.replace("\n", "").isprintable()) == (
+            True,
+            True,
+        )

@@ -1,6 +1,7 @@
 """`shell.files` and agentcore:// URLs, with fsspec's own tests of a file system."""
 
 import os
+import pickle
 import posixpath
 import random
 import subprocess
@@ -13,7 +14,8 @@ import pytest
 from fsspec.tests import abstract
 
 from agentcore_kernel import AgentCoreError, Shell, UsageError, stop_session
-from agentcore_kernel.session import visit
+from agentcore_kernel.library import file_system
+from agentcore_kernel.session import loop, visit
 from support import eventually
 from support.isolation import isolated_environment
 from support.service import Service
@@ -133,3 +135,51 @@ def test_an_idle_reader_does_not_redial_a_vm_that_expired(service, shell, settle
 def test_fsspec_is_imported_only_when_it_is_used():
     code = "import sys; from agentcore_kernel import Shell; Shell(); sys.exit('fsspec' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_two_vms_are_two_file_systems(service):
+    import dask.dataframe
+    from dask.base import tokenize
+
+    with Shell() as one, Shell() as two:
+        assert (one.files == one.files, one.files == two.files, service.emulator.vms) == (True, False, {})
+        for number, shell in enumerate((one, two)):
+            shell.run(f"mkdir ~/in; cd ~/in; printf 'n\\n{number}\\n' >out.csv")
+        assert (len({one.files, one.files, two.files}), tokenize(one.files) == tokenize(two.files)) == (
+            2,
+            False,
+        )
+        urls = [f"agentcore://{shell.session_id}/~/in/out.csv" for shell in (one, two)]
+        for paths in (urls, [url.replace("out", "*") for url in urls]):
+            assert sorted(dask.dataframe.read_csv(paths).compute()["n"]) == [0, 1]
+        with fsspec.open_files(urls, "w") as files:
+            for file, text in zip(files, "ab", strict=True):
+                file.write(text)
+        for shell, text in ((one, "a"), (two, "b")):
+            assert fsspec.open(shell.files.unstrip_protocol("out.csv"), "r").open().read() == text
+            for copy in (
+                pickle.loads(pickle.dumps(shell.files)),
+                type(one.files).from_json(shell.files.to_json()),
+            ):
+                assert (copy.read_text("out.csv"), copy == shell.files) == (text, True)
+        with pytest.raises(UsageError, match="several VMs"):
+            fsspec.url_to_fs(urls[0])[0].mv(*urls)
+        for shell in (one, two):
+            loop.submit(file_system._visit(shell.session_id, os.getpid()).let_go()).result()
+
+
+def test_pandas_and_arrow_read_and_write_through_urls(service, shell):
+    import dask.dataframe
+    import pandas
+
+    shell.run("true")
+    url, frame = f"agentcore://{shell.session_id}{service.home}", pandas.DataFrame({"n": range(60_000)})
+    frame.to_csv(f"{url}/out.csv.gz", index=False)
+    frame.to_parquet(f"{url}/out.parquet")
+    dask.dataframe.from_pandas(frame, 2).to_parquet(f"{url}/parts")
+    assert pandas.read_csv(f"{url}/out.csv.gz").equals(frame)
+    for name in ("out.parquet", "parts"):
+        assert list(pandas.read_parquet(f"{url}/{name}")["n"]) == list(frame["n"])
+        assert len(dask.dataframe.read_parquet(f"{url}/{name}").compute()) == len(frame)
+    assert pandas.read_parquet(f"{service.home}/out.parquet", filesystem=shell.files).equals(frame)
+    loop.submit(file_system._visit(shell.session_id, os.getpid()).let_go()).result()

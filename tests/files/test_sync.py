@@ -1,113 +1,279 @@
-"""sync, and its reading of .gitignore files."""
+"""sync and pull, while both the user and the agent change the files."""
 
 import os
 import random
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from agentcore_kernel import TransferError
-from agentcore_kernel.files.entries import Kind
-from agentcore_kernel.files.ignoring import IgnoreRules
-from agentcore_kernel.files.local_tree import walk
-from support.trees import NAMES, contents, facts, make
+from agentcore_kernel import Shell, TransferError, stop_session
+from agentcore_kernel.private_files import state_path
+from support import SESSION, cli
+from support.trees import NAMES, contents, facts, make, texts
 
 
-def test_only_what_changed_is_sent(image, service, shell):
-    make("app", {f"in/{name}": "one" for name in NAMES})
-    assert len(shell.sync("app", "~/deep/app").sent) == len(NAMES)
-    assert str(shell.sync("app", "~/deep/app")) == f"0 sent, 0 deleted, {len(NAMES)} unchanged."
+@pytest.fixture(params=["sync", "pull"])
+def way(request, shell, pair):
+    """The source, the destination, and the call that goes from one to the other."""
+    here, there = pair
+    if request.param == "sync":
+        return here, there, lambda **options: shell.sync("app", "~/app", **options)
+    return there, here, lambda **options: shell.pull("~/app", "app", **options)
+
+
+@pytest.mark.every_image
+def test_each_side_gets_only_the_others_changes(image, service, shell):
+    make("app", {f"in/{name}": "one" for name in NAMES} | {"tool": ""})
+    Path("app/tool").chmod(0o755)
+    assert len(shell.sync("app", "~/deep/app").sent) == len(NAMES) + 1
+    assert str(shell.sync("app", "~/deep/app")) == f"0 sent, 0 deleted, {len(NAMES) + 1} unchanged."
     there = service.home / "deep/app"
-    for path in (Path("app/in/plain"), there / "in/new\nline"):
+    for path in (Path("app/in/plain"), Path("app/in/new\nline"), there / "in/*", there / "tool"):
         before = path.stat()
         path.write_text("two")
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert shell.sync("app", "~/deep/app").sent == ("in/new\nline", "in/plain")
-    assert contents(there) == contents("app")
+    Path("app/in/-rf").unlink()
+    synced = shell.sync("app", "~/deep/app", delete=True)
+    assert (synced.sent, synced.deleted) == (("in/new\nline", "in/plain"), ("in/-rf",))
+    assert (synced.kept, synced.backup) == (("in/*", "tool"), None)
+    assert shell.pull("~/deep/app", "app").sent == ("in/*", "tool")
+    assert (contents(there), os.access("app/tool", os.X_OK)) == (contents("app"), True)
+    Path("app/in/plain").write_text("three")
+    assert Path(shell.sync("app", "~/deep/app", force=True).backup, "in/plain").read_text() == "two"
 
 
-def test_a_quick_edit_is_not_hidden_by_a_cache_that_goes_by_size_and_second(service, shell):
-    os.mkdir("app")
+def test_the_destinations_own_work_is_left_alone_and_reported(way):
+    source, destination, go = way
+    make(destination, {"b": "theirs", "new/deep/file": "theirs", "in/deep/more": "theirs"})
+    (destination / "in/c").unlink()
+    make(source, {"a": "ours"})
+    shutil.rmtree(source / "in/deep")
+    assert go().deleted == ()
+    result = go(delete=True)
+    assert (result.deleted, result.kept) == (("in/deep/d",), ("b", "in/c", "in/deep/more", "new/deep/file"))
+    assert "'new/deep/file'" in str(result)
+    assert texts(destination) == {"a": "ours"} | dict.fromkeys(
+        ["b", "new/deep/file", "in/deep/more"], "theirs"
+    )
+
+
+def test_a_conflict_changes_nothing_and_names_each_path(way):
+    source, destination, go = way
+    many = [f"both{number}" for number in range(8)]
+    make(source, dict.fromkeys(["a", "b", "fine", "same", *many], "ours"))
+    make(destination, dict.fromkeys(["a", "in/c", *many], "theirs") | {"same": "ours"})
+    for path in (source / "in/c", destination / "b"):
+        path.unlink()
+    before = facts(destination)
+    for options in ({}, {"delete": True}, {"dry_run": True}):
+        with pytest.raises(TransferError, match=r"(?s)diff.*pull --force.*sync --force") as caught:
+            go(**options)
+        assert [line[2:] for line in str(caught.value).split("\n") if line[0] == " "] == [
+            "a",
+            "b",
+            *many,
+            "in/c",
+        ]
+    assert facts(destination) == before
+    forced = go(force=True)
+    assert texts(forced.backup) == dict.fromkeys(["a", *many], "theirs")
+    assert forced.backup in str(forced)
+    assert (go(delete=True).kept, texts(destination)) == (("in/c",), texts(source) | {"in/c": "theirs"})
+
+
+def test_with_no_base_all_that_goes_is_set_aside(way):
+    source, destination, go = way
+    make(source, {"was-file/x": "1", "was-link/x": "2", "was-folder": "3"})
+    make(destination, {"a": "theirs", "was-file": "file", "was-folder/x": "inside", "only/theirs": "only"})
+    (destination / "was-link").symlink_to("in")
+    shutil.rmtree(state_path("bases"))
+    with pytest.raises(TransferError, match="'was-folder' is a folder"):
+        go()
+    before, result = facts(destination), go(delete=True)
+    assert facts(destination) == facts(source)
+    saved = {path: fact for path, fact in facts(result.backup).items() if fact[1] is not False}
+    assert saved == {
+        path: before[path] for path in ("a", "was-file", "was-link", "was-folder/x", "only/theirs")
+    }
+
+
+def test_backups_are_bounded(way):
+    _, destination, go = way
+    for number in range(13):
+        make(destination, {"a": str(number)})
+        backup = Path(go(force=True).backup)
+    assert sorted(int((each / "a").read_text()) for each in backup.parent.iterdir()) == list(range(3, 13))
+
+
+def test_a_dry_run_has_the_plan_and_changes_nothing(way):
+    source, destination, go = way
+    make(source, {f"new{number}": "" for number in range(9)})
+    make(destination, {"b": "theirs"})
+    (source / "a").unlink()
+    before = facts(destination), facts(state_path("bases"))
+    planned = go(delete=True, dry_run=True)
+    assert (facts(destination), facts(state_path("bases"))) == before
+    assert all(line in str(planned) for line in ("dry run", " new8\n", "delete a\n", "keep   b"))
+    assert "set aside" in str(go(force=True, dry_run=True))
+    assert go(delete=True) == planned
+
+
+def test_an_emptied_source_deletes_nothing_and_an_emptied_destination_is_filled(way):
+    source, destination, go = way
+    for is_missing in (True, False):
+        shutil.rmtree(destination)
+        if not is_missing:
+            destination.mkdir()
+        assert (len(go().sent), facts(destination)) == (4, facts(source))
+    shutil.rmtree(source)
+    source.mkdir()
+    with pytest.raises(TransferError, match="has been emptied"):
+        go(delete=True)
+    assert len(texts(go(delete=True, force=True).backup)) == 4
+
+
+def test_modes_follow_a_change_and_not_a_umask(service, shell):
+    make("app", {"shared": "0", "tool": "0", "key": "0"})
+    Path("app/shared").chmod(0o666)
+    shell.run("umask 022")
+    shell.sync("app", "~/app")
+    shell.run("cd ~/app; echo 1 >shared; chmod +x tool")
+    Path("app/key").chmod(0o600)
+    assert (shell.pull(".", "app").sent, shell.sync("app", ".").sent) == (("shared", "tool"), ("key",))
+    assert [facts("app")[name][0] for name in ("shared", "tool")] == ["-rw-rw-rw-", "-rwxr-xr-x"]
+    assert facts(service.home / "app")["key"][0] == "-rw-------"
+
+
+def test_pull_takes_some_paths_only(shell, pair):
+    here, there = pair
+    make(there, dict.fromkeys(["a", "b", "in/c", "in/deep/d", "new/x", "new/y"], "theirs"))
+    make(here, {"a": "ours", "b": "ours"})
+    assert shell.pull("~/app", "app", ["in/deep/", f"{there}/new/x"]).sent == ("in/deep/d", "new/x")
+    assert texts(shell.pull("~/app", "app", "./a", force=True).backup) == {"a": "ours"}
+    with pytest.raises(TransferError, match="Neither folder has 'typo'"):
+        shell.pull("~/app", "app", "typo")
+    with pytest.raises(TransferError, match=r"changed:\n  b\n`"):
+        shell.pull("~/app", "app")
+    make(here, {"b": "theirs"})
+    assert shell.pull("~/app", "app").sent == ("in/c", "new/y")
+
+
+def test_pull_makes_no_link_that_leaves_and_writes_through_none(shell, pair, caplog):
+    here, there = pair
+    make("outside", {"c": "c0"})
+    (there / "out").symlink_to("/etc")
+    (there / "good").symlink_to("in/c")
+    assert shell.pull("~/app", "app").sent == ("good",)
+    assert "lead out of the folder: 'out'" in caplog.text
+    shutil.rmtree(here / "in")
+    (here / "in").symlink_to("../outside")
+    make(there, {"in/new": "planted"})
+    with pytest.raises(TransferError, match="Both sides"):
+        shell.pull("~/app", "app")
+    shell.pull("~/app", "app", force=True)
+    assert (texts("outside"), texts(here / "in")) == ({"c": "c0"}, texts(there / "in"))
+
+
+def test_every_client_shares_the_base_however_the_folders_are_spelled(shell, pair):
+    here, there = pair
+    make(there, {"a": "theirs"})
+    Path("alias").symlink_to("app")
+    shell.run("cd; ln -s app other")
+    session = f"--session-id={shell.session_id}"
+    assert "1 kept" in cli("sync", session, "alias/", "~/other/in/..")
+    assert "  pull   a\n" in cli("pull", session, "--dry-run", str(there), "app")
+    assert "1 pulled" in cli("pull", session, str(there), "app", "a", "b")
+    assert texts(here) == texts(there)
+
+
+def test_a_new_vm_has_no_base(service, tmp_path):
+    """The folder is the same and outlives the VM, as on a mount or in an image."""
+    make("app", {"a": "ours", "b": "ours"})
+    for _ in range(2):
+        make("image", {"a": "from the image"})
+        with Shell(session_id=SESSION) as shell:
+            assert texts(shell.sync("app", str(tmp_path / "image")).backup) == {"a": "from the image"}
+        stop_session(SESSION)
+
+
+@pytest.mark.parametrize("damage", ["", "[]", '{"version": 2}', '{"version": 1, "paths": {"a": 1}}'])
+def test_a_damaged_base_is_none(shell, pair, damage):
+    make(pair[1], {"a": "theirs"})
+    (base,) = state_path("bases").glob("*.json")
+    base.write_text(damage)
+    assert texts(shell.sync("app", "~/app").backup) == {"a": "theirs"}
+
+
+def test_version_1_of_the_base_opens(shell, pair):
+    make(pair[0], {"a": "a1"})
+    make(pair[1], {"a": "a1", "b": "theirs"})
+    for path in (*pair[0].glob("[ab]"), *pair[1].glob("[ab]")):
+        path.chmod(0o644)
+    (base,) = state_path("bases").glob("*.json")
+    base.write_text(
+        '{"version":1,"saved":1798761600.0,"folders":["in"],"paths":{"in":["folder","",0,0],'
+        '"a":["file","4306ae4a4b380598f6cfd114",420,-1],"b":["file","be6f3121a6f16e2d41a449b3",420,420]}}'
+    )
+    make(pair[0], {"a": "a2"})
+    synced = shell.sync("app", "~/app")
+    assert (synced.sent, synced.kept, synced.backup) == (("a",), ("b",), None)
+
+
+def test_a_quick_edit_is_not_hidden_by_a_cache_that_goes_by_size_and_second(way, shell):
+    source, destination, go = way
     for version in range(5):
-        Path("app/version.py").write_text(f"print({version})")
-        shell.sync("app", "~/app")
-        ran = shell.exec(f"{sys.executable} -S -c 'import version'", cwd="~/app", check=True)
+        make(source, {"version.py": f"print({version})"})
+        go()
+        ran = shell.exec(f"{sys.executable} -S -c 'import version'", cwd=destination.resolve(), check=True)
         assert ran.stdout == f"{version}\n"
-    assert (service.home / "app/__pycache__").exists()
+    assert (destination / "__pycache__").exists()
 
 
-def test_it_deletes_only_when_asked_and_never_what_is_ignored(service, shell):
-    make("app", {".gitignore": "\ufeff*.log\r\nbuild/\r\n", "a": "", "a.log": "", ".git/HEAD": ""})
-    shell.run(
-        "cd; mkdir -p app/{old/in,build,logs,.git}; cd app; : >old/in/x >build/x >logs/x.log >logs/x >gone"
-    )
-    synced, there = shell.sync("app", "."), service.home / "app"
-    assert (synced.sent, synced.deleted) == ((".gitignore", "a"), ())
-    assert shell.sync("app", ".", delete=True).deleted == ("gone", "logs/x", "old", "old/in", "old/in/x")
-    assert contents(there).keys() == {".git", ".gitignore", "a", "build", "build/x", "logs", "logs/x.log"}
-    shell.sync("app", ".", delete=True, ignore=False)
-    assert contents(there) == contents("app")
-    with pytest.raises(TransferError, match="no file or folder"):
-        shell.sync("typo", ".", delete=True)
+def test_mistakes_are_named(service, shell):
+    make(".", {"file": "", "app/a": ""})
+    for message, call, *paths in [
+        ("no file or folder", shell.sync, "typo", "~"),
+        ("takes a folder. Use `put`", shell.sync, "file", "~"),
+        ("takes a folder. Use `get`", shell.pull, "~", "file"),
+        ("no file or folder", shell.diff, "typo", "~"),
+    ]:
+        with pytest.raises(TransferError, match=message):
+            call(*paths)
+    assert not service.emulator.vms
+    with pytest.raises(TransferError, match="The VM has no folder typo"):
+        shell.pull("typo", "app", delete=True)
+    with pytest.raises(TransferError, match="root folder"):
+        shell.sync("app", "/", delete=True, dry_run=True)
 
 
-def test_kinds_and_modes_follow_and_no_link_is_written_through(service, shell):
-    make("app", {"was-link/a": "1", "was-file/a": "2", "was-folder": "3", "tool": "4"})
-    Path("app/link").symlink_to("tool")
-    Path("app/tool").chmod(0o755)
-    shell.run(
-        "cd; umask 022; mkdir -p app/was-folder/x outside; cd app; printf 1 >../outside/a; : >../outside/b; "
-        "ln -s ../outside was-link; : >was-file; printf 4 >tool; ln -s elsewhere link"
-    )
-    with pytest.raises(TransferError, match="'was-folder' is a folder on the VM"):
-        shell.sync("app", ".")
-    shell.sync("app", ".", delete=True)
-    assert {path: fact for path, fact in facts(service.home / "app").items() if path[0] != "."} == facts(
-        "app"
-    )
-    assert contents(service.home / "outside") == {"a": b"1", "b": b""}
-
-
-def test_the_same_files_are_ignored_as_by_git(tmp_path, pytestconfig):
-    names = ["a", "b", "a.log", "#c", "!d", "e f", "[a]"]
-    steps = [
-        "a",
-        "b",
-        "*",
-        "**",
-        "*.log",
-        "?",
-        "[ab]",
-        "[!a]",
-        "a*",
-        r"\#c",
-        r"\!d",
-        "e f",
-        "#c",
-        r"\[a]",
-        "**a",
-    ]
-    subprocess.run(["git", "init", "-q", "--template=", "repo"], check=True)
-    for seed in range(2 * pytestconfig.getoption("--cells")):
-        chance, top = random.Random(seed), tmp_path / "repo/top"
-        shutil.rmtree(top, ignore_errors=True)
-        paths = ["/".join(chance.choices(names, k=chance.randint(1, 4))) for _ in range(30)]
-        make(top, {path: "" for path in paths if not any(other.startswith(f"{path}/") for other in paths)})
-        for folder in [
-            top,
-            *(each for each in sorted(top.iterdir()) if each.is_dir() and chance.random() < 0.4),
-        ]:
-            rules = [
-                chance.choice(["", "", "!", "/", "!/"])
-                + "/".join(chance.choices(steps, k=chance.choice([1, 1, 2, 3])))
-                + chance.choice(["", "", "/", " ", "\r"])
-                for _ in range(4)
-            ]
-            (folder / ".gitignore").write_text("\n".join(rules) + "\n")
-        command = ["git", "ls-files", "-z", "--others", "--exclude-per-directory=.gitignore"]
-        theirs = subprocess.run(command, cwd=top, capture_output=True, text=True, check=True).stdout
-        ours = {entry.path for entry in walk(top, IgnoreRules(top).ignores) if entry.kind is Kind.FILE}
-        assert ours == set(theirs.split("\0")[:-1]), [each.read_bytes() for each in top.rglob(".gitignore")]
+@pytest.mark.images("full", "bare")
+def test_no_edit_is_ever_lost(image, service, shell, pytestconfig):
+    """Each edit has its own text, which only its author, or a later edit of it, may destroy."""
+    chance, paths = random.Random(image), ["a", "b", "a/a", "a/b", "b/a", "c/c/c"]
+    make("app", {"anchor": ""})
+    shell.sync("app", "~/app")
+    sides, agreed = (Path("app"), service.home / "app"), {"anchor": ""}
+    for step in range(4 * pytestconfig.getoption("--cells")):
+        side, path = chance.choice(sides), chance.choice(paths)
+        shutil.rmtree(side / path, ignore_errors=True)
+        for old in filter(Path.is_file, (side / path, *(side / path).parents)):
+            old.unlink()
+        make(side, {path: str(step)} if chance.random() < 0.7 else {})
+        if chance.random() < 0.4:
+            continue
+        source, destination = sides if (is_sync := chance.random() < 0.5) else sides[::-1]
+        call, names = (shell.sync, ("app", "~/app")) if is_sync else (shell.pull, ("~/app", "app"))
+        before, saved = texts(destination), {}
+        try:
+            call(*names, delete=True)
+        except TransferError as error:
+            assert ("Both sides" in str(error), texts(destination)) == (True, before)
+            backup = call(*names, delete=True, force=True).backup
+            saved = texts(backup) if backup else {}
+        ours, after = texts(source), texts(destination)
+        for path, text in before.items():
+            assert text in (after.get(path), saved.get(path), agreed.get(path)), step
+        assert all(after.get(path) == text for path, text in ours.items() if text != agreed.get(path)), step
+        agreed |= {path: text for path, text in ours.items() if after.get(path) == text}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 def isolated_environment(folder, keep_aws=False):
     Path(folder).mkdir(exist_ok=True)
-    dropped = ("AGENTCORE_", "JUPYTER_", "JPY_", "IPYTHON", *(() if keep_aws else ("AWS_",)))
+    dropped = ("AGENTCORE_", "JUPYTER_", "JPY_", "IPYTHON", "GIT_", *(() if keep_aws else ("AWS_",)))
     env = {
         name: value
         for name, value in os.environ.items()
@@ -18,6 +18,8 @@ def isolated_environment(folder, keep_aws=False):
         "JUPYTER_DATA_DIR": f"{folder}/jupyter-data",
         "JUPYTER_CONFIG_DIR": f"{folder}/jupyter-config",
         "IPYTHONDIR": f"{folder}/ipython",
+        "GIT_CONFIG_GLOBAL": f"{folder}/git-config",
+        "XDG_CONFIG_HOME": f"{folder}/config",
     }
     if not keep_aws:
         env |= {

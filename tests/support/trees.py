@@ -1,7 +1,9 @@
 """Making and comparing trees of files."""
 
 import os
+import shutil
 import stat
+import subprocess
 from pathlib import Path
 
 NAMES = [
@@ -49,3 +51,23 @@ def fake_tool(service, name, script):
     tool.unlink(missing_ok=True)
     tool.write_text(f"#!/bin/bash\n{script}\n")
     tool.chmod(0o755)
+
+
+def before_tool(service, name, script, when="*"):
+    """Runs the script once, just before the real tool first gets arguments that match the pattern."""
+    flag = service.home.parent / f"ran-before-{name}"
+    flag.unlink(missing_ok=True)
+    once = f"if [[ $* == {when} && ! -e {flag} ]]; then : >{flag}; ( {script} ) </dev/null >/dev/null; fi"
+    fake_tool(service, name, f'{once}\nexec {shutil.which(name)} "$@"')
+    return flag
+
+
+def texts(root):
+    return {path: data.decode() for path, data in contents(root).items() if data is not False}
+
+
+def git(folder, *words, **options):
+    command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *words]
+    ran = subprocess.run(command, cwd=folder, capture_output=True, **options)
+    assert not ran.returncode, ran.stderr
+    return os.fsdecode(ran.stdout)

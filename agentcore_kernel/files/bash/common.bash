@@ -9,6 +9,9 @@ begin() {
     export LC_ALL=C TZ=UTC0
     shopt -s nullglob dotglob
     set -o pipefail
+    # A line of facts for each path. Any write changes it, and with stat even one that hides its time.
+    describe=(ls -dln --full-time)
+    ! has stat || describe=(stat -c '%A %h %u %g %s %y %i %z %n')
 }
 
 has() {
@@ -16,6 +19,10 @@ has() {
     for tool; do
         type -P "$tool" >/dev/null || return
     done
+}
+
+exists() {
+    [[ -e $1 || -L $1 ]]
 }
 
 fail() {
@@ -27,15 +34,23 @@ end_part() {
     printf 'B=%s\0' "$boundary"
 }
 
-# The first part of a reply: what this VM can do.
-introduce() {
-    local tool
-    for tool in chmod gzip ln mv readlink sha256sum stat; do
-        ! has "$tool" || printf '%s ' "$tool"
-    done
-    ! dd iflag=fullblock status=none </dev/null 2>/dev/null || printf 'dd '
-    umask
+print_part() {
+    printf '%sB=%s\0' "$1" "$boundary"
+}
+
+print_words() {
+    ((!$#)) || printf '%s\0' "$@"
     end_part
+}
+
+# The first part of a reply: what this VM can do. It costs a fork to try dd, so that needs $1.
+introduce() {
+    local tool tools=''
+    for tool in chmod gzip ln mv readlink sha256sum stat; do
+        ! has "$tool" || tools+="$tool "
+    done
+    [[ ! $1 ]] || ! dd iflag=fullblock status=none </dev/null 2>/dev/null || tools+='dd '
+    print_part "$tools$__ack_umask"
 }
 
 # Runs a command that prints a reply. gzip's checksum also shows that it arrived whole.
@@ -55,4 +70,27 @@ in_batches() {
         "${@:2}" "${items[@]:start:400}" || status=$?
     done
     return "$status"
+}
+
+# A part for each file. One cat does for them all, since its environment is just what ends a part.
+print_files() {
+    local file arguments=()
+    for file; do
+        arguments+=("$file" /proc/self/environ)
+    done
+    env -i "B=$boundary" "$(type -P cat)" "${arguments[@]}"
+}
+
+# Sets `target` to where link $1 leads, and a newline.
+read_link() {
+    if has readlink; then
+        target=$(readlink "$1" && echo .)
+    else
+        target=$(ls -dln "$1" && echo .) && target=${target#*" $1 -> "}
+    fi && target=${target%.}
+}
+
+remove_if_empty() {
+    local inside=("$1"/*)
+    ((!${#inside[@]})) && if has rmdir; then rmdir "$1"; else rm -r "$1"; fi
 }

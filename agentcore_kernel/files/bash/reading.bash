@@ -1,63 +1,4 @@
-# Chores that list and read. listing.py parses the lists.
-
-describe() {
-    if has stat; then
-        stat -c '%A %h %u %g %s %y %n' "$@"
-    else
-        ls -dln --full-time "$@"
-    fi
-}
-
-# Sorts what lies in the folders $2..., down to $1 levels, into links, files and others.
-walk() {
-    local depth=$1 level=("${@:2}") below folder path
-    links=() files=() others=()
-    while ((depth-- && ${#level[@]})); do
-        below=()
-        for folder in "${level[@]}"; do
-            [[ -r $folder && -x $folder ]] || fail "$PWD/${folder#././}" 'Permission denied'
-            for path in "$folder"*; do
-                if [[ -L $path ]]; then
-                    links+=("$path")
-                elif [[ -f $path ]]; then
-                    files+=("$path")
-                else
-                    others+=("$path")
-                    [[ ! -d $path ]] || below+=("$path/")
-                fi
-            done
-        done
-        level=("${below[@]}")
-    done
-}
-
-print_target() {
-    local line
-    if has readlink; then
-        readlink "$1"
-    else
-        line=$(ls -dln "$1" && echo .) && line=${line#*" $1 -> "} && printf %s "${line%.}"
-    fi
-}
-
-# Two parts: what `walk` found but for the links, and those with their targets.
-print_tree() {
-    local link
-    in_batches files describe && in_batches others describe && end_part || exit
-    for link in "${links[@]}"; do
-        printf '%s\0' "$link" && print_target "$link" && printf '\0' || exit
-    done
-    end_part
-}
-
-# A part for each file. One cat does for them all, since its environment is just what ends a part.
-print_files() {
-    local file arguments=()
-    for file; do
-        arguments+=("$file" /proc/self/environ)
-    done
-    env -i "B=$boundary" "$(type -P cat)" "${arguments[@]}"
-}
+# Chores that read files. Facts come before and after the bytes, so that fetching.py sees any change.
 
 # Prints $3 bytes of file $1 from offset $2. Both are multiples of 3, so that base64 can count them.
 print_range() {
@@ -75,116 +16,112 @@ print_range() {
         }
     fi
     # The first program gets SIGPIPE once we have enough.
-    [[ ${PIPESTATUS[*]} == @(0|141)' 0' ]]
-}
-
-print_root() {
-    describe -L "$1" && end_part || exit
-}
-
-# What $1 is or leads to. With $2, also the same for all in that folder, and the names of its links.
-look() {
-    [[ $2 || -e $1 || ! -L $1 ]] || { describe "$1" && end_part; exit; }
-    print_root "$1"
-    [[ $2 && -d $1 ]] || return 0
-    cd "$1" && walk 1 ././ || exit
-    files+=("${others[@]}" "${links[@]}")
-    # Links may dangle, and files come and go.
-    in_batches files describe -L 2>/dev/null
-    end_part
-    ((!${#links[@]})) || printf '%s\0' "${links[@]}"
-    end_part
-}
-
-# What $1 is, and what lies down to $2 levels below the folders $3... in it.
-list_tree() {
-    print_root "$1"
-    [[ -d $1 ]] || return 0
-    cd "$1" && walk "${@:2}" && print_tree
-}
-
-# What $1 is, and then its path from the root, with no link among the folders.
-resolve() {
-    print_root "$1"
-    if [[ -d $1 ]]; then
-        cd -P "$1" && printf %s "$PWD"
-    else
-        cd -P "${1%/*}/" && printf %s "${PWD%/}/${1##*/}"
-    fi && end_part
+    [[ ${PIPESTATUS[*]} == @(0|141)' 0' ]] || exit
 }
 
 # Prints what $1 is, and sets `size`. It must be a file.
 begin_file() {
     local facts
     [[ ! -d $1 ]] || fail "$1" 'Is a directory'
-    facts=$(describe -L "$1") && printf '%s\n' "$facts" && end_part || exit
+    facts=$("${describe[@]}" -L "$1") && print_part "$facts" || exit
     [[ -f $1 ]] || fail "$1" 'It is not a regular file'
     [[ $facts =~ ^([^ ]+ +){4}([0-9]+) ]] && size=${BASH_REMATCH[2]}
 }
 
-# What $1 is, and then $3 of its bytes from offset $2.
-read_range() {
-    local size
-    begin_file "$1" && print_range "$@" && end_part
+end_file() {
+    end_part
+    "${describe[@]}" -L "$1" 2>/dev/null
+    end_part
 }
 
-# What $1 is, and then its bytes, or none if they are over $2.
+# $3 bytes of file $1 from offset $2. Then about $4 bytes from its end, if that lies beyond them.
+read_range() {
+    local size start
+    begin_file "$1" && print_range "$@" && end_part
+    start=$(((size - $4) / 3 * 3))
+    ((!$4 || size <= $2 + $3)) || print_range "$1" $((start > 0 ? start : 0)) $(($4 + 3))
+    end_file "$1"
+}
+
+# The client has $2 bytes of file $1. Prints their digest and the rest, or else no digest and all.
+# A file of over $3 bytes has no rest.
 read_file() {
     local size
-    begin_file "$1" || exit
-    # A log may grow as fast as it is read. Files in /proc claim to be empty.
-    if [[ $2 ]] && ((size > $2)); then
-        :
-    elif ((size)) && has head; then
-        head -c "$size" "$1"
+    begin_file "$1"
+    if (($2)) && has head tail sha256sum; then
+        head -c "$2" "$1" | sha256sum && end_part || exit
+        ((size <= $2 || size > $3)) || print_range "$1" "$2" $((size - $2))
     else
-        cat "$1"
-    fi && end_part
+        end_part
+        # A log may grow as fast as it is read. Files in /proc claim to be empty.
+        if ((size > $3 && !$2)); then
+            :
+        elif ((size)) && has head; then
+            head -c "$size" "$1"
+        else
+            cat "$1"
+        fi || exit
+    fi
+    end_file "$1"
 }
 
-# For `get`: the tree at $1, the names of its files, and their bytes.
+# As read_file, but one that has gone is an empty part. Once it is open, it can't go.
+read_again() {
+    if [[ -f $1 ]] && { exec 3<"$1"; } 2>/dev/null; then
+        read_file /proc/self/fd/3 "${@:2}"
+    elif [[ -d $1 || (-f $1 && ! -r $1) ]]; then
+        read_file "$@"
+    else
+        end_part
+    fi
+}
+
+# A file that has changed since this chore began may never end, so it is left for read_again.
+print_resting_files() {
+    local file resting=()
+    for file; do
+        [[ -f $file && ! $file -nt /proc/$$ ]] || file=/dev/null
+        resting+=("$file")
+    done
+    print_files "${resting[@]}"
+}
+
+# The facts, names and bytes of `files`. Then whether all could be read, and their facts if those are new.
+send_files() {
+    local facts before outcome=read
+    take_facts files -L
+    before=$facts
+    print_part "$facts"
+    print_words "${files[@]}"
+    in_batches files print_resting_files 2>/dev/null || outcome=failed
+    take_facts files -L
+    if [[ $facts == "$before" ]]; then print_words "$outcome" same; else
+        print_words "$outcome" changed && print_part "$facts"
+    fi
+}
+
+# The files in folder $1 that stdin names.
+send_named_files() {
+    read_lists
+    cd "$1" && send_files
+}
+
+# Where $1 is, and what. Then its bytes, or for a folder all but its files, and then those.
 send_tree() {
-    local file
-    [[ ! -f $1 ]] || { read_file "$1"; return; }
-    list_tree "$1" -1 ././ && [[ -d $1 ]] || exit
-    for file in "${files[@]}"; do
-        [[ -r $file ]] || fail "$PWD/${file#././}" 'Permission denied'
-        printf '%s\0' "$file"
+    local path pruned=.git found=() files=() others=()
+    print_part "$1"
+    print_root "$1"
+    [[ ! -f $1 ]] || { read_file "$1" 0 "$2"; return; }
+    [[ -d $1 ]] && cd "$1" || exit
+    walk -1 ././
+    for path in "${found[@]}"; do
+        if [[ -L $path || ! -f $path ]]; then
+            others+=("$path")
+        else
+            [[ -r $path || ! -e $path ]] || fail "$PWD/${path#././}" 'Permission denied'
+            files+=("$path")
+        fi
     done
-    end_part
-    in_batches files print_files
-}
-
-# Runs the command $@ for the files in `wanted`. Anything else there counts as empty.
-for_wanted() {
-    local path real=()
-    for path in "${wanted[@]}"; do
-        [[ -f $path && -r $path ]] || path=/dev/null
-        real+=("$path")
-    done
-    in_batches real "$@"
-}
-
-# All are worked out before any is read. A digest's end is enough, and spares the reply a round trip.
-print_digests() {
-    local digests
-    digests=$(for_wanted sha256sum | if has cut; then cut -b 41-75; else cat; fi) || return
-    printf %s "$digests" && end_part
-}
-
-# For `sync`: where folder $1 really is, what lies in some of its folders, and some files' digests.
-# Stdin assigns those two lists. Without sha256sum, the files themselves are sent.
-survey() {
-    local path folders wanted real=()
-    eval "$(cat)"
-    introduce
-    printf %s "$1" && end_part
-    [[ -e $1 ]] || { end_part; return; }
-    cd -P "$1" && printf %s "$PWD" && end_part || exit
-    ! has sha256sum || exec 4< <(print_digests)
-    for path in "${folders[@]}"; do
-        [[ ! -d $path || -L ${path%/} ]] || real+=("$path")
-    done
-    walk 1 "${real[@]}" && print_tree
-    if has sha256sum; then cat <&4; else for_wanted print_files; fi
+    found=("${others[@]}")
+    print_found && send_files
 }

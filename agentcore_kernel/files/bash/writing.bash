@@ -1,20 +1,15 @@
-# The chore that takes a tree. upload.py writes its input: a plan, the files' bytes, and their digest.
+# The chore that takes a tree. sending.py writes its input: a plan, the files' bytes, and their digest.
 #
 # An entry's *place* is where it goes. It is first written as a *draft*, in a hidden folder beside the
-# place, or within the draft of a new folder. No draft is moved until all are verified.
+# place, or within the draft of a new folder. When all are verified, placing.bash takes over.
 # The plan is calls of plan_folder, plan_files and plan_link. Each names its folder by a number; 0 is the root.
 
-# Removes the drafts when we end. In a process group of its own, it does so even if we are killed.
-start_janitor() {
-    exec 4> >(
-        set -m
-        { mapfile -td '' hidden && in_batches hidden rm -rf; } <&0 &
-    )
-}
-
-# Makes the existing folder $2 number $1.
+# Makes the existing folder $2 number $1. If it is read-only, files in it can still be written over.
 adopt() {
-    places[$1]=${2%/} drafts[$1]=${2%/}/.agentcore-${boundary:0:12}-$1 states[$1]=existing
+    local home=${2%/}
+    places[$1]=$home states[$1]=existing
+    [[ -w $home/ ]] || home=/tmp is_closed[$1]=yes
+    drafts[$1]=$home/.agentcore-${boundary:0:12}-$1
 }
 
 # Sets `parent` and `place` for the name $2 in folder $1. With no name, it is the root.
@@ -27,12 +22,13 @@ locate_apart() {
     adopt "$parent" "${1%/*}"
 }
 
-# Sets `draft` for `place`.
+# Sets `draft` for `place`. $1 is not empty if a file there is to be replaced by a file.
 reserve() {
+    [[ $1 || ! ${is_closed[parent]} ]] || fail "$place" 'Permission denied'
     draft=${drafts[parent]}/${place##*/}
     if [[ ${states[parent]} == existing ]]; then
         states[parent]=receiving receiving+=("$parent") folder_drafts+=("${drafts[parent]}")
-        printf '%s\0' "${drafts[parent]}" >&4
+        hidden+=("${drafts[parent]}")
     fi
 }
 
@@ -40,10 +36,9 @@ is_taken() {
     [[ ${states[parent]} != new && (-e $place || -L $place) ]]
 }
 
-# Something of another kind has the place. `sync` has already decided that it may go.
-clear_place() {
+# Something of another kind has the place. `sync` has seen to that.
+refuse_place() {
     [[ $manner == mirror ]] || fail "$place" "$1"
-    obstacles+=("$place")
 }
 
 # Lists the paths $3... under the value $2, so that one program can serve them all. $1 names the lists.
@@ -57,15 +52,16 @@ plan_folder() {
     local mode
     locate "$1" "$2"
     if is_taken && [[ -d $place && (! $2 || ! -L $place) ]]; then
+        [[ $place != */.git ]] || fail "$place" 'Two repositories are never merged: File exists'
         adopt "$4" "$place"
-        return
+    else
+        ! is_taken || refuse_place 'Not a directory'
+        reserve
+        printf -v mode %o $((8#$3 & ~mask))
+        places[$4]=$place drafts[$4]=$draft states[$4]=new
+        folder_drafts+=("$draft") folder_places+=("$place") folder_modes+=("$mode")
+        group folders "$mode" "$place"
     fi
-    ! is_taken || clear_place 'Not a directory'
-    reserve
-    printf -v mode %o $((8#$3 & ~mask))
-    places[$4]=$place drafts[$4]=$draft states[$4]=new
-    folder_drafts+=("$draft") folder_places+=("$place") folder_modes+=("$mode")
-    group folders "$mode" "$place"
 }
 
 # Arguments: their folder, their mode, and their names.
@@ -84,23 +80,18 @@ plan_files() {
 }
 
 plan_file_among_others() {
-    local mode=$3
+    local index=${#file_drafts[@]} is_replacing=''
     locate "$1" "$2"
-    if ! is_taken; then
-        :
-    elif [[ $manner == mirror ]]; then
-        [[ -f $place && ! -L $place ]] || clear_place
-    else
-        prepare_to_overwrite
-        mode=kept
+    if [[ $manner == mirror ]]; then
+        [[ ! -f $place || -L $place ]] || is_replacing=yes
+    elif is_taken; then
+        prepare_to_overwrite && is_replacing=yes
     fi
-    reserve
-    file_drafts+=("$draft") file_places+=("$place") file_modes+=("$mode")
-    if [[ $mode == kept ]]; then
-        kept_drafts+=("$draft") kept_places+=("$place")
-    else
-        group files "$mode" "$draft"
-    fi
+    reserve "$is_replacing"
+    file_drafts+=("$draft") file_places+=("$place") file_modes+=("$3")
+    [[ ! ${is_closed[parent]} ]] || in_place[index]=$index
+    [[ $manner != create ]] || expected[$place]=free
+    if [[ $is_replacing ]]; then replacing+=("$index") replaced+=("$place"); else group files "$3" "$draft"; fi
 }
 
 prepare_to_overwrite() {
@@ -120,9 +111,9 @@ prepare_to_overwrite() {
 plan_link() {
     [[ $can_move ]] || return 0
     locate "$1" "$2"
-    ! is_taken || [[ ! -d $place || -L $place ]] || clear_place 'Is a directory'
+    ! is_taken || [[ ! -d $place || -L $place ]] || refuse_place 'Is a directory'
     reserve
-    link_drafts+=("$draft") link_targets+=("$3")
+    link_drafts+=("$draft") link_places+=("$place") link_targets+=("$3")
 }
 
 # Reads the `kind` and the `size` of the next piece. An empty one ends a file.
@@ -142,6 +133,7 @@ write_file() {
         r) dd bs="$size" count=1 iflag=fullblock status=none ;;
         e) read -rN "$size" text && printf %b "$text" ;;
         b) read -rN "$size" text && printf %s "$text" | base64 -d ;;
+        c) read -rN "$size" text && eval "copy_file $text" ;;
         esac || return
     done
 }
@@ -158,118 +150,70 @@ write_drafts() {
     done
 }
 
-# Without sha256sum the client reads the drafts back, and sends one more piece if they are right.
+# Without sha256sum the client reads the drafts back. Files that were copied within the VM have no digest.
 verify_drafts() {
     local digest
     read_piece
-    if has sha256sum; then
-        digest=$(in_batches file_drafts cat | sha256sum) || exit
-        [[ $digest == "$text"* ]] || fail "$root" 'It was damaged on the way'
+    if [[ $kind != d ]]; then
+        return
+    elif ! has sha256sum; then
+        in_batches file_drafts cat && end_part
+        return
+    elif ((${#file_drafts[@]} == 1)); then
+        digest=$(sha256sum "${file_drafts[0]}") || exit
     else
-        in_batches file_drafts cat && end_part || exit
-        read_piece
+        digest=$(in_batches file_drafts cat | sha256sum) || exit
     fi
+    [[ ${digest#\\} == "$text"* ]] || fail "$root" 'It was damaged on the way'
 }
 
-# A file that is overwritten keeps its mode, and its owner where we may set that.
-keep_modes_and_owners() {
-    local facts mode owner list index=0
-    facts=$(in_batches kept_places stat -Lc '%a %u_%g') || exit
-    while read -r mode owner; do
-        group files "$mode" "${kept_drafts[index]}"
-        [[ $owner == "${EUID}_${GROUPS[0]}" ]] || group owned "$owner" "${kept_drafts[index]}"
-        ((++index))
-    done <<<"$facts"
-    for list in "${!owned_@}"; do
-        owner=${list#owned_}
-        in_batches "$list" chown "${owner/_/:}" 2>/dev/null
-    done
-}
-
-move_into() {
-    mv -f "${@:2}" "$1/"
-}
-
-move_drafts() {
-    local list number finished
-    ((!${#kept_places[@]})) || keep_modes_and_owners
-    for list in "${!files_@}"; do
-        in_batches "$list" chmod "${list#files_}" || exit
-    done
-    in_batches obstacles rm -rf || exit
-    for number in "${receiving[@]}"; do
-        finished=("${drafts[number]}"/*)
-        in_batches finished move_into "${places[number]}" || exit
-    done
-    # Last, since a folder that is read-only can't be moved.
-    for list in "${!folders_@}"; do
-        in_batches "$list" chmod "${list#folders_}" || exit
-    done
-}
-
-# A short text costs no fork. `read` succeeds only if it meets a NUL or its limit.
-print_draft() {
-    if IFS='' read -rd '' -n 65536 text <"$1" || [[ ! $text ]]; then cat "$1"; else printf %s "$text"; fi
-}
-
-# With no mv or chmod, files are written over, and the umask gives new ones what it can of their mode.
-copy_drafts() {
-    local index mode
-    in_batches obstacles rm -rf || exit
-    for index in "${!folder_places[@]}"; do
-        printf -v mode %o $((8#${folder_modes[index]} | 8#700))
-        mkdir -m "$mode" "${folder_places[index]}" || exit
-    done
-    for index in "${!file_places[@]}"; do
-        mode=${file_modes[index]}
-        [[ $mode == kept ]] || { printf -v mode %o $((~8#$mode & 8#777)) && umask "$mode"; }
-        print_draft "${file_drafts[index]}" >"${file_places[index]}" || exit
-    done
-}
-
-# Caches such as Python's know a file by its size and its second, so a file of the same size needs a later one.
-# $1 is when writing began. A time that lies far ahead was not set here.
-outdate_lookalikes() {
-    local index second
-    for ((index = 0; index < ${#lookalikes[@]}; index += 2)); do
-        second=${lookalikes[index + 1]}
-        if ((second >= $1 && second < $1 + 60)); then group dated $((second + 1)) "${lookalikes[index]}"; fi
-    done
-    for second in "${!dated_@}"; do
-        in_batches "$second" touch -cd "@${second#dated_}" 2>/dev/null
-    done
+# The janitor has a process group of its own. So if we are killed, it still finishes, and removes the drafts.
+start_janitor() {
+    exec 4>&1
+    set -m
+    coproc janitor_pipes { serve_as_janitor >&4; }
+    set +m
+    janitor=$!
 }
 
 take_tree() {
-    local text kind size parent place draft began spare=10000000
-    local places=() drafts=() states=() receiving=() obstacles=() unwanted=() lookalikes=()
-    local folder_drafts=() folder_places=() folder_modes=() link_drafts=() link_targets=()
-    local file_drafts=() file_places=() file_modes=() kept_drafts=() kept_places=()
+    local text kind size
     read_piece && eval "$text"
-    printf -v began '%(%s)T' -1
+    start_janitor
     write_drafts
     verify_drafts
-    if [[ $can_move ]]; then move_drafts; else copy_drafts; fi
-    outdate_lookalikes "$began"
-    in_batches unwanted rm -rf
+    [[ $manner != mirror ]] || check_expectations
+    # The client's word that all it has read back is right.
+    has sha256sum || read_piece
+    echo go >&"${janitor_pipes[1]}"
+    wait "$janitor"
+}
+
+# Lists in `made` the folders above the root that are missing, the deepest first, and makes them.
+make_parents() {
+    local folder=${root%/*}
+    until exists "$folder/" || exists "$folder"; do made+=("$folder") folder=${folder%/*}; done
+    ((!${#made[@]})) || mkdir -p "${root%/*}" || exit
 }
 
 # Takes a tree for the path $1, in the manner $2. In a folder there, it gets the name $3, if any.
-# $4 says that the tree is one file.
+# $4 says that the tree is one file, and $5 that it is large. The client is told which of $6... are there.
 receive() {
-    local root=$1 manner=$2 mask can_move='' packing
+    local path taken=() packing
+    root=$1 manner=$2 spare=10000000 mask=$((8#$__ack_umask))
+    declare -gA expected=()
+    printf -v began '%(%s)T' -1
     printf p
-    introduce
-    if [[ $3 && (-d $root || ($4 && $root == */)) ]]; then
-        root+=/$3
-        printf inside
-    fi
-    end_part
+    introduce "$5"
+    [[ $manner != mirror ]] || mask=0
+    [[ ! $3 || ! (-d $root || ($4 && $root == */)) ]] || root+=/$3 taken=('')
     while [[ $root == ?*/ ]]; do root=${root%/}; done
-    [[ -d ${root%/*}/ ]] || mkdir -p "${root%/*}" || exit
+    for path in "${@:6}"; do
+        ! exists "$root/$path" || taken+=("$path")
+    done
+    print_words "${taken[@]}"
     ! has mv chmod stat readlink ln || can_move=yes
-    mask=$(umask)
-    start_janitor
+    make_parents
     read -rN 1 packing
-    if [[ $packing == z ]]; then take_tree < <(exec gzip -dc 4>&-); else take_tree; fi
+    if [[ $packing == z ]]; then take_tree < <(exec gzip -dc); else take_tree; fi
 }

@@ -5,10 +5,19 @@ __ack_fetch_environment() {
     local note
     exec {note}<"/proc/${1%:*}/fd/43" || return
     IFS='' read -rN 99999999 environment <&"$note"
-    # Reading has emptied a pipe, and the next process needs it too.
-    [[ ! -p /proc/self/fd/$note ]] || ((${#environment} > 65536)) || printf %s "$environment" >"/proc/self/fd/$note"
+    [[ ! -p /proc/self/fd/$note ]] || __ack_refill "$note" 3>"/proc/self/fd/$note"
     __ack_close "$note"
     [[ $environment == __ack_folder=* ]]
+}
+
+# Reading has emptied the pipe on descriptors $1 and 3, and the next process needs it too.
+__ack_refill() {
+    if ((${#environment} <= 65536)); then
+        printf %s "$environment" >&3
+    else
+        # More than a pipe holds needs a writer that waits for the next reader, or for the pipe's end.
+        (trap '' HUP && __ack_close_pipes && __ack_close "$1" 0 5 && set -m && { printf %s "$environment" & }) >&3
+    fi
 }
 
 # Starts process $1 in the environment of the cells' shell with identity $2.
@@ -71,9 +80,16 @@ __ack_inherit() {
 
 # For a chore: sets __ack_folder, HOME and the umask, which are the first line of the shell's note.
 __ack_take_bearings() {
-    # A shell that the first release began has no note.
+    local line key
     PATH=$__ack_path HOME=$__ack_home __ack_folder=/proc/$__ack_shell/cwd
-    eval "${__ack_environment%%$'\n'*}"
+    if [[ $__ack_environment ]]; then
+        line=${__ack_environment%%$'\n'*} && eval "$line"
+    else
+        # A cell may have closed the note. With no word from the kernel either, private is the safe guess.
+        while read -r key line && [[ $key != Umask: ]]; do :; done <"/proc/$__ack_shell/status"
+        umask "${line:=077}"
+    fi
+    __ack_umask=${line##* }
 }
 
 __ack_begin() {

@@ -1,7 +1,7 @@
 """What each `%agentcore` command does. It runs on the cell's thread."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -23,7 +23,7 @@ from agentcore_kernel.jupyter.output.presenter import Tap, show_all
 from agentcore_kernel.session import loop
 from agentcore_kernel.session.client import Client
 from agentcore_kernel.session.destination import Destination, with_recorded_flags
-from agentcore_kernel.session.job import Batch
+from agentcore_kernel.session.job import Batch, Job
 from agentcore_kernel.session.stopping import StopReport, find_session
 from agentcore_kernel.settings import Settings, time_limit
 from agentcore_kernel.shell.events import Arrival, Ended, Event
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 # Any other command reads the variables of a shell that is connected, and starts no VM for them.
-_NEED_THE_VM = ("put", "get", "sync", "edit")
+_NEED_THE_VM = ("put", "get", "sync", "pull", "diff", "edit")
 _LOCAL_PATHS = ("local", "bearer_token_file")
 
 
@@ -64,17 +64,17 @@ class Commands:
 
     def _expand(self, name: str, given: dict[str, Any], marked: MarkedLine) -> dict[str, Any]:
         if (known := self._python_names) is not None:
-            values = {each: as_text(known[each]) for each in marked.names if each in known}
+            values = {each: as_text(known[each]) for each in marked.names if known.get(each) is not None}
         elif name == "env":
             raise UsageError(
                 "Type the names without $. The VM may not choose which of your variables it gets."
             )
         else:
             values = self._read_variables(marked.names, may_connect=name in _NEED_THE_VM)
-            for path in filter(None, map(given.get, _LOCAL_PATHS)):
+        marked.check_set(values)
+        for paths in filter(None, map(given.get, _LOCAL_PATHS if known is None else ())):
+            for path in paths if isinstance(paths, list) else [paths]:
                 marked.check_local_path(path, values)
-        for typed in marked.unset(values):
-            self._frontend.notify(f"{typed} is not a variable that is set, so it stays as typed.")
 
         def expand(word: Any) -> Any:
             if isinstance(word, list):
@@ -203,23 +203,43 @@ class Commands:
         for problem in problems:
             self._frontend.notify(problem)
 
-    def _put(self, local: str, remote: str = ".", timeout: str | None = None) -> None:
+    def _put(self, local: list[str], remote: str = ".", timeout: str | None = None) -> None:
         from agentcore_kernel.files.upload import put, report
 
         self._print(report(local, self._transfer(lambda chores: put(chores, local, remote), timeout)) + "\n")
 
-    def _get(self, remote: str, local: str = ".", timeout: str | None = None) -> None:
+    def _get(self, remote: list[str], local: str = ".", timeout: str | None = None) -> None:
         from agentcore_kernel.files.download import get, report
 
         self._print(report(remote, self._transfer(lambda chores: get(chores, remote, local), timeout)) + "\n")
 
-    def _sync(
-        self, local: str, remote: str, delete: bool, no_ignore: bool, timeout: str | None = None
-    ) -> None:
-        from agentcore_kernel.files.mirror import sync
+    def _sync(self, **given: Any) -> None:
+        self._mirror("sync", **given)
 
-        work = partial(sync, local=local, remote=remote, delete=delete, ignore=not no_ignore)
-        self._print(f"{self._transfer(work, timeout)}\n")
+    def _pull(self, path: Sequence[str] = (), **given: Any) -> None:
+        self._mirror("pull", paths=path, **given)
+
+    def _mirror(self, verb: str, no_ignore: bool, timeout: str | None = None, **given: Any) -> None:
+        from agentcore_kernel.files.sync.comparison import Order, Verb
+        from agentcore_kernel.files.sync.mirror import mirror
+
+        order = Order(Verb(verb), ignore=not no_ignore, **given)
+        self._show_at_length(str(self._transfer(partial(mirror, order=order), timeout)) + "\n")
+
+    def _diff(self, local: str, remote: str, no_ignore: bool, timeout: str | None = None) -> None:
+        from agentcore_kernel.files.sync.mirror import diff
+        from agentcore_kernel.files.sync.patch import for_screen
+
+        patch = self._transfer(partial(diff, local=local, remote=remote, ignore=not no_ignore), timeout)
+        self._show_at_length(for_screen(patch) or "The VM has changed nothing.\n")
+
+    def _show_at_length(self, text: str) -> None:
+        """As a cell's output, so that its limits apply."""
+
+        async def emit(_: Client, job: Job[None]) -> None:
+            job.emit(text.encode())
+
+        self._follow(emit)
 
     def _edit(self, remote: str) -> None:
         from agentcore_kernel.jupyter.commands.editing import edit

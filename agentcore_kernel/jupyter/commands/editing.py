@@ -6,7 +6,7 @@ from agentcore_kernel.files.entries import Kind
 from agentcore_kernel.files.operations import resolve
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import Frontend
-from agentcore_kernel.sequences import plain
+from agentcore_kernel.sequences import printable
 
 NEEDS_LAB = (
     "`%agentcore edit` needs a notebook in JupyterLab. Here, use `%agentcore get FILE`, edit the copy, and "
@@ -29,4 +29,4 @@ def edit(notebook: Notebook, frontend: Frontend, remote: str) -> None:
     kernel.session.send(
         kernel.iopub_socket, "agentcore_edit", where | {"isFolder": found.kind is Kind.FOLDER}, request
     )
-    frontend.write("stdout", plain(f"Asked JupyterLab to open {found.path}.") + "\n")
+    frontend.write("stdout", printable(f"Asked JupyterLab to open {found.path}.") + "\n")

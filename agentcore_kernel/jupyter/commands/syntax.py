@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 from agentcore_kernel.errors import UsageError
 from agentcore_kernel.settings import FLAGS, SYNC_SWITCHES, flag
 
-# Each command: its positional arguments (optional ones end in ?), its flags, and what it does.
+# Each command: its positional arguments (ending as in a regular expression), its flags, and what it does.
 COMMANDS: dict[str, tuple[str, list[str], str]] = {
     "connect": (
         "target?",
@@ -26,13 +26,11 @@ COMMANDS: dict[str, tuple[str, list[str], str]] = {
     "stop": ("session?", ["target", "profile", "all"], "End a session's VM; by default this one"),
     "targets": ("", ["profile", "region"], "List runtimes and harnesses"),
     "invoke": ("prompt", ["timeout"], "Prompt the agent with the rest of the line, as typed"),
-    "put": ("local remote?", ["timeout"], "Copy a file or folder to the VM"),
-    "get": ("remote local?", ["timeout"], "Copy a file or folder from the VM"),
-    "sync": (
-        "local remote",
-        [*SYNC_SWITCHES, "timeout"],
-        "Make a folder on the VM hold what a local one does",
-    ),
+    "put": ("local+ remote?", ["timeout"], "Copy files, folders or patterns to the VM"),
+    "get": ("remote+ local?", ["timeout"], "Copy files, folders or patterns from the VM"),
+    "sync": ("local remote", [*SYNC_SWITCHES, "timeout"], "Send a folder's changes to the VM"),
+    "pull": ("remote local path*", [*SYNC_SWITCHES, "timeout"], "Bring the VM's changes to a folder home"),
+    "diff": ("local remote", ["no_ignore", "timeout"], "Show what the VM has changed in a folder"),
     "edit": ("remote", [], "Open a file or folder of the VM in JupyterLab"),
     "env": ("name+", [], "Export a local variable, or a masked answer, in the shell"),
     "help": ("", [], "Show this"),
@@ -101,7 +99,8 @@ def positional_after(words: list[str]) -> str:
         for before, word in pairwise(words[1:])
         if not word.startswith("--") and (not before.startswith("--") or before in switches or "=" in before)
     ]
-    return "".join(names[len(given) :][:1]).rstrip("?+")
+    names += names[-1:] * len(given) * any(name[-1] in "+*" for name in names)
+    return "".join(names[len(given) :][:1]).rstrip("?+*")
 
 
 def parse(line: str) -> tuple[str, dict[str, Any]]:
@@ -121,10 +120,16 @@ def parse(line: str) -> tuple[str, dict[str, Any]]:
     positionals, flags, _ = COMMANDS[name]
     parser = Parser(f"%agentcore {name}")
     for positional in positionals.split():
-        parser.add_argument(positional.rstrip("?+"), nargs=positional[-1] if positional[-1] in "?+" else None)
+        parser.add_argument(
+            positional.rstrip("?+*"), nargs=positional[-1] if positional[-1] in "?+*" else None
+        )
     for option in flags:
         parser.add_argument(flag(option), action="store_true" if option in SWITCHES else "store")
     given = vars(parser.parse_intermixed_args(words))
+    if name in ("put", "get"):
+        # As for cp, the last of several is the destination.
+        sources, destination = (each.rstrip("?+") for each in positionals.split())
+        given[destination] = given[sources].pop() if len(given[sources]) > 1 else None
     return name, {key: value for key, value in given.items() if value is not None}
 
 
@@ -154,7 +159,7 @@ def help_text() -> str:
     lines = []
     for name, (positionals, flags, meaning) in COMMANDS.items():
         words = [
-            f"[{word[:-1]}]" if "?" in word else word.replace("+", "...")
+            {"?": "[{}]", "*": "[{}...]", "+": "{}..."}.get(word[-1], "{}").format(word.rstrip("?+*"))
             for word in positionals.upper().split()
         ]
         lines.append(f"{' '.join(['%agentcore', name, *words]):32} {meaning}")

@@ -9,11 +9,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from agentcore_kernel.errors import UsageError
+from agentcore_kernel.sequences import printable
 
 # On Windows a backslash is part of a path.
 _ESCAPE = r"(?!)" if os.name == "nt" else r"\\."
-_DOLLAR = r"""\$[^\W\d]\w*|\$\{[^\s{}'"]*\}|\$\([^\s()'"]*\)"""
-_BRACES = r"""\{[^\s{}'"]+\}"""
+_DOLLAR = r"\$[^\W\d]\w*|\$\{[^\W\d]\w*\}"
+_BRACES = r"\{[^\W\d]\w*\}"
+# What bash or Python would work out, and we don't. In the bash kernel, as in bash, {name} is just that.
+_EXPRESSION = r"""\$(?:\([^)]*\)?|\{[^}]*\}?|[\w@*#?$!\[-])|`[^`]*`?|\{(?!%s)[^}]*\}"""
+_AS_TYPED = "For those very characters, use single quotes."
 # No path or name can hold a NUL.
 _MARKER = re.compile(r"\0(\d+)\0")
 
@@ -28,13 +32,19 @@ class MarkedLine:
     def of(cls, line: str, *, has_braces: bool) -> "MarkedLine":
         if "\0" in line:
             raise UsageError("That line holds a NUL character. Remove it.")
-        reference = f"(?P<reference>{_DOLLAR}|{_BRACES if has_braces else '(?!)'})"
+        expression = _EXPRESSION % ("(?!)" if has_braces else r"[\w-]*\}")
+        reference = f"(?P<reference>{_DOLLAR}|{_BRACES if has_braces else '(?!)'})|(?P<other>{expression})"
         references: list[str] = []
 
         def mark_in_quotes(match: re.Match[str]) -> str:
-            return "$" if match[0] == r"\$" else mark(match)
+            return match[0][1] if match[0] in (r"\$", r"\`") else mark(match)
 
         def mark(match: re.Match[str]) -> str:
+            if match["other"]:
+                raise UsageError(
+                    f"{printable(match[0])} is not expanded in an %agentcore line, so nothing was done. "
+                    f"Put its value in a variable, and name that. {_AS_TYPED}"
+                )
             if match["reference"]:
                 references.append(match[0])
                 return f"\0{len(references) - 1}\0"
@@ -47,31 +57,28 @@ class MarkedLine:
 
     @property
     def names(self) -> set[str]:
-        return {name for name in map(_name_in, self.references) if name.isidentifier()}
+        return set(map(_name_in, self.references))
 
-    def unset(self, values: Mapping[str, str]) -> list[str]:
-        return [each for each in dict.fromkeys(self.references) if _name_in(each) not in values]
+    def check_set(self, values: Mapping[str, str]) -> None:
+        for typed in self.references:
+            if _name_in(typed) not in values:
+                raise UsageError(f"{typed} is not a variable that is set, so nothing was done. {_AS_TYPED}")
 
     def expand(self, word: str, values: Mapping[str, str]) -> str:
-        def value_of(marker: re.Match[str]) -> str:
-            typed = self.references[int(marker[1])]
-            return values.get(_name_in(typed), typed)
-
-        return _MARKER.sub(value_of, word)
+        return _MARKER.sub(lambda marker: values[_name_in(self.references[int(marker[1])])], word)
 
     def check_local_path(self, word: str, vm_values: Mapping[str, str]) -> None:
         """The VM may name a file, but not choose its folder, or a hidden file such as .bashrc."""
         for step in re.split(r"[/\\]" if os.name == "nt" else "/", word):
             for marker in _MARKER.finditer(step):
                 typed = self.references[int(marker[1])]
-                if (value := vm_values.get(_name_in(typed))) is None:
-                    continue
-                leaves = re.search(r"^\.|[/\\:]" if os.name == "nt" else r"^\.|/", value)
+                value = vm_values[_name_in(typed)]
+                leaves = re.search(r"^\.|[/\\:*?[]" if os.name == "nt" else r"^\.|[/*?[]", value)
                 if leaves or (marker.start() == 0 and self.expand(step, vm_values)[:1] in ("", ".", "~")):
                     raise UsageError(
                         f"{typed} comes from the VM, and is {value[:200]!r}. In a local path such a value "
-                        "can't hold a / or start with a dot, nor make the name empty or start with ~. Type "
-                        "that part of the path yourself; ~ is your home folder."
+                        "can't hold a / or a pattern, start with a dot, or make the name empty or "
+                        "start with ~. Type that part of the path yourself; ~ is your home folder."
                     )
 
 

@@ -8,14 +8,15 @@ import mimetypes
 import posixpath
 import time
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from io import BytesIO
 from typing import IO, Any
 
 from agentcore_kernel.errors import UsageError
-from agentcore_kernel.files import operations
+from agentcore_kernel.files import batches, operations
 from agentcore_kernel.files.entries import Entry, Kind
-from agentcore_kernel.files.upload import Manner
+from agentcore_kernel.files.sending import Manner
 from agentcore_kernel.jupyter.server.foreign_notebooks import read_notebook, write_notebook
 from agentcore_kernel.jupyter.server.line_ends import with_line_ends_of
 from agentcore_kernel.jupyter.server.vms import Vm
@@ -68,8 +69,9 @@ class Contents:
         return await self.write(path, BytesIO(data)) | _hash_of(data)
 
     async def write(self, path: str, file: IO[bytes], manner: Manner = Manner.COPY) -> Model:
-        size = file.seek(0, 2)
-        await self._vm.do(operations.write, f"/{path}", file, manner)
+        with file:
+            size = file.seek(0, 2)
+            await self._vm.do(operations.write, f"/{path}", file, manner)
         return new_model(path, size=size)
 
     async def create(self, folder: str, kind: str, extension: str) -> Model:
@@ -90,11 +92,11 @@ class Contents:
             raise UsageError("Only files can be copied here. For a folder, use `cp -r` in a terminal.")
         stem, extension = posixpath.splitext(posixpath.basename(source))
         path = await self._free_path(folder, stem, "-Copy", extension)
-        await self._vm.do(operations.copy_file, f"/{source}", f"/{path}")
+        await self._vm.do(batches.copy_all, {f"/{path}": replace(entry, path=f"/{source}")})
         return new_model(path, size=entry.size)
 
     async def rename(self, source: str, path: str) -> Model:
-        await self._vm.do(operations.rename, f"/{source}", f"/{path}", overwrite=False)
+        await self._vm.do(batches.move_all, {f"/{path}": f"/{source}"}, overwrite=False)
         return _model(path, await self._vm.do(operations.describe, f"/{path}"))
 
     async def delete(self, path: str) -> None:

@@ -1,0 +1,141 @@
+"""Copying or moving many paths, each to a path of its own, as one transfer. They raise Python's OSErrors."""
+
+import errno
+import os
+import posixpath
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from agentcore_kernel.bash_text import quote
+from agentcore_kernel.errors import AgentCoreError
+from agentcore_kernel.files import operations
+from agentcore_kernel.files.chores import Chores, PartlyDoneError, until_undisturbed
+from agentcore_kernel.files.conversation import Conversation
+from agentcore_kernel.files.download import receiving
+from agentcore_kernel.files.entries import Entry, Kind, below, is_git
+from agentcore_kernel.files.local_tree import read_steadily
+from agentcore_kernel.files.operations import about
+from agentcore_kernel.files.patterns import split_at_anchor
+from agentcore_kernel.files.sending import Manner, Parcel, send
+from agentcore_kernel.helper.command import absolute_word
+
+# Sources by their destinations. An entry's `path` is the source's whole path.
+Pairs = Mapping[str, Entry]
+
+
+async def put_all(chores: Chores, pairs: Pairs, manner: Manner = Manner.COPY) -> None:
+    await _send_all(chores, pairs, read_steadily, manner, is_on_vm=False)
+
+
+async def copy_all(chores: Chores, pairs: Pairs) -> None:
+    await _send_all(chores, pairs, str, Manner.COPY, is_on_vm=True)
+
+
+async def get_all(chores: Chores, pairs: Pairs, named: str = "") -> None:
+    """`named` is the local folder that the user gave. Below it, no link is followed and no .git is made."""
+
+    async def receive() -> None:
+        async with receiving(chores) as receiver:
+            files = {}
+            for place, entry in pairs.items():
+                steps = os.path.relpath(place, named).split(os.sep) if named else ["."]
+                if any(map(is_git, steps)):
+                    receiver.repositories += [entry.path] * (not any(map(is_git, steps[:-1])))
+                    continue
+                place = (
+                    os.path.realpath(place)
+                    if steps == ["."]
+                    else os.path.join(os.path.realpath(named), *steps)
+                )
+                if entry.kind is Kind.FOLDER:
+                    await chores.locally(lambda: receiver.add_folder(place, entry.mode))
+                else:
+                    files[place] = entry.path
+            await receiver.take_files(files)
+
+    if pairs:
+        await about(next(iter(pairs.values())).path, receive())
+
+
+async def move_all(chores: Chores, sources: Mapping[str, str], *, overwrite: bool) -> None:
+    """`sources` are by their destinations. Between two file systems, a whole copy is made first."""
+    pairs = list(sources.items())
+
+    def read_numbers(talk: Conversation) -> list[tuple[str, str]]:
+        words = set(talk.words())
+        return [pair for number, pair in enumerate(pairs) if str(number) in words]
+
+    if not pairs:
+        return
+    words = " ".join(f"{absolute_word(source)} {absolute_word(place)}" for place, source in pairs)
+    left = await about(
+        pairs[0][1], chores.do(f"rename {quote('yes' * overwrite)} {words}", read_numbers, "changing")
+    )
+    try:
+        await _move_by_copying(chores, left)
+    except OSError as error:
+        if isinstance(error, AgentCoreError) or len(left) == len(pairs):
+            raise
+        raise PartlyDoneError.of(str(error), sources.keys() - dict(left).keys()) from None
+
+
+async def _move_by_copying(chores: Chores, pairs: Sequence[tuple[str, str]]) -> None:
+    copies = await _list_sources(chores, pairs)
+    await copy_all(chores, copies)
+    # A VM that can't make links has skipped them.
+    for place in (place for place, entry in copies.items() if entry.kind is Kind.LINK):
+        await operations.describe(chores, place)
+    if await _list_sources(chores, pairs) != copies:
+        raise PartlyDoneError.of(
+            "The source changed meanwhile, so it was copied and not removed", dict(pairs)
+        )
+    folders = [entry.path for entry in copies.values() if entry.kind is Kind.FOLDER]
+    await operations.remove(chores, *{entry.path for entry in copies.values()}.difference(folders))
+    await operations.remove_folders(chores, *reversed(folders))
+
+
+async def _list_sources(chores: Chores, pairs: Sequence[tuple[str, str]]) -> Pairs:
+    found = {}
+    for place, source in pairs:
+        root = await operations.describe(chores, source)
+        is_tree = root.kind is Kind.FOLDER and not root.target
+        for path, entry in (
+            (await operations.list_tree(chores, source)).entries if is_tree else {"": root}
+        ).items():
+            kind = Kind.LINK if entry.target else entry.kind
+            if kind is Kind.OTHER:
+                raise OSError(errno.EXDEV, os.strerror(errno.EXDEV), below(source, path))
+            found[below(place, path)] = replace(entry, path=below(source, path), kind=kind)
+    return found
+
+
+async def _send_all(
+    chores: Chores, pairs: Pairs, read: Callable[[str], Iterable[bytes] | str], manner: Manner, is_on_vm: bool
+) -> None:
+    for root, tree in _as_trees(pairs).items():
+        entries = [replace(entry, path=path) for path, entry in sorted(tree.items())]
+        parcel = Parcel(entries, lambda entry: read(tree[entry.path].path), is_on_vm=is_on_vm)
+        await about(root, until_undisturbed(lambda: send(chores, parcel, root, manner)))
+
+
+def _as_trees(pairs: Pairs) -> dict[str, dict[str, Entry]]:
+    """Usually one, whose root is the deepest folder that all the destinations share."""
+    groups: dict[str, dict[str, Entry]] = {}
+    for place, entry in pairs.items():
+        anchor, path = split_at_anchor(place)
+        start, climbs, path = f"/{path}/".rpartition("/../")
+        groups.setdefault(anchor + f"{start}{climbs}".lstrip("/"), {})[posixpath.normpath(f"./{path}")] = (
+            entry
+        )
+    trees = {}
+    for anchor, group in groups.items():
+        shared = posixpath.commonpath(list(group))
+        tree = {
+            "" if path in (shared, ".") else posixpath.relpath(path, shared or "."): e
+            for path, e in group.items()
+        }
+        for path in list(tree):
+            while path:
+                tree.setdefault(path := posixpath.dirname(path), Entry("", Kind.FOLDER))
+        trees[anchor + shared] = tree
+    return trees

@@ -1,0 +1,1 @@
+"""Folders with two authors: `sync`, `pull` and `diff`. Start reading at plan.py."""

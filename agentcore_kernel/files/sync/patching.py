@@ -1,0 +1,82 @@
+"""Carrying out a diff: what a pull would change, and what it would stop at, as a patch."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import partial
+
+from agentcore_kernel.errors import TransferError
+from agentcore_kernel.files.chores import Chores
+from agentcore_kernel.files.conversation import ChangedError
+from agentcore_kernel.files.entries import Kind, below, notices, some_of
+from agentcore_kernel.files.local_tree import read_steadily
+from agentcore_kernel.files.sync.change import Change
+from agentcore_kernel.files.sync.local_side import DIGITS
+from agentcore_kernel.files.sync.patch import Blob, spell_change
+from agentcore_kernel.files.sync.plan import FOLDER, Version
+from agentcore_kernel.files.sync.pulling import fetch_all, remarks_on
+from agentcore_kernel.shell.events import Notice
+
+# The files are held in memory.
+MOST_BYTES = 100_000_000
+BOTH_CHANGED = "Both sides have changed these, so the patch also undoes your own changes to them"
+NO_BASE = "These folders were never synced on this VM, so the patch has all that differs, whoever changed it."
+
+
+async def make_patch(chores: Chores, change: Change) -> str:
+    plan, seen = change.plan, change.seen
+    paths = sorted({*plan.send, *plan.delete, *plan.conflicts, *plan.obstacles})
+    sizes = {
+        path: sum(side[path].size for side in (seen.theirs, seen.here.entries) if path in side)
+        for path in paths
+    }
+    if sum(sizes.values()) > MOST_BYTES:
+        largest = sorted(sizes, key=sizes.__getitem__, reverse=True)
+        raise TransferError(
+            f"The files that differ have over {MOST_BYTES // 10**6} MB, which is too much for a patch. "
+            f"The largest are {some_of(largest)}. List them in .gitignore, or use `pull --dry-run`."
+        )
+    fetched = {path: bytearray() for path in paths if change.source.get(path, FOLDER).kind is Kind.FILE}
+    await fetch_all(chores, change, set(fetched), lambda entry: partial(_keep_in, fetched[entry.path]))
+
+    def spell(path: str) -> str:
+        chores.raise_if_given_up()
+        old, new = change.destination.get(path, FOLDER), change.source.get(path, FOLDER)
+        # Where a pull would leave the mode alone, so does the patch.
+        new = (
+            new
+            if path not in fetched or (kept := change.mode_to_keep(path)) is None
+            else new._replace(mode=kept)
+        )
+        ours = _read_ours(below(str(seen.here.root), path), old)
+        return spell_change(below(prefix, path), _blob(old, ours), _blob(new, bytes(fetched.pop(path, b""))))
+
+    # In a repository, git takes a patch's paths to start from the top.
+    prefix = "/".join(seen.here.root.relative_to(seen.here.top or seen.here.root).parts)
+    patch = await chores.locally(lambda: "".join(map(spell, paths)))
+    chores.tell(remarks_on(change) + notices({BOTH_CHANGED: plan.conflicts}))
+    chores.tell([Notice(NO_BASE)] * bool(patch and change.base is None))
+    return patch
+
+
+def _keep_in(data: bytearray, pieces: Iterable[bytes], is_start: bool) -> None:
+    if is_start:
+        data.clear()
+    for piece in pieces:
+        data += piece
+        if len(data) > MOST_BYTES:
+            raise ChangedError("A file on the VM grew too large meanwhile")
+
+
+def _read_ours(place: str, version: Version) -> bytes:
+    if version.kind is not Kind.FILE:
+        return b""
+    data = b"".join(read_steadily(place))
+    if hashlib.sha256(data).hexdigest()[-DIGITS:] != version.content:
+        raise ChangedError(f"{place} changed meanwhile")
+    return data
+
+
+def _blob(version: Version, data: bytes) -> Blob | None:
+    if version.kind is Kind.LINK:
+        return Blob("120000", version.content.encode(errors="surrogateescape"))
+    return Blob("100755" if version.mode & 0o100 else "100644", data) if version.kind is Kind.FILE else None

@@ -1,0 +1,165 @@
+"""Carrying out a pull."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from agentcore_kernel.errors import TransferError
+from agentcore_kernel.files.chores import Chores
+from agentcore_kernel.files.conversation import ChangedError
+from agentcore_kernel.files.download import LEAVING, repository_notice
+from agentcore_kernel.files.entries import SPECIAL, Entry, Kind, below, is_git, notices
+from agentcore_kernel.files.fetching import Copy, Keep, Stage, fetch_many
+from agentcore_kernel.files.landing import Landing, child
+from agentcore_kernel.files.local_tree import digest_of, entry_at
+from agentcore_kernel.files.sync import backups
+from agentcore_kernel.files.sync.change import Change
+from agentcore_kernel.files.sync.local_side import DIGITS
+from agentcore_kernel.files.sync.plan import Version
+from agentcore_kernel.private_files import state_folder
+from agentcore_kernel.shell.events import Notice
+
+
+async def pull_change(chores: Chores, change: Change) -> None:
+    if not change.order.dry_run:
+        pull = _Pull(change)
+        try:
+            files = await chores.locally(pull.prepare)
+            copies = await fetch_all(chores, change, files, pull.keep_for)
+            await chores.locally(lambda: pull.commit(copies), changes_files=True)
+        finally:
+            await chores.locally(pull.landing.clean_up)
+    left_out, root = change.seen.left_out.values(), change.seen.there.root
+    repositories = [below(root, entry.path) for entry in left_out if is_git(entry.name)]
+    chores.tell(remarks_on(change) + repository_notice(await chores.session_id(), repositories))
+
+
+async def fetch_all(
+    chores: Chores, change: Change, files: set[str], keep_for: Callable[[Entry], Keep]
+) -> dict[str, Copy]:
+    copies = await fetch_many(chores, change.seen.there.root, dict.fromkeys(sorted(files)), keep_for)
+    for path in files:
+        if path not in copies or copies[path].stage is Stage.GONE:
+            raise ChangedError(f"{path} was deleted on the VM meanwhile")
+    return copies
+
+
+def remarks_on(change: Change) -> list[Notice]:
+    special = [path for path, entry in change.seen.left_out.items() if entry.kind is Kind.OTHER]
+    return notices({LEAVING: change.skipped_links, SPECIAL: special})
+
+
+class _Pull:
+    """It may block."""
+
+    def __init__(self, change: Change) -> None:
+        self._change, self._root, self.landing = change, str(change.seen.here.root), Landing()
+        # The path of each place that is to change, and what that held when we last checked.
+        self._paths: dict[str, str] = {}
+        self._checked: dict[str, Entry | None] = {}
+        self._aside = set(change.plan.set_aside)
+
+    def prepare(self) -> set[str]:
+        """Returns the files to fetch."""
+        change, files = self._change, set()
+        self.landing.need_folder(self._root)
+        for path in reversed(change.plan.delete):
+            self.landing.remove(self._place_of(path))
+        for path in change.plan.send:
+            place, new = self._place_of(path), change.source[path]
+            if new.kind is Kind.FOLDER:
+                self.landing.add_folder(place, change.seen.theirs[path].mode)
+            elif new.kind is Kind.LINK:
+                self.landing.add_link(place, new.content)
+            else:
+                files.add(path)
+        return files
+
+    def keep_for(self, entry: Entry) -> Keep:
+        place, kept = self._place_of(entry.path), self._change.mode_to_keep(entry.path)
+        return self.landing.add_file(place, entry.mode if kept is None else kept, is_exact=kept is not None)
+
+    def commit(self, copies: dict[str, Copy]) -> None:
+        change = self._change
+        for place, path in self._paths.items():
+            self._checked[place] = self._check(place, path)
+        self._make_backup()
+        self.landing.commit(self._confirm)
+        sent = {}
+        for path in change.plan.send:
+            theirs = ours = change.source[path]
+            if copy := copies.get(path):
+                theirs = Version(Kind.FILE, copy.digest[-DIGITS:], copy.entry.mode)
+                ours = theirs._replace(mode=self._settle_in(path, theirs.mode))
+            sent[path] = theirs, ours
+        removed = set(self.landing.changed)
+        change.finish(sent, [path for path in change.plan.delete if self._place_of(path) in removed])
+
+    def _place_of(self, path: str) -> str:
+        place = self._root
+        for step in path.split("/"):
+            place = child(place, step)
+        self._paths[place] = path
+        return place
+
+    def _check(self, place: str, path: str) -> Entry | None:
+        """Raises unless it holds what the plan was made for."""
+        old, folder = self._change.destination.get(path), os.path.dirname(place)
+        if self.landing.is_new(folder):
+            return None
+        now = _entry_if_there(place)
+        is_same = (now and now.kind) == (old and old.kind) and os.path.realpath(folder) == folder
+        if is_same and now and old and path not in self._aside and now.kind is not Kind.FOLDER:
+            is_same = old.content == (now.target or digest_of(place, lambda: None)[-DIGITS:])
+        if not is_same:
+            raise ChangedError(f"{place} changed meanwhile")
+        return now
+
+    def _confirm(self, place: str) -> None:
+        if place not in self._checked:
+            # The root is new, or a folder above it.
+            if os.path.lexists(self._root):
+                raise ChangedError(f"{self._root} was made meanwhile")
+            return
+        now, then = _entry_if_there(place), self._checked[place]
+        if now != then and not (now and then and now.kind is then.kind is Kind.FOLDER):
+            raise ChangedError(f"{place} changed meanwhile")
+
+    def _make_backup(self) -> None:
+        if not self._aside:
+            return
+        size = sum(self._change.seen.here.entries[path].size for path in self._aside)
+        name, backup = backups.new_name(self._root, size), None
+        try:
+            backup = (folder := state_folder("backups")) / name
+            for path in self._aside:
+                (backup / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(self._place_of(path), backup / path, follow_symlinks=False)
+        except OSError as error:
+            if backup:
+                shutil.rmtree(backup, ignore_errors=True)
+            raise TransferError(
+                f"What would be replaced can't be set aside in {error.filename2 or error.filename}: "
+                f"{error.strerror}. So nothing was changed."
+            ) from None
+        self._change.backup = str(backup)
+        for old in backups.outdated(name, os.listdir(folder)):
+            shutil.rmtree(folder / old, ignore_errors=True)
+
+    def _settle_in(self, path: str, mode: int) -> int:
+        """Returns the mode that a file has got."""
+        place = self._place_of(path)
+        old, new = self._checked[place], _entry_if_there(place)
+        # Caches such as Python's know a file by its size and its second.
+        if old and new and old.size == new.size and 0 <= int(old.modified) - int(new.modified) < 60:
+            with suppress(OSError):
+                os.utime(place, (time.time(), int(old.modified) + 1))
+        return new.mode if new else mode
+
+
+def _entry_if_there(place: str) -> Entry | None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return entry_at(place)
+    return None

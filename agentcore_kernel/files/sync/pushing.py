@@ -1,0 +1,159 @@
+"""Carrying out a sync."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from agentcore_kernel.bash_text import quote
+from agentcore_kernel.errors import TransferError
+from agentcore_kernel.files.chores import Chores
+from agentcore_kernel.files.conversation import ChangedError
+from agentcore_kernel.files.entries import Entry, Kind, below, notices, parent_of
+from agentcore_kernel.files.local_tree import entry_at, read_steadily, walk
+from agentcore_kernel.files.sending import REPOSITORY_KEPT, Guard, Manner, Parcel, Placed, send
+from agentcore_kernel.files.sync import backups
+from agentcore_kernel.files.sync.bases import UNKNOWN_MODE
+from agentcore_kernel.files.sync.change import Change
+from agentcore_kernel.files.sync.local_side import DIGITS
+from agentcore_kernel.files.sync.plan import FOLDER, Version
+from agentcore_kernel.files.upload import remarks_on
+from agentcore_kernel.shell.events import Notice
+
+
+async def push_change(chores: Chores, change: Change) -> None:
+    push, there = _Push(change), change.seen.there
+    if not change.order.dry_run:
+        parcel = await chores.locally(push.pack)
+        if change.plan.delete or len(parcel.entries) > 1 or not there.exists:
+            await send(chores, parcel, there.root, Manner.MIRROR)
+        else:
+            await chores.locally(lambda: change.finish({}, ()))
+    chores.tell(push.remarks())
+
+
+class _Push:
+    def __init__(self, change: Change) -> None:
+        self._change, self._here, self._there = change, change.seen.here, change.seen.there
+        # The modes that files are to get, and the digests of what was really sent.
+        self._modes: dict[str, int] = {}
+        self._digests: dict[str, str] = {}
+        self._backup: str | None = None
+        # Each .git that is asked for goes whole, or not at all.
+        ours = [path for path, entry in self._here.left_out.items() if entry.name == ".git"]
+        self._repositories = {path: path in self._there.entries for path in ours if not change.order.ignore}
+
+    def remarks(self) -> list[Notice]:
+        change, here = self._change, self._here
+        special = [entry for entry in here.left_out.values() if entry.kind is Kind.OTHER]
+        links = [here.entries[path] for path in change.plan.send if change.source[path].kind is Kind.LINK]
+        folders = {path for path, version in here.versions.items() if version == FOLDER} if links else set()
+        return remarks_on(special + links, folders) + notices(
+            {
+                REPOSITORY_KEPT: [path for path, is_taken in self._repositories.items() if is_taken],
+                "The VM lacks tools such as ln and chmod, so these links were skipped": change.skipped_links,
+            }
+        )
+
+    def pack(self) -> Parcel:
+        change, umask = self._change, self._there.abilities.umask
+        entries = {path: self._here.entries[path] for path in change.plan.send}
+        for path, is_taken in self._repositories.items():
+            if not is_taken and (
+                not (folder := parent_of(path))
+                or folder in entries
+                or change.destination.get(folder) == FOLDER
+            ):
+                entries |= {
+                    below(path, e.path): replace(e, path=below(path, e.path))
+                    for e in walk(self._here.root / path)
+                }
+        for path in list(entries):
+            while (path := parent_of(path)) and path not in entries:
+                entries[path] = self._here.entries[path]
+        entries[""] = entry_at(str(self._here.root))
+        for path, entry in entries.items():
+            is_planned = entry.kind is Kind.FILE and path in change.source
+            mode = change.mode_to_keep(path) if is_planned else None
+            self._modes[path] = entry.mode & ~umask if mode is None else mode
+        ordered = [replace(entries[path], mode=self._modes[path]) for path in sorted(entries, key=_steps)]
+        return Parcel(ordered, self._read, guard=self._guard(entries))
+
+    def _guard(self, sent: dict[str, Entry]) -> Guard:
+        change, there, plan = self._change, self._there, self._change.plan
+        touched = set(sent)
+        for path in plan.delete:
+            while path not in touched:
+                touched.add(path)
+                path = parent_of(path)
+        calls, digests, aside = [self._begin_guarding()], [], set(plan.set_aside)
+        for path in sorted(touched, key=_steps):
+            word, old = (
+                quote(path),
+                change.destination.get(path) if path else FOLDER if there.exists else None,
+            )
+            if path in aside:
+                calls.append(f"set_aside {word}")
+            elif old:
+                calls.append(f"expect {old.kind} {word} {quote(old.content)}")
+                digests += [old.content] * (old.kind is Kind.FILE)
+            elif not path or (
+                change.destination.get(parent_of(path)) == FOLDER if "/" in path else there.exists
+            ):
+                calls.append(f"expect absent {word}")
+            new, theirs = sent.get(path), there.entries.get(path)
+            if new and theirs and new.kind is theirs.kind is Kind.FILE and new.size == theirs.size:
+                calls.append(f"outdate {word} {int(theirs.modified)}")
+        replaced = [
+            p
+            for p in plan.send
+            if p in change.destination and {change.source[p].kind, change.destination[p].kind} != {Kind.FILE}
+        ]
+        unwanted = sorted({*plan.delete, *replaced}, reverse=True)
+        calls += [f"delete {change.destination[path].kind} {quote(path)}" for path in unwanted]
+        return Guard(calls, digests, self._on_placed)
+
+    def _begin_guarding(self) -> str:
+        there, aside = self._there, self._change.plan.set_aside
+        words = [there.state, ""]
+        if aside:
+            if not there.state:
+                raise TransferError(
+                    "Files on the VM would be replaced, and it has no folder to set them aside in, so "
+                    "nothing was changed. Make room in its home folder, or in /tmp."
+                )
+            name = backups.new_name(there.root, sum(there.entries[path].size for path in aside))
+            paths = [
+                f"{there.state}/backups/{each}" for each in (name, *backups.outdated(name, there.backups))
+            ]
+            words, self._backup = [there.state, *paths], paths[0]
+        return f"guard {' '.join(map(quote, words))}"
+
+    def _read(self, entry: Entry) -> Iterator[bytes]:
+        digest, place = hashlib.sha256(), below(str(self._here.root), entry.path)
+        try:
+            for data in read_steadily(place):
+                digest.update(data)
+                yield data
+        except FileNotFoundError:
+            raise ChangedError(f"{place} was deleted meanwhile") from None
+        self._digests[entry.path] = digest.hexdigest()[-DIGITS:]
+
+    def _on_placed(self, placed: Placed) -> None:
+        change, root, stayed = self._change, self._there.root, set(placed.stayed)
+        change.backup = self._backup
+        # After a failure, the next look finds that both sides have the same bytes in what was changed.
+        if not placed.is_whole:
+            return
+        deleted = {path for path in change.plan.delete if below(root, path) not in stayed}
+        sent = {}
+        for path in change.plan.send:
+            ours = theirs = change.source[path]
+            if ours.kind is Kind.FILE:
+                ours = Version(Kind.FILE, self._digests[path], ours.mode)
+                theirs = ours._replace(mode=self._modes[path] if placed.has_modes else UNKNOWN_MODE)
+            sent[path] = ours, theirs
+        change.finish(sent, deleted)
+
+
+def _steps(path: str) -> list[str]:
+    return path.split("/")

@@ -1,0 +1,94 @@
+"""diff, against `git apply`."""
+
+import os
+import pty
+import random
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from agentcore_kernel import TransferError
+from agentcore_kernel.files.sync import patching
+from support import cli
+from support.trees import NAMES, facts, git, make
+
+LINES = [b"a\n", b"b\n", b"c\r\n", b"\n", b"-- x\n", b"\x0c\x1c\n", "é\u2028\n".encode(), b"@@ -1 +1 @@\n"]
+
+
+def change(chance, root, count):
+    for _ in range(count):
+        path = root.joinpath(*chance.sample(NAMES[:3], chance.randint(0, 1)), chance.choice(NAMES))
+        lines = path.read_bytes().splitlines(True) if path.is_file() else chance.choices(LINES, k=30)
+        shutil.rmtree(path, ignore_errors=True)
+        for old in (path.parent, path):
+            if old.is_symlink() or old.is_file():
+                old.unlink()
+        path.parent.mkdir(exist_ok=True)
+        del lines[(start := chance.randint(0, 30)) : start + 2]
+        lines.insert(chance.randint(0, 30), chance.choice([*LINES, *LINES, b"\0\1", b"\xff\n", b"no end"]))
+        if (kind := chance.random()) < 0.1:
+            path.symlink_to(chance.choice(["nowhere", "else where"]))
+        elif kind < 0.85:
+            path.write_bytes(b"".join(lines[: chance.choice([0, 20, 99, 99, 99])]))
+            path.chmod(chance.choice([0o644, 0o644, 0o755]))
+
+
+def files_in(root):
+    return {path: fact for path, fact in facts(root).items() if fact[1] is not False}
+
+
+def test_git_applies_the_patch_and_the_result_is_the_vms(service, shell, pytestconfig):
+    chance, umask = random.Random(1), os.umask(0o022)
+    shell.run("umask 022")
+    for number in range(pytestconfig.getoption("--cells")):
+        here, there = Path(f"app{number}"), service.home / f"app{number}"
+        make(here, {"anchor": ""})
+        change(chance, here, 12)
+        shell.sync(here, str(there))
+        change(chance, there, 8)
+        git(here, "apply", input=shell.diff(here, str(there)).encode())
+        assert files_in(here) == files_in(there), number
+        assert shell.diff(here, str(there)) == ""
+    os.umask(umask)
+
+
+@pytest.mark.images("bare")
+def test_it_has_only_the_vms_changes_and_needs_no_tools(image, shell, pair, caplog):
+    here, there = pair
+    make(here, {"a": "ours", "new": "ours"})
+    make(there, {"b": "theirs\n"})
+    assert shell.diff("app", "~/app") == (
+        "diff --git a/b b/b\n--- a/b\n+++ b/b\n@@ -1 +1 @@\n-b0\n\\ No newline at end of file\n+theirs\n"
+    )
+    make(there, {"a": "theirs"})
+    assert "-ours" in shell.diff("app", "~/app")
+    assert "also undoes your own changes to them: 'a'" in caplog.text
+
+
+def test_it_applies_from_anywhere_in_a_repository(shell, pair):
+    git(".", "init", "-q")
+    for folder in (".", "app"):
+        make(pair[1], {"a": folder})
+        git(folder, "apply", input=cli("diff", "--session-id", shell.session_id, "app", "~/app").encode())
+        assert Path("app/a").read_text() == folder
+
+
+def test_a_terminal_gets_colours_and_nothing_else_to_act_on(shell, pair):
+    make(pair[1], {"a": "\x1b]52;c;eA==\a\x9b2J\rhidden\n", "\x1b]52;c;eA==\a": "", "b": "\0" * 99})
+    screen, terminal = pty.openpty()
+    command = ["agentcore-kernel", "diff", "--session-id", shell.session_id, "app", "~/app"]
+    subprocess.run(command, stdout=terminal, check=True)
+    shown = os.read(screen, 9999).decode().replace("\r\n", "")
+    assert "\x1b[32m+\\x1b]52;c;eA==\\x07\\x9b2J\\rhidden\x1b[0m" in shown
+    assert "The file is binary." in shown
+    assert re.sub(r"\x1b\[\d+m", "", shown).isprintable()
+
+
+def test_too_much_is_refused_by_name(shell, pair, monkeypatch):
+    monkeypatch.setattr(patching, "MOST_BYTES", 1000)
+    make(pair[1], {"large": "x" * 2000})
+    with pytest.raises(TransferError, match=r"too much for a patch.*'large'"):
+        shell.diff("app", "~/app")
