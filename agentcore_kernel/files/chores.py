@@ -21,10 +21,7 @@ PLACING_SECONDS = 8
 TRIES = 4
 
 FINISHED = "The files were already moving into place, so that was finished: all of them have changed."
-_UNHEARD = {
-    Placing.ALLOWED: "The VM may have had all the files by then. If so, it puts all of them in place.",
-    Placing.BEGUN: "The files were already moving into place, and the VM goes on until all of them have.",
-}
+UNHEARD = "The VM may have had all the files by then. If so, it goes on until all of them have changed."
 
 
 class Runner(Protocol):
@@ -75,7 +72,7 @@ class Chores:
 
     async def do(self, code: str, converse: Callable[[Conversation], T], *scripts: str) -> T:
         """Runs `converse` on a thread. It returns only if the chore has then succeeded."""
-        boundary = secrets.token_hex(16)
+        boundary = secrets.token_hex(8)
         process = RemoteProcess(
             Chore(f"{source_of(__package__, 'common', *scripts)}begin {boundary}; {code}")
         )
@@ -110,8 +107,8 @@ class Chores:
         return self._runner
 
     def _tell_how_placing_ended(self, placing: Placing, outcome: object) -> None:
-        if placing in _UNHEARD:
-            self._sink(Notice(_UNHEARD[placing]))
+        if placing is Placing.ALLOWED:
+            self._sink(Notice(UNHEARD))
         elif placing is Placing.OVER and self._is_given_up:
             self._sink(Notice(str(outcome) if isinstance(outcome, PartlyDoneError) else FINISHED))
 

@@ -57,20 +57,29 @@ class Placing(Enum):
     """How far the VM is with the step in which files take their places."""
 
     BARRED = auto()  # it lacks our last word
-    ALLOWED = auto()
-    BEGUN = auto()  # nothing stops it now
+    ALLOWED = auto()  # once it has begun, nothing stops it
     OVER = auto()
 
 
 @dataclass(frozen=True)
 class Abilities:
-    tools: frozenset[str]
+    lacks: frozenset[str]
     umask: int
+
+    @classmethod
+    def of(cls, text: str) -> "Abilities":
+        *tools, umask = text.split() or [""]
+        if not re.fullmatch("[0-7]{3,4}", umask):
+            raise TransferError(DAMAGED)
+        return cls(frozenset(tools), int(umask, 8))
+
+    def has(self, *tools: str) -> bool:
+        return self.lacks.isdisjoint(tools)
 
     @property
     def can_move(self) -> bool:
         """Without this, the VM makes no links, sets no execute bits and writes files in place."""
-        return self.tools >= {"mv", "chmod", "stat", "readlink", "ln"}
+        return self.has("mv", "chmod", "stat", "readlink", "ln")
 
 
 class Conversation:
@@ -123,12 +132,6 @@ class Conversation:
 
     def words(self) -> list[str]:
         return self.text().split("\0")[:-1]
-
-    def abilities(self) -> Abilities:
-        *tools, umask = self.whole_part(MEGABYTE).decode(errors="replace").split() or [""]
-        if not re.fullmatch("[0-7]{3,4}", umask):
-            raise TransferError(DAMAGED)
-        return Abilities(frozenset(tools), int(umask, 8))
 
     def finish(self) -> None:
         """Returns if the chore has succeeded, and all of its reply was read and was whole."""

@@ -13,10 +13,11 @@ from agentcore_kernel.files.entries import MOST_ENTRIES, Entry, Kind, is_ours, p
 
 # Starts each path below the root. No name can hold it, so it shows where a name with newlines ends.
 BELOW = "././"
-# As `ls -ln --full-time` prints them, and from stat an inode and a time more. A device has two sizes.
+# As `ls -ln --full-time` prints them, where a device has two sizes. From stat there come an inode and a
+# time more, or for a survey only the size and the second.
 _FACTS = (
-    r"((\S{10})\S? +\d+ +\d+ +\d+ +(?:\d+, +)?(\d{1,19}) "
-    r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)(\.\d{1,9})? \S+ (?:\d+ \S+ \S+ \S+ )?)"
+    r"((\S{10})\S? +(?:\d+ +\d+ +\d+ +(?:\d+, +)?)??(\d{1,19}) "
+    r"(-?\d{1,11}|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)(\.\d{1,9})? (?:[-+]\d{4} (?:\d+ \S+ \S+ \S+ )?)?)(?=\.?/)"
 )
 _ROOT, _LINE = re.compile(_FACTS), re.compile(rf"\n{_FACTS}{re.escape(BELOW)}")
 _OUTSIDE = re.compile(r"(?:\A|/)\.{0,2}(?:/|\Z)|\0")
@@ -93,6 +94,6 @@ def _kind_and_mode(letters: str) -> tuple[Kind, int]:
 @lru_cache(256)
 def _seconds(time: str) -> float:
     try:
-        return datetime.fromisoformat(f"{time}Z").timestamp()
+        return datetime.fromisoformat(f"{time}Z").timestamp() if " " in time else int(time)
     except ValueError:
         raise TransferError(UNREADABLE) from None

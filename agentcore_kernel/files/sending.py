@@ -105,33 +105,33 @@ class _Sender:
     def run(self, talk: Conversation) -> bool:
         self._talk = talk
         heard = self._hear_introduction() if self.is_large or self.repositories else None
-        tools = heard[0].tools if heard else frozenset()
-        self._has_dd = "dd" in tools
+        early = heard[0] if heard and self.is_large else None
+        self._has_dd = bool(early and early.has("dd"))
         # gzip holds its output back until its input ends, so it leaves no room for reading back.
-        self._send_pieces(is_packed=self.is_large and tools >= {"gzip", "sha256sum"})
+        self._send_pieces(is_packed=bool(early and early.has("gzip", "sha256sum")))
         try:
             abilities, is_inside = heard or self._hear_introduction()
-            if "sha256sum" not in abilities.tools:
+            if not abilities.has("sha256sum"):
                 self._verify_by_reading_back()
-            talk.whole_part()
+            outcome, *paths = talk.words() or ["failed"]
         except VmFileError:
             # The chore has ended, and the last step never began.
             talk.placing = Placing.BARRED
             raise
-        placed = self._hear_outcome()
+        placed = self._take_outcome(outcome, paths)
         talk.tell(Progress(self._done, self._done))
         self._tell_what_was_left(abilities, placed)
         return is_inside
 
     def _hear_introduction(self) -> tuple[Abilities, bool]:
-        abilities, taken = self._talk.abilities(), self._talk.words()
+        abilities, *taken = self._talk.words() or [""]
         if theirs := [path for path in self.repositories if path in taken]:
             inside = tuple(f"{path}/" for path in theirs)
             self._entries = [entry for entry in self._entries if not f"{entry.path}/".startswith(inside)]
             self._total = sum(entry.size for entry in self._files)
         for notice in notices({REPOSITORY_KEPT: theirs}):
             self._talk.tell(notice)
-        return abilities, "" in taken
+        return Abilities.of(abilities), "" in taken
 
     def _send_pieces(self, is_packed: bool) -> None:
         talk, packer = self._talk, zlib.compressobj(1, wbits=GZIP)
@@ -196,10 +196,8 @@ class _Sender:
                 break
         return digest.hexdigest()
 
-    def _hear_outcome(self) -> Placed:
+    def _take_outcome(self, outcome: str, paths: list[str]) -> Placed:
         talk = self._talk
-        talk.placing = Placing.BEGUN
-        outcome, *paths = talk.words() or ["failed"]
         has_failed = outcome == "failed"
         placed = Placed(not has_failed, paths, outcome == "renamed")
         talk.placing = Placing.BARRED if has_failed and not paths else Placing.OVER

@@ -214,7 +214,7 @@ def test_version_1_of_the_base_opens(shell, pair):
     (base,) = state_path("bases").glob("*.json")
     base.write_text(
         '{"version":1,"saved":1798761600.0,"folders":["in"],"paths":{"in":["folder","",0,0],'
-        '"a":["file","4306ae4a4b380598f6cfd114",420,-1],"b":["file","be6f3121a6f16e2d41a449b3",420,420]}}'
+        '"a":["file","4b380598f6cfd114",420,-1],"b":["file","a6f16e2d41a449b3",420,420]}}'
     )
     make(pair[0], {"a": "a2"})
     synced = shell.sync("app", "~/app")

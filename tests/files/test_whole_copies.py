@@ -26,7 +26,7 @@ def rewrite_mid_read(service, tool, file, data, times=1):
     new.write_bytes(data)
     script = f"""PATH=/usr/bin:/bin
         run() {{ env -i "B=$B" "$(type -P {tool})" "$@"; }}
-        [[ $* == *{file.name}* && $(<{count}) -lt {times} ]] || {{ run "$@"; exit; }}
+        [[ $* == *@({file.name}|/fd/3)* && $(<{count}) -lt {times} ]] || {{ run "$@"; exit; }}
         echo $(($(<{count}) + 1)) >{count}
         head -c 500 {file}
         cp -p {file} {new}.old; cat {new} >{file}; touch -r {new}.old {file}; mv {new}.old {new}

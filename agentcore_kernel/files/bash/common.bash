@@ -39,18 +39,18 @@ print_part() {
 }
 
 print_words() {
-    ((!$#)) || printf '%s\0' "$@"
-    end_part
+    printf '%s\0' "$@" "B=$boundary"
 }
 
-# The first part of a reply: what this VM can do. It costs a fork to try dd, so that needs $1.
-introduce() {
-    local tool tools=''
+# Sets `abilities` to the tools that this VM lacks, and its umask. Trying dd costs a fork, so it needs $1.
+find_abilities() {
+    local tool
+    abilities=''
     for tool in chmod gzip ln mv readlink sha256sum stat; do
-        ! has "$tool" || tools+="$tool "
+        has "$tool" || abilities+="$tool "
     done
-    [[ ! $1 ]] || ! dd iflag=fullblock status=none </dev/null 2>/dev/null || tools+='dd '
-    print_part "$tools$__ack_umask"
+    [[ ! $1 ]] || dd iflag=fullblock status=none </dev/null 2>/dev/null || abilities+='dd '
+    abilities+=$__ack_umask
 }
 
 # Runs a command that prints a reply. gzip's checksum also shows that it arrived whole.

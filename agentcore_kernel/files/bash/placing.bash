@@ -16,7 +16,11 @@ confirm() {
 # A file that is replaced keeps its links and its owner, and also its mode unless this is a sync.
 study_replaced() {
     local facts fact index position=0 list owner
-    facts=$(in_batches replaced stat -Lc '%a:%u_%g:%h') || exit
+    if ((${#replaced[@]} == 1)); then
+        facts=$(stat -Lc '%a:%u_%g:%h' "${replaced[0]}")
+    else
+        facts=$(in_batches replaced stat -Lc '%a:%u_%g:%h')
+    fi || exit
     for fact in $facts; do
         index=${replacing[position++]} owner=${fact#*:} owner=${owner%:*}
         [[ $manner == mirror ]] || file_modes[index]=${fact%%:*}
@@ -179,7 +183,7 @@ serve_as_janitor() {
     trap '' PIPE HUP
     trap leave EXIT
     read -r _ || exit
-    stage=placing && end_part
+    stage=placing
     case $manner in
     append) append_draft ;;
     mirror) place_guarded ;;

@@ -28,20 +28,20 @@ enter_root() {
     [[ $present == "$1" ]]
 }
 
-# Runs the command $@ for the files in `wanted`. Anything else there counts as empty.
-for_wanted() {
+# Runs the command $1 for the files $2... Anything else there counts as empty.
+for_files() {
     local path real=()
-    for path in "${wanted[@]}"; do
+    for path in "${@:2}"; do
         [[ -f $path && -r $path ]] || path=/dev/null
         real+=("$path")
     done
-    in_batches real "$@"
+    in_batches real "$1"
 }
 
 # All are worked out before any is read. A digest's end is enough, and spares the reply a round trip.
 print_digests() {
     local digests
-    digests=$(for_wanted sha256sum | if has cut; then cut -b 41-75; else cat; fi) || return
+    digests=$(for_files sha256sum "$@" | if has cut; then cut -b 49-71; else cat; fi)
     print_part "$digests"
 }
 
@@ -70,12 +70,15 @@ print_rules() {
 # Looks at folder $1. Stdin names `folders` to list, `unknown` ones to go into as far as is cheap, and the
 # `wanted` files, whose digests are sent, or without sha256sum the files. $2 is for print_state, $3 for git.
 survey() {
-    local path real=() above=() pruned=.git may_skip=yes most
+    local path real=() above=() pruned=.git may_skip=yes most half
     read_lists
-    introduce
+    find_abilities && print_part "$abilities"
     print_state "$2"
     enter_root "$1" || return 0
-    ! has sha256sum || exec 4< <(print_digests)
+    # Two at once, since this takes longest.
+    half=$((${#wanted[@]} / 2))
+    ! has sha256sum || exec 4< <(print_digests "${wanted[@]:0:half}") 5< <(print_digests "${wanted[@]:half}")
+    ! has stat || describe=(stat -c '%A %s %Y %n')
     for path in "${folders[@]}"; do
         [[ -L ${path%/} ]] || real+=("$path")
     done
@@ -90,5 +93,5 @@ survey() {
         path=${path%/*} above+=("$path/")
     done
     print_rules "$3" "${above[@]}" "${listed[@]}"
-    if has sha256sum; then cat <&4; else for_wanted print_files; fi || fail "$PWD" 'It changed meanwhile'
+    if has sha256sum; then cat /dev/fd/4 /dev/fd/5; else for_files print_files "${wanted[@]}"; fi
 }

@@ -186,7 +186,9 @@ take_tree() {
     # The client's word that all it has read back is right.
     has sha256sum || read_piece
     echo go >&"${janitor_pipes[1]}"
-    wait "$janitor"
+    wait "$janitor" 2>/dev/null && return
+    (($? < 128)) || fail "$root" 'What moved the files into place was killed, so only some may have changed'
+    exit 1
 }
 
 # Lists in `made` the folders above the root that are missing, the deepest first, and makes them.
@@ -203,15 +205,15 @@ receive() {
     root=$1 manner=$2 spare=10000000 mask=$((8#$__ack_umask))
     declare -gA expected=()
     printf -v began '%(%s)T' -1
-    printf p
-    introduce "$5"
+    find_abilities "$5"
     [[ $manner != mirror ]] || mask=0
     [[ ! $3 || ! (-d $root || ($4 && $root == */)) ]] || root+=/$3 taken=('')
     while [[ $root == ?*/ ]]; do root=${root%/}; done
     for path in "${@:6}"; do
         ! exists "$root/$path" || taken+=("$path")
     done
-    print_words "${taken[@]}"
+    # With the packing, in one short write, since each costs the helper a fork and a long one several.
+    print_words "p$abilities" "${taken[@]}"
     ! has mv chmod stat readlink ln || can_move=yes
     make_parents
     read -rN 1 packing

@@ -14,7 +14,7 @@ from agentcore_kernel.files.sync.plan import FOLDER, Version
 from agentcore_kernel.private_files import state_path
 
 # The end of a digest is enough, and is all that the VM sends.
-DIGITS = 24
+DIGITS = 16
 # They would lead git to another repository than the one that we ask about.
 _GIT_PLACES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
 

@@ -10,7 +10,7 @@ from agentcore_kernel.bash_text import quote
 from agentcore_kernel.errors import TransferError
 from agentcore_kernel.files import listing
 from agentcore_kernel.files.chores import Chores
-from agentcore_kernel.files.conversation import DAMAGED, Abilities, Conversation
+from agentcore_kernel.files.conversation import DAMAGED, Abilities, ChangedError, Conversation
 from agentcore_kernel.files.entries import MOST_ENTRIES, Entry, Kind, below, parent_of
 from agentcore_kernel.files.sync.ignoring import Folder, IgnoreRules
 from agentcore_kernel.files.sync.local_side import DIGITS
@@ -18,7 +18,7 @@ from agentcore_kernel.files.sync.plan import FOLDER, Version
 from agentcore_kernel.helper.command import absolute_word
 
 # The end of a digest, in a line of sha256sum. A file that could not be read is /dev/null.
-_DIGEST = re.compile(rf"(?m)([0-9a-f]{{{DIGITS}}})  (?:\./\./|(/)dev/null$)")
+_DIGEST = re.compile(rf"(?m)([0-9a-f]{{{DIGITS}}})  (?:\./\./|(/)dev)")
 # In place of a digest. It equals none.
 UNREAD = "unread"
 
@@ -87,7 +87,7 @@ class VmSide:
         return self._rules.ignores(entry.path, entry.kind)
 
     def _take(self, talk: Conversation, request: Request) -> None:
-        self.abilities, self.state, self.identity = talk.abilities(), talk.text(), talk.text()
+        self.abilities, self.state, self.identity = Abilities.of(talk.text()), talk.text(), talk.text()
         self.backups = [posixpath.basename(path) for path in talk.words()]
         if len(parts := talk.words()) != 2 or not parts[0].startswith("/"):
             raise TransferError(DAMAGED)
@@ -117,9 +117,9 @@ class VmSide:
                 path = parent_of(path)
 
     def _read_digests(self, talk: Conversation, count: int) -> list[str]:
-        if "sha256sum" in self.abilities.tools:
-            if len(found := _DIGEST.findall(talk.text())) != count:
-                raise TransferError("The VM's digests make no sense. Check that its sha256sum works.")
+        if self.abilities.has("sha256sum"):
+            if len(found := _DIGEST.findall(f"{talk.text()}\n{talk.text()}")) != count:
+                raise ChangedError("A file on the VM was deleted meanwhile, or its sha256sum doesn't work")
             return [UNREAD if is_unread else digest for digest, is_unread in found]
         digests = []
         for _ in range(count):
