@@ -40,8 +40,9 @@ def put(words: Sequence[str], **flags: str | None) -> None:
         return print(upload.report(local, _transfer(flags, partial(upload.put, local=local, remote=remote))))
     if len(local) > 1 or remote.endswith("/"):
         raise UsageError("With - for stdin, give no other source, and name the file on the VM.")
-    with explaining("", "can't be written"), tempfile.TemporaryFile() as held:
-        shutil.copyfileobj(sys.stdin.buffer, held)
+    with explaining("", "can't be written from stdin"), tempfile.TemporaryFile() as held:
+        with open(0, "rb", closefd=False) as stdin:
+            shutil.copyfileobj(stdin, held)
         _transfer(flags, partial(operations.write, path=remote, file=held, manner=Manner.COPY))
     print(upload.report(["stdin"], remote))
 
@@ -52,15 +53,14 @@ def get(words: Sequence[str], **flags: str | None) -> None:
 
     async def print_files(chores: Chores) -> None:
         for path in await patterns.expand_on_vm(chores, remote):
-            await operations.stream(chores, path, sys.stdout.buffer.write)
+            await operations.stream(chores, path, stdout.write)
 
     if local != STREAM:
         return print(
             download.report(remote, _transfer(flags, partial(download.get, remote=remote, local=local)))
         )
-    with explaining(f"{' '.join(remote)} can't be read", "can't be read"):
+    with explaining("", "can't be copied to stdout"), open(1, "wb", closefd=False) as stdout:
         _transfer(flags, print_files)
-    sys.stdout.flush()
 
 
 def sync(words: Sequence[str], no_ignore: bool, **given: Any) -> None:

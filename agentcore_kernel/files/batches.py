@@ -4,6 +4,7 @@ import errno
 import os
 import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from agentcore_kernel.bash_text import quote
@@ -11,13 +12,14 @@ from agentcore_kernel.errors import AgentCoreError
 from agentcore_kernel.files import operations
 from agentcore_kernel.files.chores import Chores, PartlyDoneError, until_undisturbed
 from agentcore_kernel.files.conversation import Conversation
-from agentcore_kernel.files.download import receiving
+from agentcore_kernel.files.download import receiving, refuse_to_merge_into
 from agentcore_kernel.files.entries import Entry, Kind, below, is_git
 from agentcore_kernel.files.local_tree import read_steadily
 from agentcore_kernel.files.operations import about
 from agentcore_kernel.files.patterns import split_at_anchor
-from agentcore_kernel.files.sending import Manner, Parcel, send
+from agentcore_kernel.files.sending import Guard, Manner, Parcel, send
 from agentcore_kernel.helper.command import absolute_word
+from agentcore_kernel.waiting import ignore
 
 # Sources by their destinations. An entry's `path` is the source's whole path.
 Pairs = Mapping[str, Entry]
@@ -32,27 +34,30 @@ async def copy_all(chores: Chores, pairs: Pairs) -> None:
 
 
 async def get_all(chores: Chores, pairs: Pairs, named: str = "") -> None:
-    """`named` is the local folder that the user gave. Below it, no link is followed and no .git is made."""
+    """`named` is the local folder that the user gave, if there is one. Below it, no link is followed."""
+
+    def steps_to(place: str) -> list[str]:
+        return [step for step in os.path.relpath(place, named).split(os.sep) if step != "."] if named else []
 
     async def receive() -> None:
         async with receiving(chores) as receiver:
             files = {}
             for place, entry in pairs.items():
-                steps = os.path.relpath(place, named).split(os.sep) if named else ["."]
-                if any(map(is_git, steps)):
-                    receiver.repositories += [entry.path] * (not any(map(is_git, steps[:-1])))
+                steps = steps_to(place)
+                if any(map(is_git, steps if named or len(pairs) == 1 else place.split(os.sep))):
+                    steps = entry.path.split("/")
+                    top = next((count for count, step in enumerate(steps, 1) if is_git(step)), len(steps))
+                    receiver.repositories.add("/".join(steps[:top]))
                     continue
-                place = (
-                    os.path.realpath(place)
-                    if steps == ["."]
-                    else os.path.join(os.path.realpath(named), *steps)
-                )
+                place = os.path.join(os.path.realpath(named if steps else place), *steps)
                 if entry.kind is Kind.FOLDER:
                     await chores.locally(lambda: receiver.add_folder(place, entry.mode))
                 else:
                     files[place] = entry.path
             await receiver.take_files(files)
 
+    if len(pairs) > 1 and named:
+        refuse_to_merge_into(named)
     if pairs:
         await about(next(iter(pairs.values())).path, receive())
 
@@ -81,7 +86,11 @@ async def move_all(chores: Chores, sources: Mapping[str, str], *, overwrite: boo
 
 async def _move_by_copying(chores: Chores, pairs: Sequence[tuple[str, str]]) -> None:
     copies = await _list_sources(chores, pairs)
-    await copy_all(chores, copies)
+    for place, _ in pairs:
+        with suppress(FileNotFoundError):
+            if (await operations.describe(chores, place)).target:
+                await operations.remove(chores, place)
+    await _send_all(chores, copies, str, Manner.MIRROR, is_on_vm=True)
     # A VM that can't make links has skipped them.
     for place in (place for place, entry in copies.items() if entry.kind is Kind.LINK):
         await operations.describe(chores, place)
@@ -90,8 +99,13 @@ async def _move_by_copying(chores: Chores, pairs: Sequence[tuple[str, str]]) -> 
             "The source changed meanwhile, so it was copied and not removed", dict(pairs)
         )
     folders = [entry.path for entry in copies.values() if entry.kind is Kind.FOLDER]
-    await operations.remove(chores, *{entry.path for entry in copies.values()}.difference(folders))
-    await operations.remove_folders(chores, *reversed(folders))
+    try:
+        await operations.remove(chores, *{entry.path for entry in copies.values()}.difference(folders))
+        await operations.remove_folders(chores, *reversed(folders))
+    except PermissionError as error:
+        raise PartlyDoneError.of(
+            f"The source was copied, but can't be removed: {error.strerror}", dict(pairs)
+        ) from None
 
 
 async def _list_sources(chores: Chores, pairs: Sequence[tuple[str, str]]) -> Pairs:
@@ -114,7 +128,14 @@ async def _send_all(
 ) -> None:
     for root, tree in _as_trees(pairs).items():
         entries = [replace(entry, path=path) for path, entry in sorted(tree.items())]
-        parcel = Parcel(entries, lambda entry: read(tree[entry.path].path), is_on_vm=is_on_vm)
+        guard = Guard(["guard '' ''"], [], ignore) if manner is Manner.MIRROR else None
+        parcel = Parcel(
+            entries,
+            lambda entry: read(tree[entry.path].path),
+            is_on_vm=is_on_vm,
+            follows_links=True,
+            guard=guard,
+        )
         await about(root, until_undisturbed(lambda: send(chores, parcel, root, manner)))
 
 
@@ -136,6 +157,6 @@ def _as_trees(pairs: Pairs) -> dict[str, dict[str, Entry]]:
         }
         for path in list(tree):
             while path:
-                tree.setdefault(path := posixpath.dirname(path), Entry("", Kind.FOLDER))
+                tree.setdefault(path := posixpath.dirname(path), Entry("", Kind.FOLDER, 0o755))
         trees[anchor + shared] = tree
     return trees

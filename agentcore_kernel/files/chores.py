@@ -171,5 +171,5 @@ def explaining(vm_failure: str, local_failure: str) -> Iterator[None]:
     except VmFileError as error:
         raise TransferError(f"{vm_failure} on the VM: {error.strerror}.") from None
     except OSError as error:
-        name = error.filename2 or error.filename or "A file on this machine"
+        name = error.filename2 or error.filename or "A file"
         raise TransferError(f"{name} {local_failure}: {error.strerror}.") from None

@@ -49,7 +49,7 @@ async def get(chores: Chores, remote: Sequence[str], local: str) -> Path:
     with explaining(f"{' '.join(remote)} can't be read", "can't be written"):
         sources, repositories = await _find_sources(chores, remote)
         async with receiving(chores) as receiver:
-            receiver.repositories += repositories
+            receiver.repositories.update(repositories)
             if len(remote) == len(sources) + len(repositories) == 1:
                 await receiver.take_trees(dict.fromkeys(sources, place_one))
             else:
@@ -75,6 +75,11 @@ def repository_notice(session_id: str, repositories: Sequence[str]) -> list[Noti
     ]
 
 
+def refuse_to_merge_into(folder: str) -> None:
+    if any(map(is_git, folder.split(os.sep))) and os.path.exists(folder):
+        raise TransferError(f"{folder} is git's own, and two repositories are never merged. Use git fetch.")
+
+
 def is_unsafe_link(path: str, target: str, folders: Container[str]) -> bool:
     return leaves_tree(path, target, folders) or (os.sep != "/" and bool({os.sep, ":"} & set(target)))
 
@@ -98,7 +103,7 @@ class Receiver:
         self._copies: dict[str, Copy] = {}
         self._named: list[Copy] = []
         self._remarks: dict[str, list[str]] = {LEAVING: [], SPECIAL: [], _GONE: []}
-        self.repositories: list[str] = []
+        self.repositories: set[str] = set()
 
     async def take_trees(self, placers: Mapping[str, Placer]) -> None:
         """By each one's path on the VM."""
@@ -142,7 +147,7 @@ class Receiver:
                 self._remarks[_GONE].append(copy.path)
         session_id = await self._chores.session_id()
         await self._chores.locally(self._landing.commit, changes_files=True)
-        self._chores.tell(notices(self._remarks) + repository_notice(session_id, self.repositories))
+        self._chores.tell(notices(self._remarks) + repository_notice(session_id, sorted(self.repositories)))
 
     def _take_tree(self, talk: Conversation, remote: str, placer: Placer) -> None:
         source, root = talk.text(), _read_source(talk, remote)
@@ -157,7 +162,7 @@ class Receiver:
 
         def place_of(entry: Entry) -> str | None:
             if any(map(is_git, steps := listing.checked(entry.path).split("/"))):
-                self.repositories += [below(source, entry.path)] * (entry.parent in folders)
+                self.repositories.update([below(source, entry.path)] * (entry.parent in folders))
                 return None
             if entry.parent not in folders:
                 raise TransferError(f"{entry.path!r} would be written outside {place}, so it was refused.")
@@ -183,12 +188,12 @@ class Receiver:
     def add_folder(self, place: str, mode: int) -> None:
         if not self._is_taken(place):
             self._landing.add_folder(place, mode)
-        elif is_git(os.path.basename(place)):
-            raise TransferError(
-                f"{place} is there already, and two repositories are never merged. Use git fetch."
-            )
+        elif self._landing.is_new(place):
+            return
         elif not os.path.isdir(place):
             raise TransferError(f"{place} is there already, and is not a folder.")
+        else:
+            refuse_to_merge_into(place)
 
     def _add_file(self, place: str, mode: int) -> Keep:
         if not self._is_taken(place):
@@ -210,7 +215,7 @@ class Receiver:
     def _is_taken(self, place: str) -> bool:
         """Also sees that its folder will be there."""
         self._landing.need_folder(folder := os.path.dirname(place))
-        if self._landing.is_new(folder):
+        if self._landing.is_new(folder) or self._landing.is_new(place):
             return self._landing.is_new(place)
         if os.path.islink(place):
             raise TransferError(
@@ -233,6 +238,7 @@ async def _take_several(receiver: Receiver, sources: Sequence[str], destination:
     patterns.check_distinct(
         [os.path.basename(place) if place != folder else "." for place in places.values()]
     )
+    refuse_to_merge_into(folder)
     receiver.need_folder(folder)
     await receiver.take_files({place: each for each, place in places.items() if not each.endswith("/")})
     await receiver.take_trees({each: _always(place) for each, place in places.items() if each.endswith("/")})

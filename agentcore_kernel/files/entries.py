@@ -59,6 +59,11 @@ def parent_of(path: str) -> str:
     return path.rpartition("/")[0]
 
 
+def folders_above(path: str) -> list[str]:
+    """Without the root."""
+    return [path[:end] for end, letter in enumerate(path) if letter == "/"]
+
+
 def below(folder: str, path: str) -> str:
     """Either may be empty."""
     return f"{folder.removesuffix('/')}/{path}" if folder and path else folder or path

@@ -1,6 +1,7 @@
 """Changing files on this machine: all are drafts in hidden folders, until one last step. It may block."""
 
 import errno
+import filecmp
 import os
 import secrets
 import shutil
@@ -76,13 +77,17 @@ class Landing:
         for draft, target in self._links:
             os.symlink(target, draft)
         try:
-            self._write_over(self._written_over, confirm)
+            # All first, since two may be names of one file.
+            for place in (confirmed := set(self._written_over)):
+                confirm(place)
+            self._part_hard_links()
+            self._write_over(self._written_over)
             for place in self._unwanted:
                 confirm(place)
                 self._remove(place)
-            removed = set(self.changed)
+            confirmed.update(self.changed)
             for place, draft in self._moves.items():
-                if place not in removed:
+                if place not in confirmed:
                     confirm(place)
                 self._move(draft, place)
         except (OSError, TransferError) as error:
@@ -119,6 +124,14 @@ class Landing:
         hidden = self._hidden[folder]
         return os.path.dirname(hidden) == folder and os.stat(hidden).st_uid == old.st_uid
 
+    def _part_hard_links(self) -> None:
+        """Two names of one file can't get different bytes."""
+        firsts: dict[tuple[int, int], str] = {}
+        for place, draft in list(self._written_over.items()):
+            first = firsts.setdefault(((facts := os.stat(place)).st_dev, facts.st_ino), draft)
+            if first != draft and not filecmp.cmp(first, draft, shallow=False):
+                self._moves[place] = self._written_over.pop(place)
+
     def _remove(self, place: str) -> None:
         try:
             (os.rmdir if stat.S_ISDIR(os.lstat(place).st_mode) else os.unlink)(place)
@@ -136,18 +149,17 @@ class Landing:
             if os.path.islink(draft) or os.path.islink(place):
                 raise
             if not os.path.isdir(draft):
-                return self._write_over({place: draft}, lambda _: None)
+                return self._write_over({place: draft})
             os.makedirs(place, os.stat(draft).st_mode, exist_ok=True)
             for name in os.listdir(draft):
                 self._move(os.path.join(draft, name), os.path.join(place, name))
         else:
             self.changed.append(place)
 
-    def _write_over(self, drafts: dict[str, str], confirm: Callable[[str], None]) -> None:
+    def _write_over(self, drafts: dict[str, str]) -> None:
         """All of them, or else their old bytes are put back."""
         with ExitStack() as undoing:
             for place, draft in drafts.items():
-                confirm(place)
                 if os.path.exists(place):
                     handle, old = tempfile.mkstemp(dir=os.path.dirname(draft))
                     os.close(handle)

@@ -56,8 +56,8 @@ def read_steadily(place: str) -> Iterator[bytes]:
     with open(place, "rb", buffering=0) as file:
         digest, done = hashlib.sha256(), 0
         # Seen to grow once, it might have been replaced by a longer one that we cut short.
-        for _ in range(2):
-            before = os.fstat(file.fileno())
+        for is_second in (False, True):
+            before, had = os.fstat(file.fileno()), done
             # Files in /proc claim to be empty.
             while data := file.read(min(before.st_size - done, BLOCK) if before.st_size else BLOCK):
                 digest.update(data)
@@ -73,7 +73,11 @@ def read_steadily(place: str) -> Iterator[bytes]:
             while data := file.read(min(left, BLOCK)):
                 again.update(data)
                 left -= len(data)
-            if done < before.st_size or again.digest() != digest.digest():
+            if (
+                done < before.st_size
+                or (is_second and not 0 < had < done)
+                or again.digest() != digest.digest()
+            ):
                 raise ChangedError(f"{place} changed while it was read")
 
 

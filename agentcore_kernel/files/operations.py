@@ -107,7 +107,7 @@ async def read_range(chores: Chores, path: str, start: int, end: int | None, tai
 
     def take(talk: Conversation) -> Range:
         before = listing.read_root(talk)
-        data, last = talk.whole_part(min(before.size + UNLISTED_BYTES, count)), talk.whole_part(tail + 3)
+        data, last = talk.whole_part(min(before.size + UNLISTED_BYTES, count)), talk.whole_part(tail + 4)
         is_steady = listing.read_root_if_there(talk) == before and not before.may_be_half_written
         return Range(
             before, data[start - first : None if end is None else max(end - first, 0)], last, is_steady

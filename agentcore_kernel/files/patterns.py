@@ -3,8 +3,9 @@
 import fnmatch
 import glob
 import os
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from agentcore_kernel.bash_text import quote
 from agentcore_kernel.errors import TransferError
@@ -14,13 +15,25 @@ from agentcore_kernel.files.entries import is_ours, some_of
 from agentcore_kernel.helper.command import absolute_word
 
 
+def as_pattern(
+    path: str, exists: Callable[[str], bool], is_magic: Callable[[str], bool] = glob.has_magic
+) -> str | None:
+    """If it is one, with its folders that exist escaped."""
+    steps, found, is_pattern = path.split("/"), [], False
+    for count, step in enumerate(steps, 1):
+        is_wild = is_magic(step) and (is_pattern or not exists("/".join(steps[:count])))
+        found.append(step if is_wild else glob.escape(step))
+        is_pattern |= is_wild
+    return "/".join(found) if is_pattern else None
+
+
 def expand_here(words: Sequence[str]) -> list[str]:
     """It may block."""
     found = []
     for word in words:
-        if not glob.has_magic(word) or os.path.lexists(os.path.expanduser(word)):
+        if not (pattern := as_pattern(os.path.expanduser(word), os.path.lexists)):
             found.append(word)
-        elif matches := sorted(each for each in glob.glob(os.path.expanduser(word)) if not is_ours(each)):
+        elif matches := sorted(each for each in glob.glob(pattern) if not is_ours(each)):
             found += matches
         else:
             raise TransferError(f"This machine has no file or folder that matches {word}.")
@@ -69,7 +82,12 @@ def _matches(path: str, pattern: str) -> bool:
         or (
             name not in (".", "..")
             and (step[0] == "." or name[0] != ".")
-            and fnmatch.fnmatchcase(name, step.replace("[^", "[!"))
+            and fnmatch.fnmatchcase(name, _loosened(step))
         )
         for name, step in zip(names, steps, strict=True)
     )
+
+
+def _loosened(step: str) -> str:
+    """It matches all that the step does in bash, whatever the VM takes for one character."""
+    return re.sub(r"\\(.)|\[.+\]|\?", lambda found: glob.escape(found[1]) if found[1] else "*", step)

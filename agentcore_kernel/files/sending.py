@@ -49,8 +49,8 @@ class Placed:
     """How the last step went, if it has changed anything."""
 
     is_whole: bool
-    # The absolute paths of folders that were to be deleted, and hold something new.
-    stayed: Sequence[str]
+    # Absolute. If it is whole, the folders that hold something new and so stayed. If not, all that changed.
+    paths: Sequence[str]
     # False if files may have other modes than they were given.
     has_modes: bool
 
@@ -76,6 +76,8 @@ class Parcel:
     # What the root is called if it goes into a folder. With no name, it never does.
     name: str = ""
     is_on_vm: bool = False
+    # Whether a link to a folder will do for one below the root too.
+    follows_links: bool = False
     guard: Guard | None = None
 
 
@@ -163,6 +165,7 @@ class _Sender:
 
     def _plan(self) -> bytes:
         numbers, lines = {"": 0}, list(self._parcel.guard.calls if self._parcel.guard else [])
+        lines += ["follows_links=yes"] * self._parcel.follows_links
         for (kind, parent, mode), run in groupby(self._entries, attrgetter("kind", "parent", "mode")):
             if kind is Kind.FILE:
                 names = " ".join(quote(file.name) for file in run)

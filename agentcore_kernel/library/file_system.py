@@ -24,7 +24,7 @@ from agentcore_kernel.files.sending import Manner
 from agentcore_kernel.library import pairing
 from agentcore_kernel.library.following import finish
 from agentcore_kernel.library.open_files import FileToRead, FileToWrite
-from agentcore_kernel.library.pairing import Info, as_list, has_wildcard, is_pattern
+from agentcore_kernel.library.pairing import Info, Source, as_list, has_wildcard
 from agentcore_kernel.session.job import Job
 from agentcore_kernel.session.visit import Visit, find_record
 from agentcore_kernel.shell.events import Event, Progress, Sink
@@ -127,15 +127,11 @@ class AgentCoreFileSystem(AbstractFileSystem):  # type: ignore[misc]
     def expand_path(
         self, path: Any, recursive: bool = False, maxdepth: int | None = None, **_: Any
     ) -> list[str]:
-        found: set[str] = set()
-        for each in self._strip_protocol(as_list(path)):
-            as_pattern = is_pattern(self, each)
-            found.update(
-                pairing.expand(self, each, as_pattern, recursive, maxdepth)
-                if as_pattern or recursive
-                else [each]
-            )
-        return sorted(found)
+        sources = Source.all_of(self, path)
+        found = (
+            each.expand(recursive, maxdepth) if each.pattern or recursive else [each.path] for each in sources
+        )
+        return sorted({name for names in found for name in names})
 
     def exists(self, path: Any, **_: Any) -> bool:
         return self._kind_of(path) not in (None, Kind.LINK)
@@ -169,15 +165,13 @@ class AgentCoreFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
         names, folders = list[str](), list[str]()
-        for each in self._strip_protocol(as_list(path)):
-            if not each:
+        for each in Source.all_of(self, path, has_wildcard):
+            if not each.path:
                 raise UsageError("An empty path names nothing to remove.")
-            if not (as_pattern := is_pattern(self, each, has_wildcard)) and not maxdepth:
-                names.append(each)
+            if not each.pattern and (not maxdepth or self.perform(operations.describe, each.path).target):
+                names.append(each.path)
                 continue
-            for name, info in pairing.expand(
-                self, each, as_pattern, recursive and bool(maxdepth), maxdepth
-            ).items():
+            for name, info in each.expand(recursive and bool(maxdepth), maxdepth).items():
                 (folders if maxdepth and info["type"] == "directory" else names).append(name)
         if names:
             self._do(
@@ -193,9 +187,16 @@ class AgentCoreFileSystem(AbstractFileSystem):  # type: ignore[misc]
         self.copy([path1], [path2])
 
     def copy(
-        self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **_: Any
+        self,
+        path1: Any,
+        path2: Any,
+        recursive: bool = False,
+        maxdepth: int | None = None,
+        on_error: str | None = None,
+        **_: Any,
     ) -> None:
-        found = pairing.pair_up(self, path1, self, path2, recursive, maxdepth)
+        sources, skips = Source.all_of(self, path1), on_error == "ignore" or (recursive and not on_error)
+        found = pairing.pair_up(sources, path1, self, path2, recursive, maxdepth, skips_missing=skips)
         if same := [
             place for place, entry in found.items() if place == entry.path and entry.kind is Kind.FILE
         ]:
@@ -208,13 +209,25 @@ class AgentCoreFileSystem(AbstractFileSystem):  # type: ignore[misc]
     def mv(
         self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **_: Any
     ) -> None:
-        source, place, overwrite = self._strip_protocol(path1), self._strip_protocol(path2), True
-        if isinstance(source, list) or maxdepth or is_pattern(self, source, has_wildcard):
-            found = pairing.pair_for_moving(self, path1, path2, recursive, maxdepth)
-        elif source != place and (stringify_path(path2).endswith("/") or self.isdir(place)):
-            found, overwrite = {below(place, posixpath.basename(source)): source}, False
+        sources, place, overwrite = (
+            Source.all_of(self, path1, has_wildcard),
+            self._strip_protocol(path2),
+            True,
+        )
+        if maxdepth:
+            moves = [
+                (p, e.path)
+                for p, e in pairing.pair_up(sources, path1, self, path2, recursive, maxdepth).items()
+            ]
+        elif isinstance(path1, list | tuple) or sources[0].pattern:
+            moves = pairing.pair_for_moving(sources, place, recursive)
+        elif (name := sources[0].path) != place and (
+            stringify_path(path2).endswith("/") or self.isdir(place)
+        ):
+            moves, overwrite = [(below(place, posixpath.basename(name)), name)], False
         else:
-            found = {place: source} if source != place else {}
+            moves = [(place, name)]
+        found = pairing.checked_moves(moves) if overwrite else dict(moves)
         pairs = {self._on_vm(place): self._on_vm(source) for place, source in found.items()}
         self._do(
             [*found, *found.values()], lambda chores: batches.move_all(chores, pairs, overwrite=overwrite)
@@ -226,7 +239,10 @@ class AgentCoreFileSystem(AbstractFileSystem):  # type: ignore[misc]
         return self.perform(operations.read, path, start or 0, end).data
 
     def pipe_file(self, path: Any, value: bytes, mode: str = "overwrite", **_: Any) -> None:
-        self.perform(operations.write, path, BytesIO(value), _manner(mode))
+        if not self._intrans:
+            return self.perform(operations.write, path, BytesIO(value), _manner(mode))
+        with self.open(path, "xb" if mode == "create" else "wb") as file:
+            file.write(value)
 
     def get_file(
         self, rpath: Any, lpath: Any = None, callback: Any = DEFAULT_CALLBACK, outfile: Any = None, **_: Any
@@ -247,7 +263,7 @@ class AgentCoreFileSystem(AbstractFileSystem):  # type: ignore[misc]
         **_: Any,
     ) -> None:
         local = LocalFileSystem()
-        found = pairing.pair_up(self, rpath, local, lpath, recursive, maxdepth)
+        found = pairing.pair_up(Source.all_of(self, rpath), rpath, local, lpath, recursive, maxdepth)
         pairs = {
             os.path.normpath(p): replace(entry, path=self._on_vm(entry.path)) for p, entry in found.items()
         }
@@ -269,7 +285,9 @@ class AgentCoreFileSystem(AbstractFileSystem):  # type: ignore[misc]
         mode: str = "overwrite",
         **_: Any,
     ) -> None:
-        found = pairing.pair_up(LocalFileSystem(), lpath, self, rpath, recursive, maxdepth)
+        found = pairing.pair_up(
+            Source.all_of(LocalFileSystem(), lpath), lpath, self, rpath, recursive, maxdepth
+        )
         pairs = {self._on_vm(place): entry for place, entry in found.items()}
         self._do(as_list(rpath), lambda chores: batches.put_all(chores, pairs, _manner(mode)))
         _count(callback, len(pairs))

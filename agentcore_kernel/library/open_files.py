@@ -17,6 +17,7 @@ from agentcore_kernel.errors import TransferError
 from agentcore_kernel.files import operations
 from agentcore_kernel.files.conversation import MEGABYTE
 from agentcore_kernel.files.sending import Manner
+from agentcore_kernel.trace import log
 
 # This much of each end comes with the opening, so that a small file costs one round trip.
 HEAD_BYTES, TAIL_BYTES = 128 * 1024, 64 * 1024
@@ -129,6 +130,11 @@ class FileToWrite(io.BufferedIOBase):
             self._file.seek(0, io.SEEK_END)
         return self._file.write(data)
 
+    def flush(self, force: bool = False) -> None:
+        """As for fsspec's other files, `force` is the end."""
+        if force:
+            self.close()
+
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         return self._start + self._file.seek(offset if whence else max(offset - self._start, 0), whence)
 
@@ -146,6 +152,10 @@ class FileToWrite(io.BufferedIOBase):
             return
         super().close()
         if _is_leaving_with(self._earlier_error):
+            if isinstance(sys.exception(), GeneratorExit):
+                log.warning(
+                    "%r was not written, since its generator was closed in the `with` block.", self.path
+                )
             self.discard()
         elif self.autocommit:
             self.commit()
@@ -194,7 +204,7 @@ def _is_leaving_with(earlier: BaseException | None) -> bool:
     the error alone, since a handler may close a file that it means to keep.
     """
     error, frame = sys.exception(), inspect.currentframe()
-    is_clean_end = isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)
+    is_clean_end = isinstance(error, SystemExit) and not error.code
     while frame and error is not None and error is not earlier and not is_clean_end:
         if frame.f_code.co_code[frame.f_lasti] == dis.opmap["WITH_EXCEPT_START"]:
             return True

@@ -1,4 +1,4 @@
-"""Which paths fsspec's `copy`, `get`, `put` and `mv` take, and where each goes.
+"""Which paths fsspec's `copy`, `get`, `put`, `mv` and `rm` take, and where each goes.
 
 These are fsspec's rules, except that a name that exists is never taken for a pattern.
 """
@@ -6,122 +6,158 @@ These are fsspec's rules, except that a name that exists is never taken for a pa
 import errno
 import os
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from glob import has_magic
 from typing import Any
 
 from fsspec.utils import common_prefix, stringify_path
 
 from agentcore_kernel.errors import UsageError
-from agentcore_kernel.files.entries import Entry, Kind, below
+from agentcore_kernel.files.entries import Entry, Kind, below, folders_above
+from agentcore_kernel.files.patterns import as_pattern
 
 Info = dict[str, Any]
 
 
-def has_wildcard(path: str) -> bool:
+def has_wildcard(name: str) -> bool:
     """For what destroys: a name with brackets that has gone must not stand for another."""
-    return "*" in path or "?" in path
-
-
-def is_pattern(files: Any, path: str, looks_like_one: Callable[[str], bool] = has_magic) -> bool:
-    return looks_like_one(path) and not files.lexists(path)
+    return "*" in name or "?" in name
 
 
 def as_list(paths: Any) -> list[str]:
     return list(map(stringify_path, paths if isinstance(paths, list | tuple) else [paths]))
 
 
-def matches(files: Any, pattern: str, maxdepth: int | None = None) -> dict[str, Info]:
-    if found := files.glob(pattern, maxdepth=maxdepth, detail=True):
-        return dict(found)
-    raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), pattern)
+@dataclass(frozen=True)
+class Source:
+    """One path or pattern, as the user has given it."""
 
+    files: Any
+    path: str
+    pattern: str | None
 
-def expand(files: Any, path: str, as_pattern: bool, recursive: bool, maxdepth: int | None) -> dict[str, Info]:
-    if maxdepth is not None and maxdepth < 1:
-        raise ValueError("maxdepth must be at least 1")
-    found = matches(files, path, maxdepth) if as_pattern else {path: files.info(path) | {"islink": False}}
-    depth, entered = maxdepth and maxdepth - as_pattern, set[str]()
-    for name, info in list(found.items()) if recursive and depth != 0 else ():
-        if info["type"] == "directory" and (depth or name not in entered):
-            inside = files.find(name, maxdepth=depth, withdirs=True, detail=True)
-            entered.update(inside)
-            found = inside | found
-    return dict(sorted(found.items()))
+    @classmethod
+    def all_of(cls, files: Any, typed: Any, is_magic: Callable[[str], bool] = has_magic) -> list["Source"]:
+        sources = []
+        for text in as_list(typed):
+            pattern = as_pattern(path := files._strip_protocol(text), files.lexists, is_magic)
+            sources.append(cls(files, path, pattern and pattern + "/" * _has_slash(text)))
+        return sources
+
+    def expand(self, recursive: bool = False, maxdepth: int | None = None) -> dict[str, Info]:
+        if maxdepth is not None and maxdepth < 1:
+            raise ValueError("maxdepth must be at least 1")
+        if not self.pattern:
+            found = {self.path: self.files.info(self.path)}
+        elif not (found := self.files.glob(self.pattern, maxdepth=maxdepth, detail=True)):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.path)
+        depth, entered = maxdepth and maxdepth - bool(self.pattern), set[str]()
+        for name, info in list(found.items()) if recursive and depth != 0 else ():
+            if info["type"] == "directory" and (depth or name not in entered):
+                inside = self.files.find(name, maxdepth=depth, withdirs=True, detail=True)
+                entered.update(inside)
+                found = inside | found
+        return dict(sorted(found.items()))
 
 
 def pair_up(
-    files: Any, source: Any, others: Any, target: Any, recursive: bool, maxdepth: int | None
+    sources: list[Source],
+    typed: Any,
+    others: Any,
+    target: Any,
+    recursive: bool,
+    maxdepth: int | None,
+    *,
+    skips_missing: bool = False,
 ) -> dict[str, Entry]:
-    """Sources on `files` by their destinations on `others`. Links are followed, but not gone into."""
-    sources = [files._strip_protocol(each) for each in as_list(source)]
-    if isinstance(target, list):
+    """Sources by their destinations on `others`. Links are followed, but not gone into."""
+    is_list = isinstance(typed, list | tuple)
+    if is_list and isinstance(target, list):
         places = map(others._strip_protocol, target)
-        return {
-            place: _entry(files, each, files.info(each)) for place, each in zip(places, sources, strict=True)
-        }
-    folder, found, as_pattern = others._strip_protocol(target), dict[str, Info](), False
-    for path in sources:
-        found |= expand(files, path, as_pattern := is_pattern(files, path), recursive, maxdepth)
-    entries = {name: _entry(files, name, info) for name, info in found.items()}
-    if isinstance(source, list | tuple):
-        return {below(folder, posixpath.basename(name)): entry for name, entry in entries.items()}
-    if not recursive or maxdepth:
-        entries = {name: entry for name, entry in entries.items() if entry.kind is not Kind.FOLDER}
-    if not entries:
-        return {}
-    if as_pattern:
-        start = common_prefix(entries) if len(entries) > 1 else posixpath.dirname(*entries)
-    else:
-        is_inside = not _has_slash(source) and (_has_slash(target) or others.isdir(target))
-        start = posixpath.dirname(sources[0]) if is_inside else sources[0]
-    return {below(folder, _within(start, name)): entry for name, entry in entries.items()}
-
-
-def pair_for_moving(
-    files: Any, source: Any, target: Any, recursive: bool, maxdepth: int | None
-) -> dict[str, str]:
-    """For several sources, a pattern, or a depth. A folder that moves whole stands for what it holds."""
-    sources = [files._strip_protocol(each) for each in as_list(source)]
+        return _by_place(
+            (place, entry)
+            for place, source in zip(places, sources, strict=True)
+            for entry in _entries(Source(source.files, source.path, None), False, None, skips_missing)
+        )
+    entries = [entry for source in sources for entry in _entries(source, recursive, maxdepth, skips_missing)]
+    if not is_list and (not recursive or maxdepth):
+        entries = [entry for entry in entries if entry.kind is not Kind.FOLDER]
     if isinstance(target, list):
-        pairs = list(zip(map(files._strip_protocol, target), sources, strict=True))
-    elif maxdepth:
-        pairs = [
-            (p, each.path) for p, each in pair_up(files, source, files, target, recursive, maxdepth).items()
-        ]
+        return _by_place(zip(map(others._strip_protocol, target), entries, strict=True))
+    folder, names = others._strip_protocol(target), [entry.path for entry in entries]
+    if is_list or (sources[0].pattern and len(entries) < 2):
+        return _by_place((below(folder, entry.name), entry) for entry in entries)
+    if sources[0].pattern:
+        start = common_prefix(names)
+    elif not _has_slash(typed) and (_has_slash(target) or others.isdir(target)):
+        start = posixpath.dirname(sources[0].path)
     else:
-        folder, pairs = files._strip_protocol(target), []
-        for path in sources:
-            names = (
-                _to_move(files, path, folder, recursive) if is_pattern(files, path, has_wildcard) else [path]
-            )
-            start = common_prefix([posixpath.dirname(name) for name in names or [""]])
-            pairs += [(below(folder, _within(start, name)), name) for name in names]
-    if len(dict(pairs)) < len(set(pairs)):
-        raise UsageError("Several sources have one name, and one would replace the other. Nothing was moved.")
-    return {place: name for place, name in pairs if place != name}
+        start = sources[0].path
+    return {below(folder, _within(start, entry.path)): entry for entry in entries}
 
 
-def _to_move(files: Any, pattern: str, folder: str, recursive: bool) -> list[str]:
-    """A pattern may also match the destination, which stays where it is."""
-    names: list[str] = []
-    gone = {folder}
-    for name, info in matches(files, pattern).items():
-        if name in gone or posixpath.dirname(name) in gone:
-            gone.add(name)
-        elif info["type"] != "directory" or (recursive and not folder.startswith(f"{name}/")):
+def pair_for_moving(sources: list[Source], target: Any, recursive: bool) -> list[tuple[str, str]]:
+    """Destinations, and their sources. A folder moves whole."""
+    if isinstance(target, list):
+        names = [name for each in sources for name in (each.expand() if each.pattern else [each.path])]
+        return list(zip(target, names, strict=True))
+    pairs = []
+    for source in sources:
+        names = _to_move(source, target, recursive) if source.pattern else [source.path]
+        start = common_prefix([posixpath.dirname(name) for name in names or [""]])
+        pairs += [(below(target, _within(start, name)), name) for name in names]
+    return pairs
+
+
+def checked_moves(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    moves = [(place, name) for place, name in dict.fromkeys(pairs) if place != name]
+    if len(found := dict(moves)) < len(moves) or not found.keys().isdisjoint(found.values()):
+        raise UsageError(
+            "One of the sources would replace another, so nothing was moved. Move them one by one."
+        )
+    return found
+
+
+def _to_move(source: Source, folder: str, recursive: bool) -> list[str]:
+    """A pattern may also match the destination and what it holds, which stay where they are."""
+    names, gone = [], {folder}
+    for name, info in source.expand().items():
+        if not gone.isdisjoint([name, *folders_above(name)]):
+            continue
+        if info["type"] != "directory" or (recursive and not folder.startswith(f"{name}/")):
             names.append(name)
             gone.add(name)
     return names
 
 
-def _entry(files: Any, name: str, info: Info) -> Entry:
-    info = files.info(name) if info["type"] == "other" else info
-    if info["type"] == "other":
-        raise OSError(errno.EINVAL, "It is not a file or a folder", name)
-    return Entry(
-        name, Kind.FOLDER if info["type"] == "directory" else Kind.FILE, info["mode"] & 0o777, info["size"]
-    )
+def _entries(source: Source, recursive: bool, maxdepth: int | None, skips_missing: bool) -> list[Entry]:
+    entries = []
+    # A name is only looked up if it has no facts yet, or is a link.
+    for name, listed in (
+        source.expand(recursive, maxdepth) if recursive or source.pattern else {source.path: None}
+    ).items():
+        try:
+            info = listed if listed and listed["type"] != "other" else source.files.info(name)
+        except FileNotFoundError as error:
+            if skips_missing and not isinstance(error, UsageError):
+                continue
+            raise
+        if info["type"] == "other":
+            raise OSError(errno.EINVAL, "It is not a file or a folder", name)
+        kind = Kind.FOLDER if info["type"] == "directory" else Kind.FILE
+        entries.append(Entry(name, kind, info["mode"] & 0o777, info["size"]))
+    return entries
+
+
+def _by_place(pairs: Iterable[tuple[str, Entry]]) -> dict[str, Entry]:
+    found: dict[str, Entry] = {}
+    for place, entry in pairs:
+        if (first := found.setdefault(place, entry)) != entry and Kind.FILE in (first.kind, entry.kind):
+            raise UsageError(
+                f"Both {first.path!r} and {entry.path!r} would go to {place!r}, so nothing was copied."
+            )
+    return found
 
 
 def _within(folder: str, name: str) -> str:

@@ -12,6 +12,7 @@ import pytest
 
 from agentcore_kernel import TransferError
 from agentcore_kernel.files.sync import patching
+from agentcore_kernel.files.sync.patch import Blob, spell_change
 from support import cli
 from support.trees import NAMES, facts, git, make
 
@@ -92,3 +93,28 @@ def test_too_much_is_refused_by_name(shell, pair, monkeypatch):
     make(pair[1], {"large": "x" * 2000})
     with pytest.raises(TransferError, match=r"too much for a patch.*'large'"):
         shell.diff("app", "~/app")
+
+
+def test_what_git_could_not_apply_is_left_out_and_an_applied_patch_is_agreed(shell, pair, caplog):
+    here, there = pair
+    make(here, {"in/deep/own": ""})
+    shutil.rmtree(there / "in/deep")
+    make(there, {"in/deep": "a file now", "b": "theirs"})
+    git(here, "apply", input=shell.diff("app", "~/app").encode())
+    assert "Left out of the patch" in caplog.text
+    shutil.rmtree(here / "in/deep")
+    make(here, {"in/deep": "a file now"})
+    assert shell.diff("app", "~/app") == ""
+    make(here, {"b": "ours"})
+    assert shell.sync("app", "~/app").sent == ("b",)
+
+
+@pytest.mark.parametrize("kinds", [100, 10**9], ids=["few kinds of line", "unique lines"])
+def test_a_long_file_with_many_changes_gets_a_patch_of_just_those(kinds):
+    chance = random.Random(1)
+    old = [b"%d\n" % chance.randrange(kinds) for _ in range(60_000)]
+    new = [b"changed\n" if number % 4 == 1 else line for number, line in enumerate(old)]
+    Path("file").write_bytes(b"".join(old))
+    patch = spell_change("file", *(Blob("100644", b"".join(lines)) for lines in (old, new)))
+    git(".", "apply", input=patch.encode())
+    assert (Path("file").read_bytes() == b"".join(new), patch.count("\n-") < 30_000) == (True, True)

@@ -108,7 +108,13 @@ def test_no_transfer_merges_two_repositories(service, shell, repository, caplog)
     shell.files.get("~/my app/", "app", recursive=True)
     shell.sync("app", "~/my app", ignore=False, delete=True, force=True)
     shell.put("app/.", "~/my app")
-    for call, *paths in [(shell.get, "~/my app/.git", "app"), (shell.put, "app/.git", "~/my app")]:
+    names = shell.files.find("~/my app/.git")
+    shell.files.get(names, [name.replace("~/my ", "") for name in names])
+    for call, *paths in [
+        (shell.get, "~/my app/.git", "app"),
+        (shell.get, "~/my app/.g*/*", "app/.git"),
+        (shell.put, "app/.git", "~/my app"),
+    ]:
         with pytest.raises(TransferError, match="never merged"):
             call(*paths)
     with pytest.raises(TransferError, match="never merged"):
@@ -162,3 +168,21 @@ def test_the_same_files_are_ignored_as_by_git(tmp_path, pytestconfig):
         # As for paths that only the VM has, about which git can't be asked.
         rules_only = LocalSide(top, ignore=True)
         assert {path for path in texts(top) if not rules_only.would_ignore(path, Kind.FILE)} == theirs, seed
+
+
+def test_what_counts_for_the_vms_git_comes_home_and_goes_on_counting(service, shell):
+    make("app", {".gitignore": "*.json\nlib/\n[z-a]\n", "a": "", "secret.json": "private"})
+    shell.sync("app", "~/app")
+    there, names = service.home / "app", ("cloned/x.json", "conf.json", "lib/new.py")
+    make(there, dict.fromkeys([*names, "other.json"], "1") | {".gitignore": "*.json\n[z-a]\n"})
+    for folder in (there, there / "cloned"):
+        git(folder, "init", "-q")
+    git(there, "add", "-f", "conf.json")
+    assert all(f"+++ b/{name}" in shell.diff("app", "~/app") for name in names)
+    assert shell.pull("~/app", "app").sent == (".gitignore", *names)
+    make(there, dict.fromkeys(names, "2"))
+    assert shell.pull("~/app", "app").sent == names
+    make(there, {"secret.json": "asked for"})
+    git(there, "add", "-f", "secret.json")
+    make("app", dict.fromkeys(names, "3"))
+    assert shell.sync("app", "~/app", force=True).sent == names

@@ -15,7 +15,8 @@ from pathlib import Path
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
-from support.trees import NAMES, contents, make, texts
+from agentcore_kernel import UsageError
+from support.trees import NAMES, contents, fake_tool, make, texts
 
 ODD = [*NAMES, "row[1]", "row1", "?", "[", "end "]
 PLAIN = [name for name in ODD if not set(name) & set("*?[")]
@@ -202,3 +203,58 @@ def use_scratch(opening):
 def test_libraries_work_through_an_open_file_as_through_pythons_own(shell, tmp_path, use):
     ours, theirs = use(partial(shell.files.open, f"{tmp_path}/ours")), use(partial(open, "theirs"))
     assert (ours, Path("ours").read_bytes()) == (theirs, Path("theirs").read_bytes())
+
+
+def test_no_move_replaces_one_of_its_own_sources(service, shell):
+    shell.run("cd")
+    make(service.home, {"D/log": "0", "D/log.1": "1", "D/a/z.txt": "first", "D/b.txt": "b"})
+    with pytest.raises(UsageError, match="would replace another"):
+        shell.files.mv(["D/log", "D/log.1"], ["D/log.1", "D/log.2"])
+    with pytest.raises(UsageError, match="would go to"):
+        shell.files.cp(["D/log", "D/a/../log"], "D/copies/")
+    for _ in range(2):
+        shell.files.mv("D/**/*.txt", "D/done/")
+        make(service.home, {"D/c.txt": "c"})
+    assert texts(service.home / "D/done") == {"a/z.txt": "first", "b.txt": "b", "c.txt": "c"}
+
+
+def test_a_pattern_takes_no_more_than_it_says(service, shell):
+    shell.run("cd; mkdir in; cd in; ln -s d1 link")
+    root = service.home / "in"
+    for folder in (root, "here"):
+        make(folder, {"d[1]/é1": "named", "d1/é1": "other", "d1/sub/y": "", "plain": ""})
+    shell.put("here/d[1]/*", "../put")
+    assert (shell.get("d[1]/?[[:digit:]]", "got").read_text(), (service.home / "put").read_text()) == (
+        "named",
+    ) * 2
+    shell.files.rm("d[1]/*")
+    shell.files.rm("link", recursive=True, maxdepth=3)
+    shell.files.rm("d1/*/", recursive=True)
+    assert texts(root) == {"d1/é1": "other", "plain": ""}
+
+
+def test_lists_links_and_transactions_work_as_locally(service, shell):
+    shell.run("cd; mkdir in; cd in; mkdir D; ln -s D link; ln -s nowhere D/dangling; printf 1 >D/a.txt")
+    files, root = shell.files, service.home / "in"
+    make(".", {"x": "x"})
+    files.put(["x", "x"], ["link/x", "E/x"])
+    files.cp("D/*.txt", ["b"])
+    files.cp("D", "F", recursive=True)
+    files.cp(["missing", "b"], "E/", on_error="ignore")
+    with pytest.raises(ZeroDivisionError), files.transaction:
+        files.touch("b")
+        files.pipe("c", bytes(1 // 0))
+    assert texts(root) == dict.fromkeys(["D/a.txt", "F/a.txt", "b", "E/b"], "1") | {
+        f"{f}/x": "x" for f in "DEF"
+    }
+
+
+def test_a_move_that_must_copy_is_still_a_move(service, shell):
+    shell.run(
+        "cd; mkdir in; cd in; printf kept >target; ln -s target link; "
+        "printf 1 >a; printf 2 >b; : >c; chmod 600 b"
+    )
+    fake_tool(service, "stat", 'if [[ $2 == %d ]]; then echo 1; echo 2; else exec /usr/bin/stat "$@"; fi')
+    shell.files.mv(["a", "b"], ["link", "c"])
+    assert texts(service.home / "in") == {"target": "kept", "link": "1", "c": "2"}
+    assert (service.home / "in/c").stat().st_mode & 0o777 == 0o600

@@ -162,3 +162,29 @@ def test_a_timeout_before_the_last_step_changes_nothing(service, shell, pair):
     with pytest.raises(CellTimeoutError):
         shell.sync("app", "~/app", timeout=2)
     assert contents(pair[1]) == before
+
+
+@pytest.mark.parametrize(
+    ("tool", "edit"),
+    [("mv", "printf xx >a"), ("rm", "printf xx >b"), ("chmod", "/bin/mv ../older a")],
+    ids=["as it is replaced", "as it is deleted", "an older file in its place"],
+)
+def test_an_edit_in_the_last_instant_is_put_back(service, shell, pair, tool, edit):
+    here, there = pair
+    make(service.home, {"older": "xx"})
+    make(here, {"a": "ours"})
+    (here / "b").unlink()
+    before_tool(service, tool, f"cd {there}; {edit}")
+    with pytest.raises(TransferError, match=r"Both sides|changed meanwhile"):
+        shell.sync("app", "~/app", delete=True)
+    assert texts(there)["b" if tool == "rm" else "a"] == "xx"
+
+
+def test_a_step_that_fails_part_of_the_way_names_its_changes_and_the_base_has_them(service, shell, pair):
+    here, there = pair
+    make(here, {"a": "sent", "in/c": "ours"})
+    before_tool(service, "mv", f"sleep 0.02; printf xx >{there}/in/c")
+    with pytest.raises(TransferError, match=rf"changed by then, and no others:\n  {there}/a$"):
+        shell.sync("app", "~/app")
+    make(here, {"a": "a0", "in/c": "xx"})
+    assert shell.sync("app", "~/app").sent == ("a",)

@@ -277,3 +277,59 @@ def test_no_edit_is_ever_lost(image, service, shell, pytestconfig):
             assert text in (after.get(path), saved.get(path), agreed.get(path)), step
         assert all(after.get(path) == text for path, text in ours.items() if text != agreed.get(path)), step
         agreed |= {path: text for path, text in ours.items() if after.get(path) == text}
+
+
+def test_a_folder_within_a_synced_pair_has_its_base(shell, pair):
+    here, there = pair
+    make(here, {"in/c": "ours"})
+    make(there, {"in/deep/d": "theirs"})
+    pulled = shell.pull("~/app/in", "app/in")
+    assert (pulled.sent, pulled.kept, pulled.backup) == (("deep/d",), ("c",), None)
+    make(here, {"in/deep/d": "ours", "a": "ours"})
+    assert shell.sync("app", "~/app").sent == ("a", "in/c", "in/deep/d")
+
+
+def test_a_source_that_has_lost_all_its_files_loses_us_none(way):
+    source, destination, go = way
+    make(source, {".hidden": ""})
+    go()
+    for path in texts(source).keys() - {".hidden"}:
+        (source / path).unlink()
+    assert "since `delete` is off: 'a'" in str(go())
+    with pytest.raises(TransferError, match="has been emptied"):
+        go(delete=True)
+    (source / ".hidden").rename(source / "stranger")
+    before = texts(destination)
+    assert texts(go(delete=True).backup) == before
+
+
+def test_two_names_of_one_file_are_both_updated(way):
+    source, destination, go = way
+    make(source, {"b": "a0"})
+    go()
+    (destination / "b").unlink()
+    os.link(destination / "a", destination / "b")
+    for one, other, links in (("same", "same", 2), ("one", "other", 1)):
+        make(source, {"a": one, "b": other})
+        assert (go().sent, texts(destination), (destination / "a").stat().st_nlink) == (
+            ("a", "b"),
+            texts(source),
+            links,
+        )
+
+
+def test_the_vm_makes_no_file_here_less_private_and_no_pipe(shell, pair, caplog):
+    here, there = pair
+    (here / "a").chmod(0o600)
+    shell.sync("app", "~/app")
+    make(here, {"in/c": "same"})
+    shell.run(
+        "cd ~/app; umask 022; rm a b; echo new >a; chmod +x a; mkfifo b; printf same >in/c; chmod +x in/c"
+    )
+    assert [shell.pull(".", "app").sent for _ in range(2)] == [("a",), ("in/c",)]
+    assert (facts(here)["a"][0], texts(here)["b"], os.access(here / "in/c", os.X_OK)) == (
+        "-rwx------",
+        "b0",
+        True,
+    )
+    assert ("not files, folders or links: 'b'" in caplog.text, (there / "b").is_fifo()) == (True, True)

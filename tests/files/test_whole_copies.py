@@ -13,7 +13,7 @@ import pytest
 from agentcore_kernel import TransferError
 from agentcore_kernel.files import local_tree
 from support import eventually
-from support.trees import contents, facts, fake_tool, make, texts
+from support.trees import before_tool, contents, facts, fake_tool, make, texts
 
 OLD, NEW = (random.Random(seed).randbytes(300_001) for seed in (1, 2))
 REWRITES = {"shorter": NEW[:1000], "as long": NEW, "longer": NEW + NEW}
@@ -36,7 +36,13 @@ def rewrite_mid_read(service, tool, file, data, times=1):
 
 @contextmanager
 def growing(file):
-    with subprocess.Popen(["bash", "-c", f"for ((n = 0; ; n++)); do echo $n; done >>{file}"]) as writer:
+    with subprocess.Popen(
+        [
+            "bash",
+            "-c",
+            f"for ((n = 0; ; n++)); do echo $n; ((n < 60000 || n % 9)) || sleep 0.001; done >>{file}",
+        ]
+    ) as writer:
         try:
             eventually(lambda: file.stat().st_size > len(OLD))
             yield
@@ -105,7 +111,7 @@ def test_so_it_is_for_a_local_file(service, shell, rewrite, monkeypatch):
     assert ((service.home / "data").read_bytes() == REWRITES[rewrite], waiting) == (True, [])
 
 
-@pytest.mark.images("full", "busybox")
+@pytest.mark.images("full", "busybox", "bare")
 def test_a_log_that_only_grows_is_copied(image, service, shell):
     make(".", {"here/log": "", "here/other": "other"})
     shell.put("here", "~/there")
@@ -132,6 +138,7 @@ def test_files_that_come_and_go_do_not_fail_a_transfer(service, shell, pair):
                 make("app", {"a": str(number)})
                 assert shell.sync("app", "~/app").sent == ("a",)
                 assert texts(shell.get("~/app", f"got{number}")).items() >= texts("app").items()
+                shell.pull("~/app", f"pulled{number}")
         finally:
             writer.kill()
 
@@ -266,3 +273,12 @@ def test_the_umask_holds_when_the_shell_can_write_no_file(service, shell):
         shell.put("key", name)
         assert facts(service.home)[name][0] == "-rw-------"
     assert shell.exec("echo ${#LARGE}").stdout == "70000\n"
+
+
+def test_a_file_that_its_writer_has_just_emptied_is_waited_for(service, shell):
+    shell.run("cd; : >data")
+    fill = f"printf whole >{service.home}/data"
+    before_tool(service, "sleep", fill)
+    (service.home / "data").touch()
+    shell.files.cp("data", "copy")
+    assert (service.home / "copy").read_text() == "whole"

@@ -31,9 +31,11 @@ def test_pythons_variables_expand_in_a_python_notebook(service, python):
     python.out("def fetch(to):\n    %agentcore get ~/app{n}/a ${to}'{n}'\nfetch('.got')")
     assert Path(".got{n}").read_text() == "1"
     python.out("cfg, nothing = {'d': 'x'}, None")
-    for word in ("{source.name}", '{cfg["d"]}', "{cfg['d']}", "{n + 1}", "{unset}", "{nothing}", "$unset"):
+    for word in ("{source.name}", '{cfg["d"]}', "{cfg['d']}", "{n + 1}", "{unset}", "$unset"):
         failed = python.run(f"%agentcore get ~/app7/a {word}/")
         assert f"{word} is not" in failed.error
+    for word in ("{nothing}", "$cfg['d']"):
+        assert "and not text" in python.run(f"%agentcore get ~/app7/a {word}/").error
     assert set(os.listdir()) == {".state", "my app", ".got{n}"}
 
 

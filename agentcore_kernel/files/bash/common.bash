@@ -62,12 +62,12 @@ reply() {
     fi
 }
 
-# Runs the command that follows for the items of array $1, as many at a time as surely fit.
+# Runs the command that follows for the items of array $1, as many at a time as surely fit, or `batch_size`.
 in_batches() {
     local -n items=$1
-    local start status=0
-    for ((start = 0; start < ${#items[@]}; start += 400)); do
-        "${@:2}" "${items[@]:start:400}" || status=$?
+    local start status=0 count=${batch_size:-400}
+    for ((start = 0; start < ${#items[@]}; start += count)); do
+        "${@:2}" "${items[@]:start:count}" || status=$?
     done
     return "$status"
 }

@@ -16,13 +16,17 @@ starts_with() {
 
 # Prints file $1 into `draft`. It fails if the file changes meanwhile, unless it only grows.
 copy_file() {
-    local before size listed
+    local before size listed now earlier
     before=$("${describe[@]}" -L "$1") || exit
     [[ -f $1 ]] || fail "$1" 'It is not a regular file'
-    cat "$1" || exit
-    [[ $("${describe[@]}" -L "$1") != "$before" ]] || return 0
     [[ $before =~ ^([^ ]+ +){4}([0-9]+) ]] && listed=${BASH_REMATCH[2]}
-    { size_of "$draft" && ((size >= listed)) && starts_with "$1" "$draft"; } || fail "$1" 'It changed meanwhile'
+    cat "$1" || exit
+    # As `may_be_half_written` in entries.py.
+    printf -v now '%(%s)T' -1 && printf -v earlier '%(%F %T)T' $((now - 1)) && printf -v now '%(%F %T)T' "$now"
+    ((listed % 4096)) || [[ $before != *@("$now"|"$earlier")* ]] || sleep 0.05
+    [[ $("${describe[@]}" -L "$1") != "$before" ]] || return 0
+    { size_of "$draft" && ((listed && size >= listed)) && starts_with "$1" "$draft"; } ||
+        fail "$1" 'It changed meanwhile'
 }
 
 # Others may append at the same time, so the file is not replaced, unless its mount can't append.

@@ -7,7 +7,7 @@ expect() {
     [[ ! $2 ]] || place=${root%/}/$2
     expected[$place]=$1
     case $1 in
-    file) hashed+=("$place") hashes+=("$3") ;;
+    file) hashed+=("$place") hashes[$place]=$3 ;;
     link) targets[$place]=$3 ;;
     esac
     # Its time can't show a later write.
@@ -31,7 +31,7 @@ outdate() {
 
 # $1 is our folder on this VM, $2 the new backup, and the rest are backups to remove.
 guard() {
-    declare -gA targets=() is_ahead=()
+    declare -gA hashes=() targets=() is_ahead=()
     lock=${1:+$1/lock} backup=$2 old_backups=("${@:3}")
 }
 
@@ -53,25 +53,68 @@ end_turn() {
 
 # Without sha256sum, the client gets the files, and checks them itself.
 check_expectations() {
-    local place target line index=0 digests
+    local place
     [[ ! $lock ]] || take_turn
     for place in "${!expected[@]}"; do
         [[ ${expected[$place]} == aside ]] || confirm "$place"
     done
-    if ! has sha256sum; then
+    if has sha256sum; then
+        find_changed hashed hashed
+        ((!${#differing[@]})) || fail "${hashed[differing[0]]}" 'It changed meanwhile'
+    else
         in_batches hashed print_files || exit
-        return
     fi
-    digests=$(in_batches hashed sha256sum) || exit
-    local - IFS=$'\n'
+}
+
+# Sets `differing` to the numbers of the files in array $1 that aren't as expected of the places in $2.
+find_changed() {
+    local - line digests index=0 IFS=$'\n'
+    local -n owners=$2
+    digests=$(in_batches "$1" sha256sum) || fail "$root" 'It changed meanwhile'
     set -f
+    differing=()
     for line in $digests; do
         # Busybox leaves newlines in a name as they are.
         [[ ${line#\\} == ????????????????????????????????????????????????????????????????'  /'* ]] || continue
-        [[ ${line%%  /*} == *"${hashes[index]}" ]] || fail "${hashed[index]}" 'It changed meanwhile'
+        [[ ${line%%  /*} == *"${hashes[${owners[index]}]}" ]] || differing+=("$index")
         ((++index))
     done
-    ((index == ${#hashed[@]})) || fail "$root" 'It changed meanwhile'
+}
+
+# Opens the file at $1, so that a write in the last instant is not lost with its name.
+hold() {
+    local descriptor
+    [[ ${expected[$1]} == @(file|aside) && -f $1 && ! -L $1 ]] && { exec {descriptor}<"$1"; } 2>/dev/null || return 0
+    held+=("/proc/self/fd/$descriptor") held_places+=("$1")
+}
+
+# A file that has left its place, and was not as expected by then, goes back, or to the backup.
+review_held() {
+    local index place descriptor gone=() gone_places=() differing=()
+    for index in "${!held[@]}"; do
+        place=${held_places[index]}
+        if [[ ${held[index]} -ef $place ]]; then
+            :
+        elif [[ ${expected[$place]} == aside ]]; then
+            [[ ! ${held[index]} -nt $lock ]] || cat "${held[index]}" >"$backup/${place#"${root%/}"/}" || exit
+        else
+            [[ ${is_ahead[$place]} || ! -e $lock || ! ${held[index]} -nt $lock ]] || differing+=("${#gone[@]}")
+            gone+=("${held[index]}") gone_places+=("$place")
+        fi
+    done
+    ((!${#gone[@]})) || ! has sha256sum || find_changed gone gone_places
+    for index in "${differing[@]}"; do put_back "${gone[index]}" "${gone_places[index]}"; done
+    ((!${#differing[@]})) || fail "${gone_places[differing[0]]}" 'It changed meanwhile'
+    for descriptor in "${held[@]##*/}"; do exec {descriptor}<&-; done
+    held=() held_places=()
+}
+
+put_back() {
+    local index
+    if has cp; then cp -Lpf "$1" "$2"; else cat "$1" >"$2"; fi || exit
+    for index in "${!changed[@]}"; do
+        [[ ${changed[index]} != "$2" ]] || unset 'changed[index]'
+    done
 }
 
 is_untouched() {
@@ -128,7 +171,8 @@ have_their_modes() {
 }
 
 place_guarded() {
-    local list place
+    # Few at a time, so that each moves soon after its check.
+    local list place batch_size=50
     ((!${#aside[@]})) || make_backup
     for place in "${!expected[@]}"; do
         [[ ${expected[$place]} == @(link|aside) ]] || confirm "$place"

@@ -91,12 +91,15 @@ resolve() {
     fi
 }
 
-# A part with the folder $1, and then $2 if it is there, or else what matches it. Folders end in a slash.
+# A part with the folder $1, and then what $2 matches there. Folders end in a slash.
 expand() {
-    local IFS='' path paths=("$1$2")
+    local IFS='' path paths known=$1 rest=$2
     shopt -u dotglob
+    # A name that exists wins over a pattern.
+    while [[ $rest == */* && -d $known${rest%%/*} ]]; do known+=${rest%%/*}/ rest=${rest#*/}; done
+    { local LC_ALL=C.UTF-8; } 2>/dev/null
     # shellcheck disable=SC2206
-    exists "$1$2" || paths=("$1"$2)
+    if exists "$known$rest"; then paths=("$known$rest"); else paths=("$known"$rest); fi
     printf '%s\0' "$1"
     for path in "${paths[@]}"; do
         # Bash before 5.2 lets .* match these.

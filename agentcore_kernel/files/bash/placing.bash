@@ -15,18 +15,26 @@ confirm() {
 
 # A file that is replaced keeps its links and its owner, and also its mode unless this is a sync.
 study_replaced() {
-    local facts fact index position=0 list owner
+    local facts fact index position=0 list owner first
+    local -A firsts=()
     if ((${#replaced[@]} == 1)); then
-        facts=$(stat -Lc '%a:%u_%g:%h' "${replaced[0]}")
+        facts=$(stat -Lc '%a:%u_%g:%h_%d_%i' "${replaced[0]}")
     else
-        facts=$(in_batches replaced stat -Lc '%a:%u_%g:%h')
+        facts=$(in_batches replaced stat -Lc '%a:%u_%g:%h_%d_%i')
     fi || exit
     for fact in $facts; do
         index=${replacing[position++]} owner=${fact#*:} owner=${owner%:*}
         [[ $manner == mirror ]] || file_modes[index]=${fact%%:*}
         group files "${file_modes[index]}" "${file_drafts[index]}"
-        if ((${fact##*:} > 1)); then
-            in_place[index]=$index
+        if [[ ${fact##*:} != 1_* ]]; then
+            # Two names of one file can't get different bytes.
+            first=${firsts[${fact##*:}]:=${file_drafts[index]}}
+            if [[ $first == "${file_drafts[index]}" || $(base64 <"$first") == "$(base64 <"${file_drafts[index]}")" ]]; then
+                in_place[index]=$index
+            else
+                # Writing the first will change this one too, so it can't be confirmed after that.
+                confirm "${file_places[index]}" && expected[${file_places[index]}]=''
+            fi
         elif [[ $owner != "${EUID}_${GROUPS[0]}" ]]; then
             group owned "$owner" "${file_drafts[index]}" && group owners "$owner" "$index"
         fi
@@ -54,9 +62,10 @@ print_file() {
 # Writes the drafts numbered $@ over their places. What was there is kept, for `take_back`.
 write_over() {
     local index mode place
+    # All first, since two may be names of one file.
+    for index; do confirm "${file_places[index]}"; done
     for index; do
         place=${file_places[index]}
-        confirm "$place"
         if [[ -e $place ]]; then
             [[ -d $olds ]] || mkdir "$olds" || exit
             print_file "$place" >"$olds/$index" || exit
@@ -81,14 +90,26 @@ take_back() {
     done
 }
 
+# Just before the places $@ change. guarding.bash holds on to what is there, and looks again afterwards.
+confirm_all() {
+    local place
+    ((!${#expected[@]})) || for place; do
+        [[ $manner != mirror ]] || hold "$place"
+        confirm "$place"
+    done
+}
+
 remove_files() {
     local path
-    for path; do confirm "$path"; done
+    confirm_all "$@"
     rm -f "$@"
     for path; do
-        exists "$path" || changed+=("$path") expected[$path]=absent
+        exists "$path" || changed+=("$path")
     done
-    for path; do [[ ${expected[$path]} == absent ]] || exit; done
+    review_held
+    for path; do
+        ! exists "$path" && expected[$path]=absent || exit
+    done
 }
 
 # A folder stays if something has come into it.
@@ -103,12 +124,14 @@ remove_unwanted() {
 
 # Renames the drafts $2... into folder $1.
 move_into() {
-    local draft status=0
-    ((!${#expected[@]})) || for draft in "${@:2}"; do confirm "$1/${draft##*/}"; done
+    local draft status=0 names=("${@:2}")
+    names=("${names[@]##*/}")
+    confirm_all "${names[@]/#/"$1/"}"
     mv -f "${@:2}" "$1/" 2>/dev/null || status=1
     for draft in "${@:2}"; do
         ((status)) && exists "$draft" || changed+=("$1/${draft##*/}")
     done
+    [[ $manner != mirror ]] || review_held
     return "$status"
 }
 

@@ -39,7 +39,7 @@ read_range() {
     local size start
     begin_file "$1" && print_range "$@" && end_part
     start=$(((size - $4) / 3 * 3))
-    ((!$4 || size <= $2 + $3)) || print_range "$1" $((start > 0 ? start : 0)) $(($4 + 3))
+    ((!$4 || size <= $2 + $3)) || print_range "$1" $((start > 0 ? start : 0)) $((($4 + 4) / 3 * 3))
     end_file "$1"
 }
 

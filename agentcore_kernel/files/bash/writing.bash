@@ -51,7 +51,7 @@ group() {
 plan_folder() {
     local mode
     locate "$1" "$2"
-    if is_taken && [[ -d $place && (! $2 || ! -L $place) ]]; then
+    if is_taken && [[ -d $place && (! $2 || $follows_links || ! -L $place) ]]; then
         [[ $place != */.git ]] || fail "$place" 'Two repositories are never merged: File exists'
         adopt "$4" "$place"
     else

@@ -8,13 +8,13 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from filelock import FileLock, Timeout
 
 from agentcore_kernel.account.sessions import KEEP_SECONDS
-from agentcore_kernel.files.entries import Kind
-from agentcore_kernel.files.sync.plan import Version
+from agentcore_kernel.files.entries import Kind, below
+from agentcore_kernel.files.sync.plan import FOLDER, Version
 from agentcore_kernel.private_files import state_folder, state_path, write_private
 
 VERSION = 1
@@ -33,40 +33,67 @@ class StoredBase:
 
 
 class Bases:
-    """Those of one local folder in one session. Each is named by its VM, and its folder there."""
+    """Those of one local folder in one session. Each is named by its VM, and its folder there.
+
+    Folders that lie at the same place in a pair with a base use their part of that.
+    """
 
     def __init__(self, local: Path, session_id: str) -> None:
-        self._prefix = _name_for(str(local), session_id)
+        self._local, self._session_id = local, session_id
         self._read: dict[tuple[Path, int, int], StoredBase | None] = {}
+        # What `load` has chosen: the file, its folder on the VM, and the path from there to ours.
+        self._path, self.remote, self._inside = Path(), "", ""
 
     def latest(self) -> StoredBase | None:
         """A guess, for while the VM has yet to say which is meant."""
         with suppress(OSError, ValueError):
-            return self._load(max(state_path("bases").glob(f"{self._prefix}-*.json"), key=os.path.getmtime))
+            pattern = f"{_name_for(str(self._local), self._session_id)}-*.json"
+            return self._load(max(state_path("bases").glob(pattern), key=os.path.getmtime))
         return None
 
     def load(self, vm: str, remote: str) -> StoredBase | None:
         """One that can't be read counts as none."""
-        with suppress(OSError):
-            return self._load(self._path(vm, remote))
-        return None
+        self._path, self.remote, self._inside = self._path_for(self._local, vm, remote), remote, ""
+        here, there, inside = self._local, PurePosixPath(remote), ""
+        while here.name and here.name == there.name:
+            here, there, inside = here.parent, there.parent, below(here.name, inside)
+            outer = self._load(path := self._path_for(here, vm, str(there)))
+            if outer and outer.paths.get(inside) == (FOLDER, FOLDER):
+                self._path, self.remote, self._inside = path, str(there), f"{inside}/"
+        if not (base := self._load(self._path)) or not (start := self._inside):
+            return base
+        paths = {path[len(start) :]: pair for path, pair in base.paths.items() if path.startswith(start)}
+        return StoredBase(paths, [], base.saved)
 
-    def save(self, vm: str, remote: str, base: StoredBase) -> None:
+    def was_saved_since(self, moment: float) -> bool:
+        return bool((base := self._load(self._path)) and base.saved >= moment)
+
+    def save(self, base: StoredBase) -> None:
         """Raises OSError."""
-        if not (path := self._path(vm, remote)).exists():
+        if not (outer := self._load(self._path)):
             _remove_unused(state_folder("bases"))
+        if start := self._inside:
+            others = {
+                path: pair
+                for path, pair in (outer.paths if outer else {}).items()
+                if not path.startswith(start)
+            }
+            part = {start + path: pair for path, pair in base.paths.items()}
+            base = StoredBase(others | part, outer.folders if outer else [], base.saved)
         paths = {name: (*ours, theirs.mode) for name, (ours, theirs) in base.paths.items()}
         stored = {"version": VERSION, "saved": base.saved, "folders": base.folders, "paths": paths}
-        write_private(path, json.dumps(stored, separators=(",", ":"), check_circular=False))
+        write_private(self._path, json.dumps(stored, separators=(",", ":"), check_circular=False))
 
-    def _path(self, vm: str, remote: str) -> Path:
-        return state_path("bases", f"{self._prefix}-{_name_for(vm, remote)}.json")
+    def _path_for(self, local: Path, vm: str, remote: str) -> Path:
+        return state_path("bases", f"{_name_for(str(local), self._session_id)}-{_name_for(vm, remote)}.json")
 
     def _load(self, path: Path) -> StoredBase | None:
-        facts = path.stat()
-        if (key := (path, facts.st_ino, facts.st_mtime_ns)) not in self._read:
-            self._read[key] = parse(path.read_bytes())
-        return self._read[key]
+        with suppress(OSError):
+            facts = path.stat()
+            if (key := (path, facts.st_ino, facts.st_mtime_ns)) not in self._read:
+                self._read[key] = parse(path.read_bytes())
+            return self._read[key]
+        return None
 
 
 def parse(text: bytes) -> StoredBase | None:

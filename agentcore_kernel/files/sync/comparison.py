@@ -16,7 +16,7 @@ from agentcore_kernel.files.entries import Entry, Kind, below, is_git, parent_of
 from agentcore_kernel.files.local_tree import local_path
 from agentcore_kernel.files.sync.bases import UNKNOWN_MODE, Bases, StoredBase, turn_at
 from agentcore_kernel.files.sync.local_side import LocalSide
-from agentcore_kernel.files.sync.plan import Version
+from agentcore_kernel.files.sync.plan import Base, Version
 from agentcore_kernel.files.sync.vm_side import Request, VmSide
 
 # Each look goes at least one folder deeper.
@@ -72,25 +72,45 @@ class Comparison:
             )
         return base
 
-    def sort_out_theirs(self, ignore: bool) -> None:
+    def sort_out_theirs(self, order: Order) -> None:
         here, known = self.here, self.stored.paths if self.stored else {}
+        if order.verb is not Verb.SYNC:
+            here.set_rules_aside([parent_of(path) for path in self._rule_files_changed_there(known)])
         self.theirs, self.left_out, folders = {}, {}, {""}
         for path, entry in self.there.entries.items():
             # What was listed through a link is not in the folder.
             if path.rpartition("/")[0] not in folders:
                 continue
-            if path not in here.entries and (
-                path in here.left_out
-                or entry.kind is Kind.OTHER
-                or is_git(entry.name)
-                or here.would_ignore(path, entry.kind)
-                or (ignore and path not in known and self.there.ignores(entry, here.is_top))
-            ):
+            if path in here.entries or (self._counts(entry, order, path in known) and here.admit(path)):
+                self.theirs[path] = entry
+                if entry.kind is Kind.FOLDER:
+                    folders.add(path)
+            else:
                 self.left_out[path] = entry
-                continue
-            self.theirs[path] = entry
-            if entry.kind is Kind.FOLDER:
-                folders.add(path)
+
+    def _counts(self, entry: Entry, order: Order, is_known: bool) -> bool:
+        """Of a path that we lack, or that doesn't count by our own rules."""
+        here, there = self.here, self.there
+        if entry.kind is Kind.OTHER or is_git(entry.name):
+            return False
+        if not order.ignore:
+            return True
+        # The VM's word must never make us send a file that it hasn't had.
+        if (is_known or order.verb is not Verb.SYNC) and there.vouches_for(entry, here.is_top):
+            return True
+        return not here.would_ignore(entry.path, entry.kind) and (
+            is_known or not there.ignores(entry, here.is_top)
+        )
+
+    def _rule_files_changed_there(self, base: Base) -> list[str]:
+        """And not here. A pull brings them, so the files that they let through should come with them."""
+        return [
+            path
+            for path, (ours, theirs) in base.items()
+            if path.endswith(".gitignore")
+            and self.here.versions.get(path) == ours
+            and self.there.digests.get(path, theirs.content) != theirs.content
+        ]
 
     def save_base(self, paths: dict[str, tuple[Version, Version]]) -> None:
         """Raises OSError."""
@@ -99,7 +119,7 @@ class Comparison:
         folders = folders if self.there.listed.issuperset(folders) else []
         is_new = not self.stored or (self.stored.paths, self.stored.folders) != (paths, folders)
         if is_new and self.there.identity:
-            self.bases.save(self.there.identity, self.there.root, StoredBase(paths, folders, time.time()))
+            self.bases.save(StoredBase(paths, folders, time.time()))
 
 
 class Comparer:
@@ -115,13 +135,14 @@ class Comparer:
         there = VmSide(
             order.remote,
             may_mark=not (order.dry_run or order.verb is Verb.DIFF),
-            asks_git=order.ignore and order.verb is not Verb.SYNC,
+            asks_git=order.ignore,
         )
         seen = Comparison(LocalSide(root, order.ignore), there, Bases(root, await self._chores.session_id()))
         await self._look_first(seen)
-        is_first, has_waited = not self._has_turn, await self._take_turn(seen)
         seen.stored = await self._chores.locally(lambda: seen.bases.load(there.identity, there.root))
-        if has_waited or (is_first and seen.stored and seen.stored.saved >= began):
+        is_first, has_waited = not self._has_turn, await self._take_turn(seen)
+        # Another may have been at work while we looked.
+        if has_waited or (is_first and seen.bases.was_saved_since(began)):
             return await self.compare()
         if not there.exists and order.verb is not Verb.SYNC:
             raise TransferError(f"The VM has no folder {order.remote}.")
@@ -173,7 +194,7 @@ class Comparer:
         if self._has_turn:
             return False
         self._has_turn = True
-        folders = [(await self._chores.session_id(), seen.there.root)]
+        folders = [(await self._chores.session_id(), seen.bases.remote)]
         folders += [("", str(seen.here.root))] * (self._order.verb is Verb.PULL)
         waits = [await self._turns.enter_async_context(turn_at(*folder)) for folder in folders]
         return any(waits)
@@ -188,7 +209,7 @@ class Comparer:
 
     def _find_unseen(self, seen: Comparison, looks: int) -> Request:
         order, there, ours = self._order, seen.there, seen.here.entries
-        seen.sort_out_theirs(order.ignore)
+        seen.sort_out_theirs(order)
         base = seen.stored.paths if seen.stored else {}
         # Otherwise a folder that only the VM has is merely reported, which is not worth much time.
         needs_all = order.verb is not Verb.SYNC or (order.delete and (order.force or not seen.stored))

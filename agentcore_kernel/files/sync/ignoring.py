@@ -82,7 +82,7 @@ def _parse(line: str, depth: int) -> _Rule | None:
     try:
         steps = [None if step == "**" else _compile(step) for step in ["*"] * depth + folders]
         return _Rule(steps, _compile(name), not parts["negation"], bool(parts["slash"]))
-    except ValueError:
+    except (ValueError, re.error):
         return None
 
 

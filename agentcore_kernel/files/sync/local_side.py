@@ -2,13 +2,13 @@
 
 import os
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from agentcore_kernel.files.entries import Entry, Kind, below, is_git
-from agentcore_kernel.files.local_tree import digest_of, walk
+from agentcore_kernel.files.entries import Entry, Kind, below, is_git, parent_of
+from agentcore_kernel.files.local_tree import digest_of, entry_at, walk
 from agentcore_kernel.files.sync.ignoring import Folder, IgnoreRules
 from agentcore_kernel.files.sync.plan import FOLDER, Version
 from agentcore_kernel.private_files import state_path
@@ -24,13 +24,16 @@ class LocalSide:
 
     def __init__(self, root: Path, ignore: bool) -> None:
         """`root` is a real path, and may be missing."""
-        self.root, self._ignore = root, ignore
+        self.root, self._start, self._ignore = root, os.path.join(root, ""), ignore
         self.entries: dict[str, Entry] = {}
         self.left_out: dict[str, Entry] = {}
         self.versions: dict[str, Version] = {}
         # What git counts, whether it is here or not, with the folders above. And where git was asked.
         self._counted: set[str] = set()
         self._answered: set[str] = set()
+        # Folders that count only for the VM's sake, and those whose .gitignore the VM has changed.
+        self._admitted: set[str] = set()
+        self._outdated: set[Path] = set()
         self._data_folder = os.path.relpath(os.path.realpath(state_path()), root).replace(os.sep, "/")
 
     @cached_property
@@ -48,31 +51,51 @@ class LocalSide:
         self.entries = {entry.path: entry for entry in walk(self.root, self._is_left_out)[1:]}
 
     def read(self, on_block: Callable[[], None]) -> None:
-        start = os.path.join(self.root, "")
-        for path, entry in self.entries.items():
-            if entry.kind is Kind.FILE:
-                with suppress(FileNotFoundError):
-                    self.versions[path] = Version(
-                        Kind.FILE, digest_of(start + path, on_block)[-DIGITS:], entry.mode
-                    )
-            else:
-                self.versions[path] = Version(Kind.LINK, entry.target) if entry.target else FOLDER
+        for entry in self.entries.values():
+            self._read(entry, on_block)
+
+    def admit(self, path: str) -> bool:
+        """The VM's side counts the path, so ours does too, if we have it. Returns whether it may."""
+        if path == self._data_folder:
+            return False
+        if path in self.left_out or parent_of(path) in self._admitted:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if (entry := entry_at(self._start + path, path)).kind is Kind.OTHER:
+                    return False
+                self.entries[path] = entry
+                self.left_out.pop(path, None)
+                self._admitted.update([path] * (entry.kind is Kind.FOLDER))
+                self._read(entry, lambda: None)
+        return True
 
     def is_top(self, folder: str) -> bool:
         """Of a nested repository."""
         return f"{folder}/.git" in self.left_out
 
+    def set_rules_aside(self, folders: Collection[str]) -> None:
+        """From now on, `would_ignore` goes without their .gitignore files."""
+        if (outdated := {self.root / folder for folder in folders}) != self._outdated:
+            self._outdated = outdated
+            vars(self).pop("_rules", None)
+
     def would_ignore(self, path: str, kind: Kind) -> bool:
-        """For a path that is not here."""
-        if path == self._data_folder:
+        if path in self.left_out and not self._outdated:
             return True
         return self._ignore and path not in self._counted and self._rules.ignores(path, kind)
+
+    def _read(self, entry: Entry, on_block: Callable[[], None]) -> None:
+        if entry.kind is Kind.FILE:
+            with suppress(FileNotFoundError):
+                digest = digest_of(self._start + entry.path, on_block)
+                self.versions[entry.path] = Version(Kind.FILE, digest[-DIGITS:], entry.mode)
+        else:
+            self.versions[entry.path] = Version(Kind.LINK, entry.target) if entry.target else FOLDER
 
     @cached_property
     def _rules(self) -> IgnoreRules:
         def shared(folder: Folder) -> str:
             file = Path(self.root.anchor, *folder, ".gitignore")
-            return "" if file.is_symlink() else _text_of(file)
+            return "" if file.is_symlink() or file.parent in self._outdated else _text_of(file)
 
         return IgnoreRules(
             self.root.parts[1:], shared, lambda folder: _private_rules(Path(self.root.anchor, *folder))
@@ -84,11 +107,11 @@ class LocalSide:
             is_left_out = True
         elif not self._ignore or path in self._counted:
             is_left_out = False
+        elif kind is not Kind.FOLDER and entry.parent in self._answered:
+            is_left_out = True
         else:
             # Git lists no empty folder.
-            is_left_out = (kind is not Kind.FOLDER and entry.parent in self._answered) or self.would_ignore(
-                path, kind
-            )
+            is_left_out = self._rules.ignores(path, kind)
         if is_left_out:
             self.left_out[path] = entry
         elif kind is Kind.FOLDER and self._ignore:
@@ -108,7 +131,7 @@ class LocalSide:
                 path = below(folder, name.removesuffix("/"))
                 while path and path not in self._counted:
                     self._counted.add(path)
-                    path = path.rpartition("/")[0]
+                    path = parent_of(path)
 
 
 def _private_rules(top: Path) -> str | None:

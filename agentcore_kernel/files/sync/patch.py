@@ -1,7 +1,6 @@
 """Git's format for a patch, and how one is shown. No I/O."""
 
 import base64
-import difflib
 import hashlib
 import os
 import re
@@ -9,12 +8,13 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from agentcore_kernel.files.sync.matching import Matcher
 from agentcore_kernel.sequences import printable
 
 CONTEXT = 3
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _UNSAFE = re.compile(rb'[^ -~]|["\\]')
-_BINARY = re.compile(r"(?ms)^GIT binary patch\n.*?\n\n.*?\n\n")
+_BINARY = re.compile(r"(?ms)^index \S+\nGIT binary patch\n.*?\n\n.*?\n\n")
 _LENGTHS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 _COLOURS = {"+": "32", "-": "31", "@": "36"}
 
@@ -88,16 +88,13 @@ def _literal(data: bytes) -> str:
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
-    # difflib is slow, so it gets only the stretch that differs.
-    shorter = min(len(old), len(new))
-    start = next((count for count in range(shorter) if old[count] != new[count]), shorter)
-    end = next((count for count in range(shorter - start) if old[~count] != new[~count]), shorter - start)
-    skipped, cut = max(start - CONTEXT, 0), max(end - CONTEXT, 0)
-    lines = difflib.unified_diff(old[skipped : len(old) - cut], new[skipped : len(new) - cut], n=CONTEXT)
-    for number, line in enumerate(lines):
-        if number < 2:
-            continue
-        if line.startswith("@"):
-            yield re.sub(r"(?<=[-+])\d+", lambda match: str(int(match[0]) + skipped), line)
-        else:
-            yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+    for steps in Matcher(old, new).get_grouped_opcodes(CONTEXT):
+        yield f"@@ -{_span(steps[0][1], steps[-1][2])} +{_span(steps[0][3], steps[-1][4])} @@\n"
+        for step, a, a_end, b, b_end in steps:
+            lines = [(" " if step == "equal" else "-") + line for line in old[a:a_end]]
+            for line in lines if step == "equal" else lines + [f"+{line}" for line in new[b:b_end]]:
+                yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+
+
+def _span(start: int, end: int) -> str:
+    return str(end) if end - start == 1 else f"{start + (end > start)},{end - start}"

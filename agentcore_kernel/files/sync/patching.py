@@ -7,7 +7,7 @@ from functools import partial
 from agentcore_kernel.errors import TransferError
 from agentcore_kernel.files.chores import Chores
 from agentcore_kernel.files.conversation import ChangedError
-from agentcore_kernel.files.entries import Kind, below, notices, some_of
+from agentcore_kernel.files.entries import Kind, below, folders_above, notices, some_of
 from agentcore_kernel.files.local_tree import read_steadily
 from agentcore_kernel.files.sync.change import Change
 from agentcore_kernel.files.sync.local_side import DIGITS
@@ -19,12 +19,15 @@ from agentcore_kernel.shell.events import Notice
 # The files are held in memory.
 MOST_BYTES = 100_000_000
 BOTH_CHANGED = "Both sides have changed these, so the patch also undoes your own changes to them"
+BLOCKED = "Left out of the patch, since you have a folder in their place, or a file in their folder's"
 NO_BASE = "These folders were never synced on this VM, so the patch has all that differs, whoever changed it."
 
 
 async def make_patch(chores: Chores, change: Change) -> str:
     plan, seen = change.plan, change.seen
     paths = sorted({*plan.send, *plan.delete, *plan.conflicts, *plan.obstacles})
+    blocked = _find_blocked(change, set(paths))
+    paths = [path for path in paths if path not in blocked]
     sizes = {
         path: sum(side[path].size for side in (seen.theirs, seen.here.entries) if path in side)
         for path in paths
@@ -36,16 +39,17 @@ async def make_patch(chores: Chores, change: Change) -> str:
             f"The largest are {some_of(largest)}. List them in .gitignore, or use `pull --dry-run`."
         )
     fetched = {path: bytearray() for path in paths if change.source.get(path, FOLDER).kind is Kind.FILE}
-    await fetch_all(chores, change, set(fetched), lambda entry: partial(_keep_in, fetched[entry.path]))
+    copies = await fetch_all(
+        chores, change, set(fetched), lambda entry: partial(_keep_in, fetched[entry.path])
+    )
+    paths = [path for path in paths if path in copies or path not in fetched]
 
     def spell(path: str) -> str:
         chores.raise_if_given_up()
         old, new = change.destination.get(path, FOLDER), change.source.get(path, FOLDER)
         # Where a pull would leave the mode alone, so does the patch.
         new = (
-            new
-            if path not in fetched or (kept := change.mode_to_keep(path)) is None
-            else new._replace(mode=kept)
+            new if path not in fetched or (kept := change.mode_for(path)) is None else new._replace(mode=kept)
         )
         ours = _read_ours(below(str(seen.here.root), path), old)
         return spell_change(below(prefix, path), _blob(old, ours), _blob(new, bytes(fetched.pop(path, b""))))
@@ -53,9 +57,28 @@ async def make_patch(chores: Chores, change: Change) -> str:
     # In a repository, git takes a patch's paths to start from the top.
     prefix = "/".join(seen.here.root.relative_to(seen.here.top or seen.here.root).parts)
     patch = await chores.locally(lambda: "".join(map(spell, paths)))
-    chores.tell(remarks_on(change) + notices({BOTH_CHANGED: plan.conflicts}))
+    chores.tell(remarks_on(change) + notices({BOTH_CHANGED: plan.conflicts, BLOCKED: sorted(blocked)}))
+    if change.base is not None:
+        # So that an edit after `git apply` is no conflict.
+        await chores.locally(lambda: change.finish({}, ()))
     chores.tell([Notice(NO_BASE)] * bool(patch and change.base is None))
     return patch
+
+
+def _find_blocked(change: Change, paths: set[str]) -> set[str]:
+    """`git apply` would fail on these part of the way."""
+    source, ours, deleted = change.source, change.destination, set(change.plan.delete)
+    return {
+        path
+        for path in paths
+        if source.get(path, FOLDER) != FOLDER
+        and (
+            (ours.get(path) == FOLDER and path not in deleted)
+            or any(
+                ours.get(folder, FOLDER) != FOLDER and folder not in paths for folder in folders_above(path)
+            )
+        )
+    }
 
 
 def _keep_in(data: bytearray, pieces: Iterable[bytes], is_start: bool) -> None:

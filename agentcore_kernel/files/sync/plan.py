@@ -43,6 +43,7 @@ class Plan:
     send: list[str] = field(default_factory=list)
     # Also what gives way to a folder, or is a folder that gives way.
     delete: list[str] = field(default_factory=list)
+    spared: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
     conflicts: list[str] = field(default_factory=list)
     # Folders in a file's place that we may not delete.
@@ -78,7 +79,7 @@ def plan(
         Verdict.AGREE: result.agreed,
         Verdict.SEND: result.send,
         Verdict.DELETE: result.delete,
-        Verdict.SPARE: [],
+        Verdict.SPARE: result.spared,
         Verdict.KEEP: result.kept,
         Verdict.CONFLICT: result.conflicts,
     }
@@ -88,10 +89,10 @@ def plan(
         path for path in result.send if path in destination and FOLDER in (source[path], destination[path])
     ]
     result.delete = sorted(result.delete + in_the_way)
-    if is_blind:
-        result.set_aside = sorted(
-            {p for p in result.send + result.delete if destination.get(p, FOLDER) != FOLDER}
-        )
+    # If none of the base's files is left, the source may be another folder of the same name.
+    is_stranger = base and not any(source.get(path, FOLDER) != FOLDER for path in base) and len(base) > 1
+    doomed = {*result.send, *result.delete} if is_blind else result.delete if is_stranger else ()
+    result.set_aside = sorted(path for path in doomed if destination.get(path, FOLDER) != FOLDER)
     return result
 
 
@@ -117,7 +118,7 @@ def _fit_to_folders(
     verdicts: dict[str, Verdict], source: Side, destination: Side, occupied: Collection[str], delete: bool
 ) -> list[str]:
     """What is sent needs its folders, and so does what stays. Returns the obstacles."""
-    for folder in _folders_above([path for path, verdict in verdicts.items() if verdict is Verdict.SEND]):
+    for folder in _all_folders_above([path for path, verdict in verdicts.items() if verdict is Verdict.SEND]):
         if verdicts.get(folder) is Verdict.KEEP:
             verdicts[folder] = Verdict.CONFLICT if folder in destination else Verdict.SEND
     staying = [
@@ -125,8 +126,8 @@ def _fit_to_folders(
         for p, verdict in verdicts.items()
         if verdict in (Verdict.KEEP, Verdict.CONFLICT) and p in destination
     ]
-    with_work = set(_folders_above(staying))
-    with_other = set(_folders_above([f"{folder}/" for folder in occupied]))
+    with_work = set(_all_folders_above(staying))
+    with_other = set(_all_folders_above([f"{folder}/" for folder in occupied]))
     obstacles = []
     for path, verdict in verdicts.items():
         if verdict is Verdict.DELETE and (path in with_work or path in with_other):
@@ -139,7 +140,7 @@ def _fit_to_folders(
     return obstacles
 
 
-def _folders_above(paths: list[str]) -> Iterator[str]:
+def _all_folders_above(paths: list[str]) -> Iterator[str]:
     seen = {""}
     for path in paths:
         while (path := parent_of(path)) not in seen:

@@ -5,12 +5,13 @@ import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from agentcore_kernel.errors import TransferError
-from agentcore_kernel.files.chores import Chores
+from agentcore_kernel.files.chores import Chores, PartlyDoneError
 from agentcore_kernel.files.conversation import ChangedError
 from agentcore_kernel.files.download import LEAVING, repository_notice
-from agentcore_kernel.files.entries import SPECIAL, Entry, Kind, below, is_git, notices
+from agentcore_kernel.files.entries import SPECIAL, Entry, Kind, below, is_git, notices, some_of
 from agentcore_kernel.files.fetching import Copy, Keep, Stage, fetch_many
 from agentcore_kernel.files.landing import Landing, child
 from agentcore_kernel.files.local_tree import digest_of, entry_at
@@ -28,7 +29,7 @@ async def pull_change(chores: Chores, change: Change) -> None:
         try:
             files = await chores.locally(pull.prepare)
             copies = await fetch_all(chores, change, files, pull.keep_for)
-            await chores.locally(lambda: pull.commit(copies), changes_files=True)
+            await chores.locally(lambda: pull.commit(files, copies), changes_files=True)
         finally:
             await chores.locally(pull.landing.clean_up)
     left_out, root = change.seen.left_out.values(), change.seen.there.root
@@ -39,16 +40,20 @@ async def pull_change(chores: Chores, change: Change) -> None:
 async def fetch_all(
     chores: Chores, change: Change, files: set[str], keep_for: Callable[[Entry], Keep]
 ) -> dict[str, Copy]:
-    copies = await fetch_many(chores, change.seen.there.root, dict.fromkeys(sorted(files)), keep_for)
-    for path in files:
-        if path not in copies or copies[path].stage is Stage.GONE:
-            raise ChangedError(f"{path} was deleted on the VM meanwhile")
+    """A file that only the VM had, and that has gone meanwhile, is taken out of the plan."""
+    found = await fetch_many(chores, change.seen.there.root, dict.fromkeys(sorted(files)), keep_for)
+    copies = {path: copy for path, copy in found.items() if copy.stage is Stage.WHOLE}
+    if gone := files - copies.keys():
+        if known := sorted(gone & change.destination.keys()):
+            raise ChangedError(f"{some_of(known)} was deleted on the VM meanwhile")
+        change.plan.send = [path for path in change.plan.send if path not in gone]
     return copies
 
 
 def remarks_on(change: Change) -> list[Notice]:
-    special = [path for path, entry in change.seen.left_out.items() if entry.kind is Kind.OTHER]
-    return notices({LEAVING: change.skipped_links, SPECIAL: special})
+    left_out, entries = [*change.skipped, *change.seen.left_out], change.seen.there.entries
+    links = [path for path in change.skipped if entries[path].kind is Kind.LINK]
+    return notices({LEAVING: links, SPECIAL: [path for path in left_out if entries[path].kind is Kind.OTHER]})
 
 
 class _Pull:
@@ -78,23 +83,35 @@ class _Pull:
         return files
 
     def keep_for(self, entry: Entry) -> Keep:
-        place, kept = self._place_of(entry.path), self._change.mode_to_keep(entry.path)
+        place, kept = self._place_of(entry.path), self._change.mode_for(entry.path)
         return self.landing.add_file(place, entry.mode if kept is None else kept, is_exact=kept is not None)
 
-    def commit(self, copies: dict[str, Copy]) -> None:
-        change = self._change
+    def commit(self, wanted: set[str], copies: dict[str, Copy]) -> None:
+        for path in wanted - copies.keys():
+            self.landing.drop_file(place := self._place_of(path))
+            del self._paths[place]
         for place, path in self._paths.items():
             self._checked[place] = self._check(place, path)
         self._make_backup()
-        self.landing.commit(self._confirm)
-        sent = {}
-        for path in change.plan.send:
+        change = self._change
+        try:
+            self.landing.commit(self._confirm)
+        except PartlyDoneError:
+            if change.base is not None:
+                self._finish(
+                    change.done_of([self._paths.get(each, "") for each in self.landing.changed]), copies
+                )
+            raise
+        self._finish(set(change.plan.send), copies)
+
+    def _finish(self, done: set[str], copies: dict[str, Copy]) -> None:
+        change, sent, removed = self._change, {}, set(self.landing.changed)
+        for path in done.intersection(change.plan.send):
             theirs = ours = change.source[path]
             if copy := copies.get(path):
                 theirs = Version(Kind.FILE, copy.digest[-DIGITS:], copy.entry.mode)
                 ours = theirs._replace(mode=self._settle_in(path, theirs.mode))
             sent[path] = theirs, ours
-        removed = set(self.landing.changed)
         change.finish(sent, [path for path in change.plan.delete if self._place_of(path) in removed])
 
     def _place_of(self, path: str) -> str:
@@ -123,9 +140,16 @@ class _Pull:
             if os.path.lexists(self._root):
                 raise ChangedError(f"{self._root} was made meanwhile")
             return
-        now, then = _entry_if_there(place), self._checked[place]
-        if now != then and not (now and then and now.kind is then.kind is Kind.FOLDER):
-            raise ChangedError(f"{place} changed meanwhile")
+        if _entry_if_there(place) != self._checked[place]:
+            # Our own work on another of its hard links, or in a folder, changes the stamp too.
+            self._check(place, path := self._paths[place])
+            if path in self._aside and self._change.backup:
+                self._copy_aside(path, Path(self._change.backup))
+
+    def _copy_aside(self, path: str, backup: Path) -> None:
+        (copy := backup / path).parent.mkdir(parents=True, exist_ok=True)
+        copy.unlink(missing_ok=True)
+        shutil.copy2(self._place_of(path), copy, follow_symlinks=False)
 
     def _make_backup(self) -> None:
         if not self._aside:
@@ -135,8 +159,7 @@ class _Pull:
         try:
             backup = (folder := state_folder("backups")) / name
             for path in self._aside:
-                (backup / path).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(self._place_of(path), backup / path, follow_symlinks=False)
+                self._copy_aside(path, backup)
         except OSError as error:
             if backup:
                 shutil.rmtree(backup, ignore_errors=True)

@@ -50,7 +50,7 @@ class _Push:
         return remarks_on(special + links, folders) + notices(
             {
                 REPOSITORY_KEPT: [path for path, is_taken in self._repositories.items() if is_taken],
-                "The VM lacks tools such as ln and chmod, so these links were skipped": change.skipped_links,
+                "The VM lacks tools such as ln and chmod, so these links were skipped": change.skipped,
             }
         )
 
@@ -59,21 +59,17 @@ class _Push:
         entries = {path: self._here.entries[path] for path in change.plan.send}
         for path, is_taken in self._repositories.items():
             if not is_taken and (
-                not (folder := parent_of(path))
-                or folder in entries
-                or change.destination.get(folder) == FOLDER
+                parent_of(path) in ("", *entries) or self._version_there(parent_of(path)) == FOLDER
             ):
-                entries |= {
-                    below(path, e.path): replace(e, path=below(path, e.path))
-                    for e in walk(self._here.root / path)
-                }
+                for entry in walk(self._here.root / path):
+                    entries[below(path, entry.path)] = replace(entry, path=below(path, entry.path))
         for path in list(entries):
             while (path := parent_of(path)) and path not in entries:
                 entries[path] = self._here.entries[path]
         entries[""] = entry_at(str(self._here.root))
         for path, entry in entries.items():
             is_planned = entry.kind is Kind.FILE and path in change.source
-            mode = change.mode_to_keep(path) if is_planned else None
+            mode = change.mode_for(path) if is_planned else None
             self._modes[path] = entry.mode & ~umask if mode is None else mode
         ordered = [replace(entries[path], mode=self._modes[path]) for path in sorted(entries, key=_steps)]
         return Parcel(ordered, self._read, guard=self._guard(entries))
@@ -87,18 +83,13 @@ class _Push:
                 path = parent_of(path)
         calls, digests, aside = [self._begin_guarding()], [], set(plan.set_aside)
         for path in sorted(touched, key=_steps):
-            word, old = (
-                quote(path),
-                change.destination.get(path) if path else FOLDER if there.exists else None,
-            )
+            word, old = quote(path), self._version_there(path)
             if path in aside:
                 calls.append(f"set_aside {word}")
             elif old:
                 calls.append(f"expect {old.kind} {word} {quote(old.content)}")
                 digests += [old.content] * (old.kind is Kind.FILE)
-            elif not path or (
-                change.destination.get(parent_of(path)) == FOLDER if "/" in path else there.exists
-            ):
+            elif not path or self._version_there(parent_of(path)) == FOLDER:
                 calls.append(f"expect absent {word}")
             new, theirs = sent.get(path), there.entries.get(path)
             if new and theirs and new.kind is theirs.kind is Kind.FILE and new.size == theirs.size:
@@ -111,6 +102,9 @@ class _Push:
         unwanted = sorted({*plan.delete, *replaced}, reverse=True)
         calls += [f"delete {change.destination[path].kind} {quote(path)}" for path in unwanted]
         return Guard(calls, digests, self._on_placed)
+
+    def _version_there(self, path: str) -> Version | None:
+        return FOLDER if not path and self._there.exists else self._change.destination.get(path)
 
     def _begin_guarding(self) -> str:
         there, aside = self._there, self._change.plan.set_aside
@@ -139,20 +133,26 @@ class _Push:
         self._digests[entry.path] = digest.hexdigest()[-DIGITS:]
 
     def _on_placed(self, placed: Placed) -> None:
-        change, root, stayed = self._change, self._there.root, set(placed.stayed)
-        change.backup = self._backup
-        # After a failure, the next look finds that both sides have the same bytes in what was changed.
-        if not placed.is_whole:
+        change, start = self._change, len(self._there.root.rstrip("/")) + 1
+        paths, change.backup = [path[start:] for path in placed.paths], self._backup
+        if not placed.is_whole and change.base is None:
             return
-        deleted = {path for path in change.plan.delete if below(root, path) not in stayed}
+        done = (
+            {*change.plan.send, *change.plan.delete}.difference(paths)
+            if placed.is_whole
+            else change.done_of(paths)
+        )
         sent = {}
-        for path in change.plan.send:
+        # If a path's kind was to change, all that we know after a failure is that the old one went.
+        for path in done.intersection(change.plan.send).difference(
+            () if placed.is_whole else change.plan.delete
+        ):
             ours = theirs = change.source[path]
             if ours.kind is Kind.FILE:
                 ours = Version(Kind.FILE, self._digests[path], ours.mode)
                 theirs = ours._replace(mode=self._modes[path] if placed.has_modes else UNKNOWN_MODE)
             sent[path] = ours, theirs
-        change.finish(sent, deleted)
+        change.finish(sent, done.intersection(change.plan.delete))
 
 
 def _steps(path: str) -> list[str]:

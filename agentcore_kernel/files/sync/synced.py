@@ -20,6 +20,8 @@ class Synced:
     kept: tuple[str, ...] = ()
     backup: str | None = None
     _is_pull: bool = field(default=False, repr=False, compare=False)
+    # What the source has deleted, and `delete` would.
+    _spared: tuple[str, ...] = field(default=(), repr=False, compare=False)
     # For a dry run, how many paths would go to the backup.
     _would_set_aside: int | None = field(default=None, repr=False, compare=False)
 
@@ -33,6 +35,7 @@ class Synced:
         lines += [f"{sent.capitalize()} {some_of(self.sent)}."] * bool(self.sent)
         lines += [f"Deleted {some_of(self.deleted)}."] * bool(self.deleted)
         lines += [f"Kept what has changed only {where}: {some_of(self.kept)}."] * bool(self.kept)
+        lines += [f"Still {where}, since `delete` is off: {some_of(self._spared)}."] * bool(self._spared)
         if self.backup:
             lines.append(f"What was replaced or deleted is set aside {where}, in {printable(self.backup)}")
         return "\n".join(lines)

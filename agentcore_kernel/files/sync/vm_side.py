@@ -11,7 +11,7 @@ from agentcore_kernel.errors import TransferError
 from agentcore_kernel.files import listing
 from agentcore_kernel.files.chores import Chores
 from agentcore_kernel.files.conversation import DAMAGED, Abilities, ChangedError, Conversation
-from agentcore_kernel.files.entries import MOST_ENTRIES, Entry, Kind, below, parent_of
+from agentcore_kernel.files.entries import MOST_ENTRIES, Entry, Kind, below, folders_above, parent_of
 from agentcore_kernel.files.sync.ignoring import Folder, IgnoreRules
 from agentcore_kernel.files.sync.local_side import DIGITS
 from agentcore_kernel.files.sync.plan import FOLDER, Version
@@ -71,6 +71,13 @@ class VmSide:
         if entry.kind is Kind.FILE:
             return Version(Kind.FILE, self.digests.get(entry.path, UNREAD), entry.mode)
         return FOLDER if entry.kind is Kind.FOLDER else Version(entry.kind, entry.target)
+
+    def vouches_for(self, entry: Entry, is_top_here: Callable[[str], bool]) -> bool:
+        """Whether the VM's git tracks it, or it counts in a nested repository that only the VM has."""
+        is_nested = any(
+            f"{each}/.git" in self.entries and not is_top_here(each) for each in folders_above(entry.path)
+        )
+        return entry.path in self._tracked or (is_nested and not self.ignores(entry, is_top_here))
 
     def ignores(self, entry: Entry, is_top_here: Callable[[str], bool]) -> bool:
         """By the VM's own rules. A folder may be a repository only here, since no .git is synced."""

@@ -15,7 +15,7 @@ from agentcore_kernel.jupyter.commands.syntax import (
     prompting_in,
     with_plain_quotes,
 )
-from agentcore_kernel.jupyter.commands.variables import MarkedLine, as_text
+from agentcore_kernel.jupyter.commands.variables import MarkedLine, as_word
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.notebook.runner import Work
 from agentcore_kernel.jupyter.output.frontend import Frontend
@@ -64,7 +64,7 @@ class Commands:
 
     def _expand(self, name: str, given: dict[str, Any], marked: MarkedLine) -> dict[str, Any]:
         if (known := self._python_names) is not None:
-            values = {each: as_text(known[each]) for each in marked.names if known.get(each) is not None}
+            values = {each: as_word(each, known[each]) for each in marked.names if each in known}
         elif name == "env":
             raise UsageError(
                 "Type the names without $. The VM may not choose which of your variables it gets."

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Number
 
 from agentcore_kernel.errors import UsageError
 from agentcore_kernel.sequences import printable
@@ -84,6 +85,14 @@ class MarkedLine:
 
 def as_text(value: object) -> str:
     return os.fsdecode(value) if isinstance(value, bytes | os.PathLike) else str(value)
+
+
+def as_word(name: str, value: object) -> str:
+    """What has no text of its own, such as a dict, was meant to be indexed, which we don't do."""
+    if type(value).__str__ is object.__str__ and not isinstance(value, Number | os.PathLike):
+        kind = "None" if value is None else f"a {type(value).__name__}"
+        raise UsageError(f"{name} is {kind}, and not text, a path or a number, so nothing was done.")
+    return as_text(value)
 
 
 def _name_in(reference: str) -> str:
