@@ -53,7 +53,7 @@ class Landing:
         """The umask applies to `mode`, unless it is exact."""
         old = None if self.is_new(os.path.dirname(place)) else _facts_of_file(place)
         draft = self._draft_for(place, is_replacing=bool(old))
-        if old and (old.st_nlink > 1 or not self._may_rename_into(place, old)):
+        if old and os.access(place, os.W_OK) and (old.st_nlink > 1 or not self._may_rename_into(place, old)):
             self._written_over[place] = self._moves.pop(place)
         return partial(_keep_in, draft, mode, is_exact)
 

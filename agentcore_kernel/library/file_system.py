@@ -4,96 +4,31 @@ import errno
 import os
 import posixpath
 import stat
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache, partial
 from io import BytesIO
-from typing import Any, TypeVar
+from typing import Any
 
-from fsspec import AbstractFileSystem
 from fsspec.callbacks import DEFAULT_CALLBACK
 from fsspec.implementations.local import LocalFileSystem
-from fsspec.utils import isfilelike, stringify_path, tokenize
+from fsspec.utils import isfilelike, stringify_path
 
 from agentcore_kernel.errors import AgentCoreError, UsageError
 from agentcore_kernel.files import batches, operations
-from agentcore_kernel.files.chores import ChoreWork
 from agentcore_kernel.files.entries import Entry, Kind, below
 from agentcore_kernel.files.sending import Manner
 from agentcore_kernel.library import pairing
-from agentcore_kernel.library.following import finish
 from agentcore_kernel.library.open_files import FileToRead, FileToWrite
 from agentcore_kernel.library.pairing import Info, Source, as_list, has_wildcard
-from agentcore_kernel.session.job import Job
-from agentcore_kernel.session.visit import Visit, find_record
-from agentcore_kernel.shell.events import Event, Progress, Sink
+from agentcore_kernel.library.routing import Routing
 
-T = TypeVar("T")
-Do = Callable[[ChoreWork[Any], Sink], Awaitable[Any]]
-
-_SCHEME = "agentcore://"
 _TYPES = {Kind.FILE: "file", Kind.FOLDER: "directory"}
 _FORMATS = {Kind.FILE: stat.S_IFREG, Kind.FOLDER: stat.S_IFDIR, Kind.LINK: stat.S_IFLNK, Kind.OTHER: 0}
 
 
-class AgentCoreFileSystem(AbstractFileSystem):  # type: ignore[misc]
-    """Nothing is cached. A failure of the link is raised, and never passes for a missing file.
-
-    A URL stays a URL, and leads to its own VM, since fsspec gives all the URLs of a list to the first one's
-    file system. Any other path is on this one's VM, and a relative one starts from `folder`.
-    """
-
-    protocol, root_marker, cachable = "agentcore", "", False
-
-    def __init__(self, session_id: str = "", folder: str = "", **options: Any) -> None:
-        super().__init__(**options)
-        self._session_id: Callable[[], str | None] = lambda: session_id
-        self._folder = folder
-
-    @classmethod
-    def _strip_protocol(cls, path: Any) -> Any:
-        if isinstance(path, list):
-            return [cls._strip_protocol(each) for each in path]
-        text = stringify_path(path)
-        if (session_id := _session_in(text)) is not None:
-            return f"{_SCHEME}{session_id}/{_path_in(text).strip('/')}"
-        return text.rstrip("/") or text[:1]
-
-    @staticmethod
-    def _get_kwargs_from_urls(path: str) -> dict[str, str]:
-        return {} if (session_id := _session_in(path)) is None else {"session_id": session_id}
-
-    @classmethod
-    def _parent(cls, path: Any) -> str:
-        return str(cls._strip_protocol(posixpath.dirname(cls._strip_protocol(path))))
-
-    @property
-    def fsid(self) -> str:
-        return f"{_SCHEME}{self._session_id()}"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, AgentCoreFileSystem) and self._identity == other._identity
-
-    def __hash__(self) -> int:
-        # A shell's session is known only from its first use.
-        return hash(self.protocol)
-
-    def __dask_tokenize__(self) -> str:
-        return str(tokenize(self._session_id(), self._folder))
-
-    def unstrip_protocol(self, name: str) -> str:
-        if _session_in(name := self._strip_protocol(name)) is not None:
-            return str(name)
-        if not (name.startswith(("/", "~/")) or name == "~"):
-            name = below(self._find_folder(), name.removeprefix("./"))
-        return f"{self.fsid}/{name.lstrip('/')}"
-
-    def perform(
-        self, operation: Callable[..., Awaitable[T]], path: Any, *arguments: Any, **keywords: Any
-    ) -> T:
-        """Does one of files/operations.py."""
-        return self._do([path], lambda chores: operation(chores, self._on_vm(path), *arguments, **keywords))
+class AgentCoreFileSystem(Routing):
+    """Nothing is cached. A failure of the link is raised, and never passes for a missing file."""
 
     def info(self, path: Any, **_: Any) -> Info:
         if (entry := self.perform(operations.describe, path)).kind is Kind.LINK:
@@ -295,41 +230,6 @@ class AgentCoreFileSystem(AbstractFileSystem):  # type: ignore[misc]
     def _open(self, path: str, mode: str = "rb", **options: Any) -> Any:
         return FileToRead(self, path, **options) if mode == "rb" else FileToWrite(self, path, mode, **options)
 
-    @property
-    def _identity(self) -> object:
-        return self._session_id()
-
-    def _find_folder(self) -> str:
-        return self._folder or self.perform(operations.resolve, ".").path
-
-    def _on_vm(self, path: Any) -> str:
-        text = self._strip_protocol(path)
-        if _session_in(text) is not None:
-            return _path_in(text)
-        return str(text if text.startswith(("/", "~/")) or text == "~" else below(self._folder, text) or ".")
-
-    def _doer_for(self, session_id: str | None) -> Do:
-        return _visit(session_id or "", os.getpid()).do
-
-    def _do(self, paths: list[Any], work: ChoreWork[T]) -> T:
-        """On the VM that has the paths."""
-        own = self._session_id()
-        first, *others = {_session_in(stringify_path(path)) or own for path in paths} or [own]
-        if others:
-            raise UsageError(
-                "Those paths are on several VMs. Take one VM at a time, and copy through this machine."
-            )
-        do = self._doer_for(first)
-
-        def start(job: Job[T]) -> Awaitable[T]:
-            def tell(event: Event) -> None:
-                if not isinstance(event, Progress):
-                    job.emit(event)
-
-            return do(work, tell)
-
-        return finish(Job(start))
-
     def _list(self, path: Any, depth: int) -> list[Info]:
         """The root comes first."""
         tree, root = self.perform(operations.list_tree, path, depth), self._strip_protocol(path)
@@ -341,64 +241,6 @@ class AgentCoreFileSystem(AbstractFileSystem):  # type: ignore[misc]
         except OSError as error:
             _raise_if_ours(error)
             return None
-
-
-class ShellFileSystem(AgentCoreFileSystem):
-    """That of a `Shell`. What leaves this process has the shell's session and directory in its place."""
-
-    def __init__(self, session_id: Callable[[], str | None], do: Do, shell: object) -> None:
-        super().__init__()
-        self._session_id, self._own_do, self._shell = session_id, do, shell
-        # fsspec also calls it on the class, which has no session to check.
-        self._strip_protocol = self._own_path  # type: ignore[method-assign]
-
-    @property
-    def fsid(self) -> str:
-        return super().fsid if self._session_id() else self._portable().fsid
-
-    def __reduce__(self) -> Any:
-        return self._portable().__reduce__()
-
-    def __dask_tokenize__(self) -> str:
-        return self._portable().__dask_tokenize__()
-
-    def to_dict(self, **options: Any) -> Any:
-        return self._portable().to_dict(**options)
-
-    @property
-    def _identity(self) -> object:
-        return self._session_id() or self._shell
-
-    def _portable(self) -> AgentCoreFileSystem:
-        folder = self._find_folder()
-        return AgentCoreFileSystem(session_id=self._session_id() or "", folder=folder)
-
-    def _own_path(self, path: Any) -> Any:
-        if isinstance(path, list):
-            return list(map(self._own_path, path))
-        text = AgentCoreFileSystem._strip_protocol(path)
-        if (session_id := _session_in(text)) and session_id != self._session_id():
-            raise UsageError(f"{path} is in another session than this file system.")
-        return text if session_id is None else _path_in(text)
-
-    def _doer_for(self, session_id: str | None) -> Do:
-        return self._own_do
-
-
-@cache
-def _visit(session_id: str, _process: int) -> Visit:
-    """Each URL makes a new file system, and they share the connection."""
-    return Visit(partial(find_record, session_id))
-
-
-def _session_in(text: str) -> str | None:
-    """If it is a URL."""
-    return text.removeprefix(_SCHEME).partition("/")[0] if text.startswith(_SCHEME) else None
-
-
-def _path_in(url: str) -> str:
-    path = url.removeprefix(_SCHEME).partition("/")[2].lstrip("/")
-    return path if path.partition("/")[0] == "~" else f"/{path}"
 
 
 def _raise_if_ours(error: OSError) -> None:

@@ -100,7 +100,7 @@ class _Base:
     @property
     def files(self) -> "AgentCoreFileSystem":
         """The VM's files, as an fsspec file system. Its methods block."""
-        from agentcore_kernel.library.file_system import ShellFileSystem
+        from agentcore_kernel.library.shell_files import ShellFileSystem
 
         return ShellFileSystem(
             lambda: self.session_id, lambda work, sink: self._use().do_chores(work, sink), self

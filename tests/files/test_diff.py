@@ -95,9 +95,10 @@ def test_too_much_is_refused_by_name(shell, pair, monkeypatch):
         shell.diff("app", "~/app")
 
 
-def test_what_git_could_not_apply_is_left_out_and_an_applied_patch_is_agreed(shell, pair, caplog):
+@pytest.mark.parametrize("own", ["own", ".git/ignored"])
+def test_what_git_could_not_apply_is_left_out_and_an_applied_patch_is_agreed(shell, pair, caplog, own):
     here, there = pair
-    make(here, {"in/deep/own": ""})
+    make(here, {f"in/deep/{own}": ""})
     shutil.rmtree(there / "in/deep")
     make(there, {"in/deep": "a file now", "b": "theirs"})
     git(here, "apply", input=shell.diff("app", "~/app").encode())

@@ -14,7 +14,7 @@ import pytest
 from fsspec.tests import abstract
 
 from agentcore_kernel import AgentCoreError, Shell, UsageError, stop_session
-from agentcore_kernel.library import file_system
+from agentcore_kernel.library import routing
 from agentcore_kernel.session import loop, visit
 from support import eventually
 from support.isolation import isolated_environment
@@ -165,7 +165,7 @@ def test_two_vms_are_two_file_systems(service):
         with pytest.raises(UsageError, match="several VMs"):
             fsspec.url_to_fs(urls[0])[0].mv(*urls)
         for shell in (one, two):
-            loop.submit(file_system._visit(shell.session_id, os.getpid()).let_go()).result()
+            loop.submit(routing._visit(shell.session_id, os.getpid()).let_go()).result()
 
 
 def test_pandas_and_arrow_read_and_write_through_urls(service, shell):
@@ -182,4 +182,4 @@ def test_pandas_and_arrow_read_and_write_through_urls(service, shell):
         assert list(pandas.read_parquet(f"{url}/{name}")["n"]) == list(frame["n"])
         assert len(dask.dataframe.read_parquet(f"{url}/{name}").compute()) == len(frame)
     assert pandas.read_parquet(f"{service.home}/out.parquet", filesystem=shell.files).equals(frame)
-    loop.submit(file_system._visit(shell.session_id, os.getpid()).let_go()).result()
+    loop.submit(routing._visit(shell.session_id, os.getpid()).let_go()).result()

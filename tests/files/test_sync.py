@@ -333,3 +333,14 @@ def test_the_vm_makes_no_file_here_less_private_and_no_pipe(shell, pair, caplog)
         True,
     )
     assert ("not files, folders or links: 'b'" in caplog.text, (there / "b").is_fifo()) == (True, True)
+
+
+@pytest.mark.images("user")
+def test_a_file_of_the_images_is_replaced_if_its_folder_is_ours(image, service, shell):
+    shell.run("mkdir ~/app")
+    make(service.home / "app", {"a": "root's"})
+    make("app", {"a": "ours"})
+    assert (texts(shell.sync("app", "~/app").backup), texts(service.home / "app")) == (
+        {"a": "root's"},
+        {"a": "ours"},
+    )

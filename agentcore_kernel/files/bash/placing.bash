@@ -26,7 +26,10 @@ study_replaced() {
         index=${replacing[position++]} owner=${fact#*:} owner=${owner%:*}
         [[ $manner == mirror ]] || file_modes[index]=${fact%%:*}
         group files "${file_modes[index]}" "${file_drafts[index]}"
-        if [[ ${fact##*:} != 1_* ]]; then
+        if [[ ! -w ${file_places[index]} ]]; then
+            # Only a rename can replace it.
+            continue
+        elif [[ ${fact##*:} != 1_* ]]; then
             # Two names of one file can't get different bytes.
             first=${firsts[${fact##*:}]:=${file_drafts[index]}}
             if [[ $first == "${file_drafts[index]}" || $(base64 <"$first") == "$(base64 <"${file_drafts[index]}")" ]]; then

@@ -67,7 +67,11 @@ async def make_patch(chores: Chores, change: Change) -> str:
 
 def _find_blocked(change: Change, paths: set[str]) -> set[str]:
     """`git apply` would fail on these part of the way."""
-    source, ours, deleted = change.source, change.destination, set(change.plan.delete)
+    source, ours, deleted = (
+        change.source,
+        change.destination,
+        {*change.plan.delete} - {*change.plan.obstacles},
+    )
     return {
         path
         for path in paths
