@@ -114,7 +114,10 @@ def slowly_moving(service, shell, tmp_path):
     make("app", {f"{number}/file": "old" for number in range(8)})
     shell.sync("app", "~/app")
     make("app", dict.fromkeys(texts("app"), "new"))
-    fake_tool(service, "mv", f'/bin/mv "$@"; : >{tmp_path}/moving; sleep 0.2')
+    # The first move is followed by a wait until the chore has been killed, or until the test says so.
+    wait = f"while kill -0 $chore && [[ ! -e {tmp_path}/go ]]; do sleep 0.01; done"
+    first = f"read -r _ _ _ chore _ </proc/$PPID/stat; : >{tmp_path}/moving; {wait}"
+    fake_tool(service, "mv", f'/bin/mv "$@"; [[ -e {tmp_path}/moving ]] || {{ {first}; }}')
     yield tmp_path / "moving"
     assert set(contents(service.home / "app").values()) == {b"new", False}
 
@@ -152,6 +155,7 @@ def test_a_killed_client_leaves_no_half(shell, service, slowly_moving):
         process.kill()
     shells = service.shells.values()
     service.call(lambda: [each.kill() for each in shells])
+    slowly_moving.with_name("go").touch()
     eventually(lambda: not list(service.home.glob("app/*/.agentcore-*")))
 
 

@@ -131,7 +131,7 @@ def test_a_log_that_only_grows_is_copied(image, service, shell):
 
 
 def test_files_that_come_and_go_do_not_fail_a_transfer(service, shell, pair):
-    churn = "while :; do for n in {1..20}; do echo x >tmp$n; done; rm tmp*; done"
+    churn = "while :; do for n in {1..20}; do echo x >tmp$((++count)); done; rm tmp*; done"
     with subprocess.Popen(["bash", "-c", churn], cwd=pair[1] / "in") as writer:
         try:
             for number in range(3):
@@ -279,6 +279,8 @@ def test_a_file_that_its_writer_has_just_emptied_is_waited_for(service, shell):
     shell.run("cd; : >data")
     fill = f"printf whole >{service.home}/data"
     before_tool(service, "sleep", fill)
-    (service.home / "data").touch()
+    data = service.home / "data"
+    fake_tool(service, "stat", f'[[ -s {data} || -e {data}.seen ]] || touch {data}; exec /usr/bin/stat "$@"')
+    before_tool(service, "cat", f": >{data}.seen", when="*/data")
     shell.files.cp("data", "copy")
     assert (service.home / "copy").read_text() == "whole"

@@ -1,5 +1,6 @@
 """The files of a local folder that count, and their versions. It may block."""
 
+import codecs
 import os
 import subprocess
 from collections.abc import Callable, Collection
@@ -161,4 +162,4 @@ def _git(top: Path, folder: Path, *words: str) -> str:
 
 
 def _text_of(file: Path) -> str:
-    return file.read_text("utf-8", "surrogateescape") if file.is_file() else ""
+    return os.fsdecode(file.read_bytes().removeprefix(codecs.BOM_UTF8)) if file.is_file() else ""
