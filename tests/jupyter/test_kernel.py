@@ -46,7 +46,7 @@ def test_mistakes_in_a_command_are_short_errors(service, kernel):
         reply = kernel.run(line)
         assert (reply.status, reply.error.count("\n")) == ("error", 0)
         assert advice in reply.error
-    assert "%agentcore put LOCAL [REMOTE]" in kernel.out("%agentcore help")
+    assert "%agentcore put LOCAL... [REMOTE]" in kernel.out("%agentcore help")
     assert "local_harness" in kernel.out("%agentcore targets")
     assert not service.emulator.upgrades
     assert kernel.out("cat <<E\n%agentcore stop\nE") == "%agentcore stop\n"
