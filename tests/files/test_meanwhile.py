@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentcore_kernel import AsyncShell, CellTimeoutError, Shell, TransferError
+from agentcore_kernel import AgentCoreError, AsyncShell, CellTimeoutError, Shell, TransferError
+from agentcore_kernel.session.states import VmState
 from support import eventually
 from support.trees import before_tool, contents, fake_tool, make, texts
 
@@ -192,3 +193,20 @@ def test_a_step_that_fails_part_of_the_way_names_its_changes_and_the_base_has_th
         shell.sync("app", "~/app")
     make(here, {"a": "a0", "in/c": "xx"})
     assert shell.sync("app", "~/app").sent == ("a",)
+
+
+@pytest.mark.parametrize("verb", ["sync", "pull"])
+def test_a_vm_that_ends_on_the_way_fails_it_and_leaves_no_base_for_the_next(service, shell, pair, verb):
+    here, there = pair
+    make(here if verb == "sync" else there, {"a": "changed"})
+    before = contents(here)
+    tool, when = ("mkdir", "*") if verb == "sync" else ("cat", "*environ*")
+    held = before_tool(service, tool, "while [[ -d ~ ]]; do sleep 0.01; done", when)
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(getattr(shell, verb), *(("app", "~/app") if verb == "sync" else ("~/app", "app")))
+        eventually(held.exists)
+        service.stop_vms()
+        with pytest.raises(AgentCoreError):
+            call.result()
+    eventually(lambda: shell._client.session.state is VmState.ENDED)
+    assert (len(shell.sync("app", "~/app").sent), contents(here)) == (4, before)
