@@ -86,6 +86,9 @@ async def move_all(chores: Chores, sources: Mapping[str, str], *, overwrite: boo
 
 async def _move_by_copying(chores: Chores, pairs: Sequence[tuple[str, str]]) -> None:
     copies = await _list_sources(chores, pairs)
+    # A mirror's modes are exact, and these should follow the umask.
+    for folder in {posixpath.dirname(place) for place, _ in pairs} - {""}:
+        await operations.make_folder(chores, folder, parents=True, exist_ok=True)
     for place, _ in pairs:
         with suppress(FileNotFoundError):
             if (await operations.describe(chores, place)).target:
@@ -157,6 +160,6 @@ def _as_trees(pairs: Pairs) -> dict[str, dict[str, Entry]]:
         }
         for path in list(tree):
             while path:
-                tree.setdefault(path := posixpath.dirname(path), Entry("", Kind.FOLDER, 0o755))
+                tree.setdefault(path := posixpath.dirname(path), Entry("", Kind.FOLDER))
         trees[anchor + shared] = tree
     return trees

@@ -16,7 +16,7 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 from agentcore_kernel import UsageError
-from support.trees import NAMES, contents, fake_tool, make, texts
+from support.trees import NAMES, contents, facts, fake_tool, make, texts
 
 ODD = [*NAMES, "row[1]", "row1", "?", "[", "end "]
 PLAIN = [name for name in ODD if not set(name) & set("*?[")]
@@ -258,3 +258,12 @@ def test_a_move_that_must_copy_is_still_a_move(service, shell):
     shell.files.mv(["a", "b"], ["link", "c"])
     assert texts(service.home / "in") == {"target": "kept", "link": "1", "c": "2"}
     assert (service.home / "in/c").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(("umask", "mode"), [("002", "drwxrwxr-x"), ("077", "drwx------")])
+def test_folders_that_are_made_on_the_way_follow_the_umask(service, shell, umask, mode):
+    shell.run(f"umask {umask}; mkdir ~/in; cd ~/in; : >a; : >b")
+    shell.files.cp(["a", "b"], ["copied/a/a", "copied/b/b"])
+    fake_tool(service, "mv", "exit 1")
+    shell.files.mv(["a", "b"], ["moved/a/a", "moved/b/b"])
+    assert {letters for letters, inside in facts(service.home / "in").values() if inside is False} == {mode}
