@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
@@ -62,6 +62,16 @@ def parent_of(path: str) -> str:
 def folders_above(path: str) -> list[str]:
     """Without the root."""
     return [path[:end] for end, letter in enumerate(path) if letter == "/"]
+
+
+def with_folders(paths: Iterable[str]) -> set[str]:
+    """They, and the folders above them but for the root."""
+    found: set[str] = set()
+    for path in paths:
+        while path and path not in found:
+            found.add(path)
+            path = parent_of(path)
+    return found
 
 
 def below(folder: str, path: str) -> str:

@@ -13,8 +13,9 @@ import pytest
 from agentcore_kernel import TransferError
 from agentcore_kernel.files.sync import patching
 from agentcore_kernel.files.sync.patch import Blob, spell_change
+from agentcore_kernel.private_files import state_path
 from support import cli
-from support.trees import NAMES, facts, git, make
+from support.trees import NAMES, facts, git, make, texts
 
 LINES = [b"a\n", b"b\n", b"c\r\n", b"\n", b"-- x\n", b"\x0c\x1c\n", "é\u2028\n".encode(), b"@@ -1 +1 @@\n"]
 
@@ -66,7 +67,7 @@ def test_it_has_only_the_vms_changes_and_needs_no_tools(image, shell, pair, capl
     )
     make(there, {"a": "theirs"})
     assert "-ours" in shell.diff("app", "~/app")
-    assert "also undoes your own changes to them: 'a'" in caplog.text
+    assert "Only comments in the patch, since both sides have changed them: 'a'" in caplog.text
 
 
 def test_it_applies_from_anywhere_in_a_repository(shell, pair):
@@ -102,7 +103,7 @@ def test_what_git_could_not_apply_is_left_out_and_an_applied_patch_is_agreed(she
     shutil.rmtree(there / "in/deep")
     make(there, {"in/deep": "a file now", "b": "theirs"})
     git(here, "apply", input=shell.diff("app", "~/app").encode())
-    assert "Left out of the patch" in caplog.text
+    assert re.search("Only comments in the patch.*'in/deep'", caplog.text)
     shutil.rmtree(here / "in/deep")
     make(here, {"in/deep": "a file now"})
     assert shell.diff("app", "~/app") == ""
@@ -119,3 +120,27 @@ def test_a_long_file_with_many_changes_gets_a_patch_of_just_those(kinds):
     patch = spell_change("file", *(Blob("100644", b"".join(lines)) for lines in (old, new)))
     git(".", "apply", input=patch.encode())
     assert (Path("file").read_bytes() == b"".join(new), patch.count("\n-") < 30_000) == (True, True)
+
+
+@pytest.mark.parametrize("has_base", [True, False], ids=["a conflict", "no base"])
+def test_applying_a_patch_destroys_none_of_our_own_work(shell, pair, has_base):
+    here, there = pair
+    ours = {"own": "ours\n"} | ({"a": "ours\n", "both": "ours\n", "in/c": "\0ours"} if has_base else {})
+    make(here, ours)
+    make(there, {"b": "theirs\n"} | ({"a": "theirs\n", "both/x": "", "in/c": "\0"} if has_base else {}))
+    if not has_base:
+        shutil.rmtree(state_path("bases"))
+    patch = shell.diff("app", "~/app")
+    git(here, "apply", input=patch.encode())
+    assert texts(here).items() >= (ours | {"b": "theirs\n"}).items()
+    assert "# -ours\n" in patch
+
+
+def test_a_version_that_was_shown_counts_only_until_the_next_is_agreed(shell, pair):
+    here, there = pair
+    make(there, {"in/c": "shown"})
+    git(here / "in", "apply", input=shell.diff("app/in", "~/app/in").encode())
+    make(there, {"in/c": "later"})
+    assert shell.pull("~/app", "app").sent == ("in/c",)
+    make(here, {"in/c": "shown"})
+    assert shell.pull("~/app", "app").kept == ("in/c",)

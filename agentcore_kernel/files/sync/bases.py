@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -16,6 +17,8 @@ from agentcore_kernel.account.sessions import KEEP_SECONDS
 from agentcore_kernel.files.entries import Kind, below
 from agentcore_kernel.files.sync.plan import FOLDER, Version
 from agentcore_kernel.private_files import state_folder, state_path, write_private
+
+T = TypeVar("T")
 
 VERSION = 1
 # In place of a mode that the VM may not have kept. The next look at it fills it in.
@@ -30,6 +33,8 @@ class StoredBase:
     # The VM's folders that count, so that one chore can list them all the next time.
     folders: list[str]
     saved: float
+    # The VM's files as the last diff had them. One that we have since come to hold too is agreed on.
+    shown: dict[str, Version]
 
 
 class Bases:
@@ -62,8 +67,7 @@ class Bases:
                 self._path, self.remote, self._inside = path, str(there), f"{inside}/"
         if not (base := self._load(self._path)) or not (start := self._inside):
             return base
-        paths = {path[len(start) :]: pair for path, pair in base.paths.items() if path.startswith(start)}
-        return StoredBase(paths, [], base.saved)
+        return StoredBase(_part_of(base.paths, start), [], base.saved, _part_of(base.shown, start))
 
     def was_saved_since(self, moment: float) -> bool:
         return bool((base := self._load(self._path)) and base.saved >= moment)
@@ -73,15 +77,20 @@ class Bases:
         if not (outer := self._load(self._path)):
             _remove_unused(state_folder("bases"))
         if start := self._inside:
-            others = {
-                path: pair
-                for path, pair in (outer.paths if outer else {}).items()
-                if not path.startswith(start)
-            }
-            part = {start + path: pair for path, pair in base.paths.items()}
-            base = StoredBase(others | part, outer.folders if outer else [], base.saved)
+            outer = outer or StoredBase({}, [], 0, {})
+            whole, shown = (
+                _with_part(outer.paths, start, base.paths),
+                _with_part(outer.shown, start, base.shown),
+            )
+            base = StoredBase(whole, outer.folders, base.saved, shown)
         paths = {name: (*ours, theirs.mode) for name, (ours, theirs) in base.paths.items()}
-        stored = {"version": VERSION, "saved": base.saved, "folders": base.folders, "paths": paths}
+        stored = {
+            "version": VERSION,
+            "saved": base.saved,
+            "folders": base.folders,
+            "paths": paths,
+            "shown": base.shown,
+        }
         write_private(self._path, json.dumps(stored, separators=(",", ":"), check_circular=False))
 
     def _path_for(self, local: Path, vm: str, remote: str) -> Path:
@@ -106,7 +115,10 @@ def parse(text: bytes) -> StoredBase | None:
                 )
                 for path, (kind, content, mode, other) in stored["paths"].items()
             }
-            return StoredBase(paths, list(map(str, stored["folders"])), float(stored["saved"]))
+            shown = {
+                path: Version(_KINDS[kind], *rest) for path, (kind, *rest) in stored.get("shown", {}).items()
+            }
+            return StoredBase(paths, list(map(str, stored["folders"])), float(stored["saved"]), shown)
     return None
 
 
@@ -126,6 +138,15 @@ async def turn_at(*folder: str) -> AsyncIterator[bool]:
     finally:
         if lock:
             lock.release()
+
+
+def _part_of(whole: dict[str, T], start: str) -> dict[str, T]:
+    return {path[len(start) :]: each for path, each in whole.items() if path.startswith(start)}
+
+
+def _with_part(whole: dict[str, T], start: str, part: dict[str, T]) -> dict[str, T]:
+    others = {path: each for path, each in whole.items() if not path.startswith(start)}
+    return others | {start + path: each for path, each in part.items()}
 
 
 def _take(lock: FileLock) -> bool:

@@ -84,7 +84,7 @@ class Change:
         mode = old.mode & 0o666 & ~((was or 0) & ~new.mode) | (new.mode & ~(was or new.mode) & 0o600)
         return mode | (mode & 0o444) >> 2 if new.mode & 0o100 else mode
 
-    def finish(self, sent: Base, deleted: Collection[str]) -> None:
+    def finish(self, sent: Base, deleted: Collection[str], shown: Side | None = None) -> None:
         """Saves the new base. `sent` has the versions of the source and the destination. It may block."""
         base, self._deleted = dict(self.base or {}), set(deleted)
         theirs_now = set(self.plan.kept if self.order.force else ())
@@ -96,7 +96,7 @@ class Change:
                 base[path] = self._as_agreed(*now, base.get(path))
         base.update(sent)
         try:
-            self.seen.save_base(base if self.is_sync else _turned(base))
+            self.seen.save_base(base if self.is_sync else _turned(base), shown or {})
         except OSError as error:
             lost = f"What the two sides now agree on can't be saved: {error.strerror}."
             self.problems.append(Notice(f"{lost} The next sync or pull may see conflicts that are none."))

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from agentcore_kernel.files.entries import Entry, Kind, below, is_git, parent_of
 from agentcore_kernel.files.local_tree import local_path
 from agentcore_kernel.files.sync.bases import UNKNOWN_MODE, Bases, StoredBase, turn_at
 from agentcore_kernel.files.sync.local_side import LocalSide
-from agentcore_kernel.files.sync.plan import Base, Version
+from agentcore_kernel.files.sync.plan import Base, Side, Version
 from agentcore_kernel.files.sync.vm_side import Request, VmSide
 
 # Each look goes at least one folder deeper.
@@ -64,6 +64,9 @@ class Comparison:
         if not self.stored:
             return None
         base = self.stored.paths.copy()
+        for path, shown in self.stored.shown.items():
+            if (ours := self.here.versions.get(path)) and ours[:2] == shown[:2]:
+                base[path] = ours, shown
         for path in [path for path, (_, theirs) in base.items() if theirs.mode == UNKNOWN_MODE]:
             ours, theirs = base[path]
             base[path] = (
@@ -112,14 +115,16 @@ class Comparison:
             and self.there.digests.get(path, theirs.content) != theirs.content
         ]
 
-    def save_base(self, paths: dict[str, tuple[Version, Version]]) -> None:
-        """Raises OSError."""
+    def save_base(self, paths: dict[str, tuple[Version, Version]], shown: Side) -> None:
+        """`shown` is added to what earlier diffs have shown. Raises OSError."""
         folders = [path for path, entry in self.theirs.items() if entry.kind is Kind.FOLDER]
         # With only a part of them, each sync would go deeper into a tree that it has no need of.
         folders = folders if self.there.listed.issuperset(folders) else []
-        is_new = not self.stored or (self.stored.paths, self.stored.folders) != (paths, folders)
-        if is_new and self.there.identity:
-            self.bases.save(StoredBase(paths, folders, time.time()))
+        old = self.stored or StoredBase({}, [], 0, {})
+        pending = {path: each for path, each in old.shown.items() if paths.get(path) == old.paths.get(path)}
+        new = StoredBase(paths, folders, old.saved, pending | dict(shown))
+        if (new != old or not self.stored) and self.there.identity:
+            self.bases.save(replace(new, saved=time.time()))
 
 
 class Comparer:

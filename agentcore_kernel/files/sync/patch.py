@@ -12,6 +12,7 @@ from agentcore_kernel.files.sync.matching import Matcher
 from agentcore_kernel.sequences import printable
 
 CONTEXT = 3
+COMMENT = "# "
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _UNSAFE = re.compile(rb'[^ -~]|["\\]')
 _BINARY = re.compile(r"(?ms)^index \S+\nGIT binary patch\n.*?\n\n.*?\n\n")
@@ -56,14 +57,24 @@ def spell_change(path: str, old: Blob | None, new: Blob | None) -> str:
     return f"{head}--- {ends[0]}\n+++ {ends[1]}\n{''.join(_hunks(*map(_LINE.findall, texts)))}"
 
 
+def as_comment(patch: str) -> str:
+    """It can be read, and `git apply` passes over it."""
+    return "".join(COMMENT + line for line in _LINE.findall(_without_binary(patch)))
+
+
 def for_screen(patch: str) -> str:
     """Coloured, with binary data left out, and with nothing else that a terminal would act on."""
     lines, is_head = [], False
-    for line in _BINARY.sub("The file is binary.\n", patch).split("\n")[:-1]:
-        is_head = line.startswith("diff ") or (is_head and not line.startswith("@"))
-        text, colour = "\t".join(map(printable, line.split("\t"))), "1" if is_head else _COLOURS.get(line[:1])
+    for line in _without_binary(patch).split("\n")[:-1]:
+        bare = line.removeprefix(COMMENT)
+        is_head = bare.startswith("diff ") or (is_head and not bare.startswith("@"))
+        text, colour = "\t".join(map(printable, line.split("\t"))), "1" if is_head else _COLOURS.get(bare[:1])
         lines.append(f"\x1b[{colour}m{text}\x1b[0m\n" if colour else f"{text}\n")
     return "".join(lines)
+
+
+def _without_binary(patch: str) -> str:
+    return _BINARY.sub("The file is binary.\n", patch)
 
 
 def _quoted(name: str) -> str:

@@ -7,27 +7,29 @@ from functools import partial
 from agentcore_kernel.errors import TransferError
 from agentcore_kernel.files.chores import Chores
 from agentcore_kernel.files.conversation import ChangedError
-from agentcore_kernel.files.entries import Kind, below, folders_above, notices, some_of
+from agentcore_kernel.files.entries import Kind, below, folders_above, notices, some_of, with_folders
 from agentcore_kernel.files.local_tree import read_steadily
 from agentcore_kernel.files.sync.change import Change
 from agentcore_kernel.files.sync.local_side import DIGITS
-from agentcore_kernel.files.sync.patch import Blob, spell_change
+from agentcore_kernel.files.sync.patch import Blob, as_comment, spell_change
 from agentcore_kernel.files.sync.plan import FOLDER, Version
-from agentcore_kernel.files.sync.pulling import fetch_all, remarks_on
+from agentcore_kernel.files.sync.pulling import fetch_all, remarks_on, version_of
 from agentcore_kernel.shell.events import Notice
 
 # The files are held in memory.
 MOST_BYTES = 100_000_000
-BOTH_CHANGED = "Both sides have changed these, so the patch also undoes your own changes to them"
-BLOCKED = "Left out of the patch, since you have a folder in their place, or a file in their folder's"
+_COMMENTS = "Only comments in the patch, since"
+BOTH_CHANGED = f"{_COMMENTS} both sides have changed them"
+BLOCKED = f"{_COMMENTS} you have a folder in their place, or a file in their folder's"
+MAYBE_OURS = f"{_COMMENTS} only you have them, and they may be your own"
 NO_BASE = "These folders were never synced on this VM, so the patch has all that differs, whoever changed it."
 
 
 async def make_patch(chores: Chores, change: Change) -> str:
     plan, seen = change.plan, change.seen
     paths = sorted({*plan.send, *plan.delete, *plan.conflicts, *plan.obstacles})
-    blocked = _find_blocked(change, set(paths))
-    paths = [path for path in paths if path not in blocked]
+    remarks = _find_held_back(change)
+    held_back = set().union(*remarks.values())
     sizes = {
         path: sum(side[path].size for side in (seen.theirs, seen.here.entries) if path in side)
         for path in paths
@@ -52,36 +54,38 @@ async def make_patch(chores: Chores, change: Change) -> str:
             new if path not in fetched or (kept := change.mode_for(path)) is None else new._replace(mode=kept)
         )
         ours = _read_ours(below(str(seen.here.root), path), old)
-        return spell_change(below(prefix, path), _blob(old, ours), _blob(new, bytes(fetched.pop(path, b""))))
+        text = spell_change(below(prefix, path), _blob(old, ours), _blob(new, bytes(fetched.pop(path, b""))))
+        return as_comment(text) if path in held_back else text
 
     # In a repository, git takes a patch's paths to start from the top.
     prefix = "/".join(seen.here.root.relative_to(seen.here.top or seen.here.root).parts)
     patch = await chores.locally(lambda: "".join(map(spell, paths)))
-    chores.tell(remarks_on(change) + notices({BOTH_CHANGED: plan.conflicts, BLOCKED: sorted(blocked)}))
+    chores.tell(remarks_on(change) + notices(remarks))
     if change.base is not None:
-        # So that an edit after `git apply` is no conflict.
-        await chores.locally(lambda: change.finish({}, ()))
+        # So that what comes after `git apply` is no conflict.
+        shown = {path: version_of(copy) for path, copy in copies.items() if path not in held_back}
+        await chores.locally(lambda: change.finish({}, (), shown))
     chores.tell([Notice(NO_BASE)] * bool(patch and change.base is None))
     return patch
 
 
-def _find_blocked(change: Change, paths: set[str]) -> set[str]:
-    """`git apply` would fail on these part of the way."""
-    source, ours, deleted = (
-        change.source,
-        change.destination,
-        {*change.plan.delete} - {*change.plan.obstacles},
-    )
-    return {
-        path
-        for path in paths
-        if source.get(path, FOLDER) != FOLDER
-        and (
-            (ours.get(path) == FOLDER and path not in deleted)
-            or any(
-                ours.get(folder, FOLDER) != FOLDER and folder not in paths for folder in folders_above(path)
-            )
+def _find_held_back(change: Change) -> dict[str, list[str]]:
+    """By their reasons: changes that would undo the user's work, or stop `git apply` part of the way."""
+    plan, source, ours = change.plan, change.source, change.destination
+    doubtful = {path for path in plan.delete if path not in source} if change.base is None else set()
+    # What stays here, whether it is a file or a folder that holds one.
+    staying = {*plan.obstacles, *plan.conflicts, *plan.kept, *with_folders(doubtful)}
+
+    def is_blocked(path: str) -> bool:
+        is_folder_here = ours.get(path) == FOLDER and path in staying
+        return is_folder_here or any(
+            ours.get(each, FOLDER) != FOLDER and each in staying for each in folders_above(path)
         )
+
+    return {
+        BOTH_CHANGED: plan.conflicts,
+        BLOCKED: [path for path in plan.send if source[path] != FOLDER and is_blocked(path)],
+        MAYBE_OURS: sorted(path for path in doubtful if ours[path] != FOLDER),
     }
 
 

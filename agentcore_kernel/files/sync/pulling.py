@@ -50,6 +50,10 @@ async def fetch_all(
     return copies
 
 
+def version_of(copy: Copy) -> Version:
+    return Version(Kind.FILE, copy.digest[-DIGITS:], copy.entry.mode)
+
+
 def remarks_on(change: Change) -> list[Notice]:
     left_out, entries = [*change.skipped, *change.seen.left_out], change.seen.there.entries
     links = [path for path in change.skipped if entries[path].kind is Kind.LINK]
@@ -109,7 +113,7 @@ class _Pull:
         for path in done.intersection(change.plan.send):
             theirs = ours = change.source[path]
             if copy := copies.get(path):
-                theirs = Version(Kind.FILE, copy.digest[-DIGITS:], copy.entry.mode)
+                theirs = version_of(copy)
                 ours = theirs._replace(mode=self._settle_in(path, theirs.mode))
             sent[path] = theirs, ours
         change.finish(sent, [path for path in change.plan.delete if self._place_of(path) in removed])
