@@ -63,20 +63,14 @@ def get(words: Sequence[str], **flags: str | None) -> None:
         _transfer(flags, print_files)
 
 
-def sync(words: Sequence[str], no_ignore: bool, **given: Any) -> None:
+def sync(**given: Any) -> None:
     """Send a folder's changes to the VM, and leave the VM's own alone."""
-    switches = {name: given.pop(name) for name in ("delete", "dry_run", "force")}
-    flags, (local, remote) = _read("sync", words, given)
-    order = Order(Verb.SYNC, local, remote, ignore=not no_ignore, **switches)
-    print(_transfer(flags, partial(mirror.mirror, order=order)))
+    _mirror(Verb.SYNC, **given)
 
 
-def pull(words: Sequence[str], no_ignore: bool, **given: Any) -> None:
+def pull(**given: Any) -> None:
     """Bring the VM's changes to a folder home, and leave your own alone."""
-    switches = {name: given.pop(name) for name in ("delete", "dry_run", "force")}
-    flags, (remote, local, *paths) = _read("pull", words, given)
-    order = Order(Verb.PULL, local, remote, paths, ignore=not no_ignore, **switches)
-    print(_transfer(flags, partial(mirror.mirror, order=order)))
+    _mirror(Verb.PULL, **given)
 
 
 def diff(words: Sequence[str], no_ignore: bool, **flags: str | None) -> None:
@@ -85,6 +79,23 @@ def diff(words: Sequence[str], no_ignore: bool, **flags: str | None) -> None:
     patch = _transfer(flags, partial(mirror.diff, local=local, remote=remote, ignore=not no_ignore))
     sys.stdout.buffer.write((for_screen(patch) if sys.stdout.isatty() else patch).encode())
     sys.stdout.flush()
+
+
+def _mirror(
+    verb: Verb,
+    words: Sequence[str],
+    delete: bool,
+    no_ignore: bool,
+    dry_run: bool,
+    force: bool,
+    **flags: str | None,
+) -> None:
+    flags, (source, destination, *paths) = _read(verb, words, flags)
+    local, remote = (source, destination) if verb is Verb.SYNC else (destination, source)
+    order = Order(
+        verb, local, remote, paths, delete=delete, ignore=not no_ignore, dry_run=dry_run, force=force
+    )
+    print(_transfer(flags, partial(mirror.mirror, order=order)))
 
 
 def _read(command: str, words: Sequence[str], flags: Flags) -> tuple[Flags, Sequence[str]]:

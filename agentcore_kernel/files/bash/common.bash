@@ -30,6 +30,11 @@ fail() {
     exit 1
 }
 
+# Sets `size` from the line of facts $1.
+take_size() {
+    [[ $1 =~ ^([^ ]+ +){4}([0-9]+) ]] && size=${BASH_REMATCH[2]}
+}
+
 end_part() {
     printf 'B=%s\0' "$boundary"
 }

@@ -1,7 +1,7 @@
 # What copies within the VM, and appends, add to writing.bash.
 
 size_of() {
-    [[ $("${describe[@]}" -L "$1") =~ ^([^ ]+ +){4}([0-9]+) ]] && size=${BASH_REMATCH[2]}
+    take_size "$("${describe[@]}" -L "$1")"
 }
 
 # Whether file $1 starts with all of file $2.
@@ -19,7 +19,7 @@ copy_file() {
     local before size listed now earlier
     before=$("${describe[@]}" -L "$1") || exit
     [[ -f $1 ]] || fail "$1" 'It is not a regular file'
-    [[ $before =~ ^([^ ]+ +){4}([0-9]+) ]] && listed=${BASH_REMATCH[2]}
+    take_size "$before" && listed=$size
     cat "$1" || exit
     # As `may_be_half_written` in entries.py.
     printf -v now '%(%s)T' -1 && printf -v earlier '%(%F %T)T' $((now - 1)) && printf -v now '%(%F %T)T' "$now"

@@ -25,7 +25,7 @@ begin_file() {
     [[ ! -d $1 ]] || fail "$1" 'Is a directory'
     facts=$("${describe[@]}" -L "$1") && print_part "$facts" || exit
     [[ -f $1 ]] || fail "$1" 'It is not a regular file'
-    [[ $facts =~ ^([^ ]+ +){4}([0-9]+) ]] && size=${BASH_REMATCH[2]}
+    take_size "$facts"
 }
 
 end_file() {

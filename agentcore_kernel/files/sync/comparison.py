@@ -3,8 +3,8 @@
 import errno
 import os
 import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from pathlib import Path
@@ -241,12 +241,6 @@ class Comparer:
             if parent_of(path) in deeper:
                 (deeper.add if entry.kind is Kind.FOLDER else files.append)(path)
         return Request(sorted(deeper), unknown, files)
-
-
-@asynccontextmanager
-async def comparing(chores: Chores, order: Order) -> AsyncIterator[Comparer]:
-    async with AsyncExitStack() as turns:
-        yield Comparer(chores, order, turns)
 
 
 def _denied(path: str) -> VmFileError:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from agentcore_kernel.files.entries import Entry, Kind, below, is_git, parent_of
+from agentcore_kernel.files.entries import Entry, Kind, below, is_git, parent_of, with_folders
 from agentcore_kernel.files.local_tree import digest_of, entry_at, walk
 from agentcore_kernel.files.sync.ignoring import Folder, IgnoreRules
 from agentcore_kernel.files.sync.plan import FOLDER, Version
@@ -128,11 +128,9 @@ class LocalSide:
             top, self.root / folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard"
         ):
             self._answered.add(folder)
-            for name in listed.split("\0")[:-1]:
-                path = below(folder, name.removesuffix("/"))
-                while path and path not in self._counted:
-                    self._counted.add(path)
-                    path = parent_of(path)
+            self._counted |= with_folders(
+                below(folder, name.removesuffix("/")) for name in listed.split("\0")[:-1]
+            )
 
 
 def _private_rules(top: Path) -> str | None:

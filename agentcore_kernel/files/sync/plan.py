@@ -4,12 +4,12 @@ The *base* is what both sides held when they last agreed. No plan destroys a ver
 base, unless it says that this is set aside first.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from agentcore_kernel.files.entries import Kind, parent_of
+from agentcore_kernel.files.entries import Kind, parent_of, with_folders
 
 
 class Version(NamedTuple):
@@ -118,7 +118,9 @@ def _fit_to_folders(
     verdicts: dict[str, Verdict], source: Side, destination: Side, occupied: Collection[str], delete: bool
 ) -> list[str]:
     """What is sent needs its folders, and so does what stays. Returns the obstacles."""
-    for folder in _all_folders_above([path for path, verdict in verdicts.items() if verdict is Verdict.SEND]):
+    for folder in with_folders(
+        parent_of(path) for path, verdict in verdicts.items() if verdict is Verdict.SEND
+    ):
         if verdicts.get(folder) is Verdict.KEEP:
             verdicts[folder] = Verdict.CONFLICT if folder in destination else Verdict.SEND
     staying = [
@@ -126,8 +128,8 @@ def _fit_to_folders(
         for p, verdict in verdicts.items()
         if verdict in (Verdict.KEEP, Verdict.CONFLICT) and p in destination
     ]
-    with_work = set(_all_folders_above(staying))
-    with_other = set(_all_folders_above([f"{folder}/" for folder in occupied]))
+    with_work = with_folders(map(parent_of, staying))
+    with_other = with_folders(occupied)
     obstacles = []
     for path, verdict in verdicts.items():
         if verdict is Verdict.DELETE and (path in with_work or path in with_other):
@@ -138,11 +140,3 @@ def _fit_to_folders(
             elif path in with_other or not delete:
                 obstacles.append(path)
     return obstacles
-
-
-def _all_folders_above(paths: list[str]) -> Iterator[str]:
-    seen = {""}
-    for path in paths:
-        while (path := parent_of(path)) not in seen:
-            seen.add(path)
-            yield path

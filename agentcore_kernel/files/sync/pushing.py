@@ -8,7 +8,7 @@ from agentcore_kernel.bash_text import quote
 from agentcore_kernel.errors import TransferError
 from agentcore_kernel.files.chores import Chores
 from agentcore_kernel.files.conversation import ChangedError
-from agentcore_kernel.files.entries import Entry, Kind, below, notices, parent_of
+from agentcore_kernel.files.entries import Entry, Kind, below, notices, parent_of, with_folders
 from agentcore_kernel.files.local_tree import entry_at, read_steadily, walk
 from agentcore_kernel.files.sending import REPOSITORY_KEPT, Guard, Manner, Parcel, Placed, send
 from agentcore_kernel.files.sync import backups
@@ -58,14 +58,11 @@ class _Push:
         change, umask = self._change, self._there.abilities.umask
         entries = {path: self._here.entries[path] for path in change.plan.send}
         for path, is_taken in self._repositories.items():
-            if not is_taken and (
-                parent_of(path) in ("", *entries) or self._version_there(parent_of(path)) == FOLDER
-            ):
+            folder = parent_of(path)
+            if not is_taken and (not folder or folder in entries or self._version_there(folder) == FOLDER):
                 for entry in walk(self._here.root / path):
                     entries[below(path, entry.path)] = replace(entry, path=below(path, entry.path))
-        for path in list(entries):
-            while (path := parent_of(path)) and path not in entries:
-                entries[path] = self._here.entries[path]
+        entries |= {path: self._here.entries[path] for path in with_folders(entries) - entries.keys()}
         entries[""] = entry_at(str(self._here.root))
         for path, entry in entries.items():
             is_planned = entry.kind is Kind.FILE and path in change.source
@@ -76,11 +73,7 @@ class _Push:
 
     def _guard(self, sent: dict[str, Entry]) -> Guard:
         change, there, plan = self._change, self._there, self._change.plan
-        touched = set(sent)
-        for path in plan.delete:
-            while path not in touched:
-                touched.add(path)
-                path = parent_of(path)
+        touched = sent.keys() | with_folders(plan.delete)
         calls, digests, aside = [self._begin_guarding()], [], set(plan.set_aside)
         for path in sorted(touched, key=_steps):
             word, old = quote(path), self._version_there(path)

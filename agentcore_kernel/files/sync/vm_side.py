@@ -11,7 +11,7 @@ from agentcore_kernel.errors import TransferError
 from agentcore_kernel.files import listing
 from agentcore_kernel.files.chores import Chores
 from agentcore_kernel.files.conversation import DAMAGED, Abilities, ChangedError, Conversation
-from agentcore_kernel.files.entries import MOST_ENTRIES, Entry, Kind, below, folders_above, parent_of
+from agentcore_kernel.files.entries import MOST_ENTRIES, Entry, Kind, below, folders_above, with_folders
 from agentcore_kernel.files.sync.ignoring import Folder, IgnoreRules
 from agentcore_kernel.files.sync.local_side import DIGITS
 from agentcore_kernel.files.sync.plan import FOLDER, Version
@@ -117,11 +117,8 @@ class VmSide:
             folder = where if where.startswith("/") else below(self.root, _as_folder(where))
             if kind in self._rule_files:
                 self._rule_files[kind][_steps(folder)] = text
-                continue
-            path = posixpath.relpath(below(folder, text), self.root)
-            while path and path not in self._tracked:
-                self._tracked.add(path)
-                path = parent_of(path)
+            else:
+                self._tracked |= with_folders([posixpath.relpath(below(folder, text), self.root)])
 
     def _read_digests(self, talk: Conversation, count: int) -> list[str]:
         if self.abilities.has("sha256sum"):
