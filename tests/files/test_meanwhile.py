@@ -201,7 +201,7 @@ def test_a_vm_that_ends_on_the_way_fails_it_and_leaves_no_base_for_the_next(serv
     make(here if verb == "sync" else there, {"a": "changed"})
     before = contents(here)
     tool, when = ("mkdir", "*") if verb == "sync" else ("cat", "*environ*")
-    held = before_tool(service, tool, "while [[ -d ~ ]]; do sleep 0.01; done", when)
+    held = before_tool(service, tool, f"while [[ -d {service.home} ]]; do sleep 0.01; done", when)
     with ThreadPoolExecutor() as pool:
         call = pool.submit(getattr(shell, verb), *(("app", "~/app") if verb == "sync" else ("~/app", "app")))
         eventually(held.exists)
