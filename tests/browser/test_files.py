@@ -75,9 +75,16 @@ def test_a_file_is_edited_on_its_own_vm_and_browsing_starts_none(service, open_l
     expect(window.dialog).to_contain_text("has changed on disk")
     window.answer("Cancel")
     assert (app / "run.sh").read_text() == "the agent's"
-    (service.home / "go").touch()
 
-    tab.press("New Folder")
+    # The cell's end refreshes the list. That answer comes only after the folder was made, and lacks it.
+    held = []
+    page.route(re.compile(r"/app\?.*content=1"), lambda route: held.append((route, route.fetch())), times=1)
+    (service.home / "go").touch()
+    eventually(lambda: page.evaluate("true") and held)
+    with page.expect_request_finished(lambda request: request.method == "POST"):
+        tab.press("New Folder")
+    route, stale = held.pop()
+    route.fulfill(response=stale)
     tab.node.locator(".jp-DirListing-editor").fill("made")
     page.keyboard.press("Enter")
     eventually((app / "made").is_dir)

@@ -33,6 +33,8 @@ const eyeIcon = new LabIcon({
 });
 
 class VmModel extends FilterFileBrowserModel {
+  private listing = Promise.resolve();
+
   get count(): number {
     return [...super.items()].length;
   }
@@ -41,13 +43,22 @@ class VmModel extends FilterFileBrowserModel {
     return [...super.items()].slice(0, MOST_ROWS).values();
   }
 
+  cd(path?: string): Promise<void> {
+    return (this.listing = super.cd(path));
+  }
+
+  /** JupyterLab's own joins a listing that is under way, which may be from before the change that it should show. */
+  async refresh(): Promise<void> {
+    await this.listing;
+    await this.cd();
+  }
+
   /** JupyterLab's own misses changes on a drive, and leaves them to the next poll. */
   protected onFileChanged(contents: Contents.IManager, { oldValue, newValue }: Contents.IChangedArgs): void {
     const isHere = (path = '') =>
       contents.driveName(path) === this.driveName && PathExt.dirname(contents.localPath(path)) === contents.localPath(this.path);
     if (isHere(oldValue?.path) || isHere(newValue?.path)) {
-      // The first may join a listing that began before the change.
-      void this.cd().then(() => this.cd());
+      void this.refresh();
     }
   }
 
