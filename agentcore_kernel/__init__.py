@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from agentcore_kernel.errors import (
+from agentcore_kernel.base.errors import (
     AgentCoreError,
     CellInterruptedError,
     CellTimeoutError,
@@ -17,11 +17,11 @@ from agentcore_kernel.errors import (
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from agentcore_kernel.client.collector import Result
+    from agentcore_kernel.client.processes import AsyncProcess, Completed, Process
+    from agentcore_kernel.client.sessions import list_sessions, stop_session
+    from agentcore_kernel.client.shells import AsyncShell, Shell
     from agentcore_kernel.files.sync.synced import Synced
-    from agentcore_kernel.library.processes import AsyncProcess, Completed, Process
-    from agentcore_kernel.library.sessions import list_sessions, stop_session
-    from agentcore_kernel.library.shells import AsyncShell, Shell
-    from agentcore_kernel.session.collector import Result
 
 __version__ = "0.1.0"
 __all__ = [
@@ -47,10 +47,10 @@ __all__ = [
 # These are imported on first use, since every kernel and server imports this package as it starts.
 _MODULES = {
     "files.sync.synced": ("Synced",),
-    "library.processes": ("AsyncProcess", "Completed", "Process"),
-    "library.sessions": ("list_sessions", "stop_session"),
-    "library.shells": ("AsyncShell", "Shell"),
-    "session.collector": ("Result",),
+    "client.processes": ("AsyncProcess", "Completed", "Process"),
+    "client.sessions": ("list_sessions", "stop_session"),
+    "client.shells": ("AsyncShell", "Shell"),
+    "client.collector": ("Result",),
 }
 
 if not TYPE_CHECKING:

@@ -10,8 +10,8 @@ from hypothesis import settings
 from jupyter_client.connect import LocalPortCache
 
 from agentcore_kernel import Shell, list_sessions, stop_session
+from agentcore_kernel.base import loop
 from agentcore_kernel.emulator.local import find_local
-from agentcore_kernel.session import loop
 from support import IMAGES, eventually
 from support.isolation import isolated_environment
 from support.kernels import Kernel

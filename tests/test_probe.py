@@ -3,9 +3,9 @@ import re
 import pytest
 
 from agentcore_kernel import list_sessions
+from agentcore_kernel.base.settings import Settings
 from agentcore_kernel.cli import probe
 from agentcore_kernel.emulator.behaviour import HARNESS_ARN, LOCAL_ARN
-from agentcore_kernel.settings import Settings
 
 # Each variant of the emulator, and the line of the report that tells it from the others.
 VARIANTS = [

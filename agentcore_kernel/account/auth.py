@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, quote, unquote, urlencode, urlsplit
 from agentcore_kernel.account.aws import aws_client, aws_session, signing_keys
 from agentcore_kernel.account.credentials import login_of
 from agentcore_kernel.account.network import check_endpoint, endpoint_for, route_to
-from agentcore_kernel.errors import UsageError
+from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.wire.address import SESSION_HEADER, Address, Arn
 from agentcore_kernel.wire.upgrade import (
     BEARER_PROTOCOL,

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 from agentcore_kernel.account.credentials import login_of
 from agentcore_kernel.account.network import check_endpoint
-from agentcore_kernel.errors import AgentCoreError, LinkError, UsageError
-from agentcore_kernel.redaction import redact
-from agentcore_kernel.settings import clean
-from agentcore_kernel.startup import lasting_imports
+from agentcore_kernel.base.errors import AgentCoreError, LinkError, UsageError
+from agentcore_kernel.base.redaction import redact
+from agentcore_kernel.base.settings import clean
+from agentcore_kernel.base.startup import lasting_imports
 from agentcore_kernel.wire.refusals import CredentialsError, Refusal, UnreachableError
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from agentcore_kernel.asking import ask_for_code
+from agentcore_kernel.base.caller import ask_for_code
 
 if TYPE_CHECKING:
     from botocore.credentials import ReadOnlyCredentials

@@ -7,8 +7,8 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote, urlsplit
 
-from agentcore_kernel.errors import UsageError
-from agentcore_kernel.redaction import redact
+from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.base.redaction import redact
 from agentcore_kernel.wire.upgrade import SERVICE, Route
 
 if TYPE_CHECKING:

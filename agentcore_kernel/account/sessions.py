@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from agentcore_kernel.errors import UsageError
-from agentcore_kernel.private_files import state_folder, state_path, write_private
+from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.base.private_files import state_folder, state_path, write_private
 
 VERSION = 1
 # The longest life of a VM.

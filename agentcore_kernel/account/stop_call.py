@@ -5,8 +5,8 @@ from http.client import HTTPConnection, HTTPException
 
 from agentcore_kernel.account.auth import Auth
 from agentcore_kernel.account.aws import aws_session, explain_failed_call
-from agentcore_kernel.errors import LinkError, UsageError
-from agentcore_kernel.trace import trace
+from agentcore_kernel.base.errors import LinkError, UsageError
+from agentcore_kernel.base.trace import trace
 from agentcore_kernel.wire.address import SESSION_HEADER, Address
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from agentcore_kernel.account.aws import aws_client, aws_session, explain_failed_call
-from agentcore_kernel.errors import AgentCoreError, LinkError, UsageError
+from agentcore_kernel.base.errors import AgentCoreError, LinkError, UsageError
 from agentcore_kernel.wire.address import Arn, check_region
 from agentcore_kernel.wire.upgrade import SERVICE
 

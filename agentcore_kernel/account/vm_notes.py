@@ -18,7 +18,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from agentcore_kernel.account.sessions import KEEP_SECONDS, SessionRecord
-from agentcore_kernel.private_files import state_folder, state_path
+from agentcore_kernel.base.private_files import state_folder, state_path
 
 _DIALLING, _STOPPING, _STOPPED, _LEFTOVER = "dialling-", "stopping-", "stopped-", "leftover-"
 # By this age a dial has reached the service, though it may wait much longer for its answer.

@@ -13,10 +13,10 @@ from agentcore_kernel.agent.framing import CUT_SHORT
 from agentcore_kernel.agent.reading import read_reply
 from agentcore_kernel.agent.reply import MAY_GO_ON, Transcript
 from agentcore_kernel.agent.request import Request
-from agentcore_kernel.errors import AgentError, LinkError, UsageError
-from agentcore_kernel.redaction import redact
-from agentcore_kernel.sequences import only_colours
-from agentcore_kernel.trace import trace
+from agentcore_kernel.base.errors import AgentError, LinkError, UsageError
+from agentcore_kernel.base.redaction import redact
+from agentcore_kernel.base.sequences import only_colours
+from agentcore_kernel.base.trace import trace
 from agentcore_kernel.wire.address import Address
 from agentcore_kernel.wire.refusals import UnreachableError
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from botocore.eventstream import EventStreamBuffer, ParserError
 
-from agentcore_kernel.errors import AgentError
+from agentcore_kernel.base.errors import AgentError
 
 CUT_SHORT = "The reply was cut short."
 

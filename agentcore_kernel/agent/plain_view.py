@@ -4,7 +4,7 @@ import sys
 from typing import TextIO
 
 from agentcore_kernel.agent.reply import Kind, Part, Transcript
-from agentcore_kernel.sequences import SEQUENCE
+from agentcore_kernel.base.sequences import SEQUENCE
 
 SUMMARY_CHARACTERS = 160
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from agentcore_kernel.agent import framing
 from agentcore_kernel.agent.reply import Kind, Part, Transcript
-from agentcore_kernel.errors import AgentError
+from agentcore_kernel.base.errors import AgentError
 
 _TEXT_KEYS = ("text", "result", "response", "output", "message", "content", "data", "delta", "chunk")
 _CONVERSE = re.compile(r"message(Start|Stop)|contentBlock(Start|Delta|Stop)|hookEvent")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Self
 
-from agentcore_kernel.errors import AgentCoreError
-from agentcore_kernel.trace import log
+from agentcore_kernel.base.errors import AgentCoreError
+from agentcore_kernel.base.trace import log
 
 MAY_GO_ON = "The agent may go on working, and the prompt was not sent again."
 NOT_SENT = "The prompt was not sent."

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from agentcore_kernel.errors import UsageError
+from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.wire.address import Address
 
 Payload = str | Mapping[str, Any]

@@ -10,8 +10,8 @@ from dataclasses import replace
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
-from agentcore_kernel.errors import LinkError
-from agentcore_kernel.session.destination import Destination
+from agentcore_kernel.base.errors import LinkError
+from agentcore_kernel.vm.destination import Destination
 from agentcore_kernel.wire import frames
 from agentcore_kernel.wire.dialling import open_socket
 from agentcore_kernel.wire.frames import Channel, Frame

@@ -11,17 +11,18 @@ from contextlib import suppress
 from dataclasses import asdict, fields
 from typing import Any
 
-from agentcore_kernel import __version__, reports
+from agentcore_kernel import __version__
 from agentcore_kernel.account import sessions
-from agentcore_kernel.asking import Asker
+from agentcore_kernel.base.caller import Asker
+from agentcore_kernel.base.errors import AgentCoreError, UsageError
+from agentcore_kernel.base.settings import FLAGS, SYNC_SWITCHES, Settings, clean, flag
 from agentcore_kernel.cli import doctor, kernelspec, probe, prompting, remote_command, transfers
+from agentcore_kernel.client import reports
+from agentcore_kernel.client.sessions import list_sessions
 from agentcore_kernel.emulator.behaviour import Behaviour
 from agentcore_kernel.emulator.local import require_linux
-from agentcore_kernel.errors import AgentCoreError, UsageError
-from agentcore_kernel.library.sessions import list_sessions
-from agentcore_kernel.session.destination import Destination, with_recorded_flags
-from agentcore_kernel.session.stopping import find_session
-from agentcore_kernel.settings import FLAGS, SYNC_SWITCHES, Settings, clean, flag
+from agentcore_kernel.vm.destination import Destination, with_recorded_flags
+from agentcore_kernel.vm.stopping import find_session
 from agentcore_kernel.wire.upgrade import MAX_PRESIGN_SECONDS
 
 _DESTINATION_FLAGS = ("target", "session_id", "shell_id", "qualifier", "profile", "region")

@@ -9,14 +9,14 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_core.paths import jupyter_path
 
 from agentcore_kernel import __version__
+from agentcore_kernel.base import loop
+from agentcore_kernel.base.errors import AgentCoreError, LinkError, UsageError
+from agentcore_kernel.base.settings import Settings
 from agentcore_kernel.cli.kernelspec import KERNEL_NAME
-from agentcore_kernel.errors import AgentCoreError, LinkError, UsageError
-from agentcore_kernel.session import loop
-from agentcore_kernel.session.client import Client
-from agentcore_kernel.session.destination import Destination
-from agentcore_kernel.session.stopping import stop_vm
-from agentcore_kernel.settings import Settings
+from agentcore_kernel.client.client import Client
 from agentcore_kernel.shell.recovery.replay import Backlog, await_replay
+from agentcore_kernel.vm.destination import Destination
+from agentcore_kernel.vm.stopping import stop_vm
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
 TOOLS = "script split tail head grep stty sha256sum mv"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jupyter_client.kernelspec import KernelSpecManager
 
-from agentcore_kernel.errors import UsageError
+from agentcore_kernel.base.errors import UsageError
 
 KERNEL_NAME = "agentcore-bash"
 LOGO = "logo-svg.svg"

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from agentcore_kernel.session import loop
-from agentcore_kernel.session.client import Client
-from agentcore_kernel.session.destination import with_recorded_flags
-from agentcore_kernel.settings import LOCAL, Settings
+from agentcore_kernel.base import loop
+from agentcore_kernel.base.settings import LOCAL, Settings
+from agentcore_kernel.client.client import Client
+from agentcore_kernel.vm.destination import with_recorded_flags
 
 TEMPORARY = "No --session-id was given, so this used a new VM, which is now stopped. Its files are gone."
 

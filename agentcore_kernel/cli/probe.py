@@ -11,12 +11,12 @@ from contextlib import suppress
 
 from agentcore_kernel import __version__
 from agentcore_kernel.account import sessions
+from agentcore_kernel.base.errors import AgentCoreError, LinkError, UsageError
+from agentcore_kernel.base.settings import Settings
+from agentcore_kernel.base.waiting import never
 from agentcore_kernel.cli.bare_connection import BareConnection
-from agentcore_kernel.errors import AgentCoreError, LinkError, UsageError
-from agentcore_kernel.session.destination import Destination
-from agentcore_kernel.session.stopping import stop_vm
-from agentcore_kernel.settings import Settings
-from agentcore_kernel.waiting import never
+from agentcore_kernel.vm.destination import Destination
+from agentcore_kernel.vm.stopping import stop_vm
 from agentcore_kernel.wire import frames
 from agentcore_kernel.wire.address import new_shell_id
 from agentcore_kernel.wire.frames import Channel

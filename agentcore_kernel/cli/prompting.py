@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 from agentcore_kernel.agent.plain_view import PlainView
 from agentcore_kernel.agent.reply import Transcript
+from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.cli.one_off import Flags, names_target, one_off_client
-from agentcore_kernel.errors import UsageError
-from agentcore_kernel.library.following import finish
-from agentcore_kernel.session.job import Job
+from agentcore_kernel.client.following import finish
+from agentcore_kernel.client.job import Job
 
 USAGE = 'Give one prompt, in quotes, or - to read it from stdin: `agentcore-kernel invoke [TARGET] "PROMPT"`.'
 
 
 def invoke(words: Sequence[str], **flags: str | None) -> None:
     """Prompt the agent, and print its reply."""
-    from agentcore_kernel.session import invoking
+    from agentcore_kernel.client import invoking
 
     flags, prompt = _read(words, flags)
     transcript = Transcript()

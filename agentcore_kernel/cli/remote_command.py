@@ -6,17 +6,17 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 
-from agentcore_kernel.asking import CodeRequest, ask_by_getpass
-from agentcore_kernel.bash_text import quote
-from agentcore_kernel.errors import AgentCoreError, UsageError
+from agentcore_kernel.base import loop
+from agentcore_kernel.base.bash_text import quote
+from agentcore_kernel.base.caller import CodeRequest, ask_by_getpass
+from agentcore_kernel.base.errors import AgentCoreError, UsageError
+from agentcore_kernel.base.settings import Settings
+from agentcore_kernel.base.waiting import ignore
+from agentcore_kernel.client.client import Client
+from agentcore_kernel.client.job import Job
 from agentcore_kernel.helper.command import Command
 from agentcore_kernel.helper.messages import Source
 from agentcore_kernel.helper.process import RemoteProcess, Stage
-from agentcore_kernel.session import loop
-from agentcore_kernel.session.client import Client
-from agentcore_kernel.session.job import Job
-from agentcore_kernel.settings import Settings
-from agentcore_kernel.waiting import ignore
 from agentcore_kernel.wire.link_state import Phase
 
 USAGE = "Give the command after `--`, as in `agentcore-kernel exec my_agent -- ls -l`."

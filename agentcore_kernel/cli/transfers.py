@@ -9,17 +9,17 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.cli.one_off import Flags, names_target, one_off_client
-from agentcore_kernel.errors import UsageError
+from agentcore_kernel.client.following import finish
+from agentcore_kernel.client.job import Job
 from agentcore_kernel.files import download, operations, patterns, upload
 from agentcore_kernel.files.chores import Chores, ChoreWork, explaining
 from agentcore_kernel.files.sending import Manner
 from agentcore_kernel.files.sync import mirror
 from agentcore_kernel.files.sync.comparison import Order, Verb
 from agentcore_kernel.files.sync.patch import for_screen
-from agentcore_kernel.library.following import finish
-from agentcore_kernel.session.destination import with_recorded_flags
-from agentcore_kernel.session.job import Job
+from agentcore_kernel.vm.destination import with_recorded_flags
 
 T = TypeVar("T")
 

@@ -6,11 +6,11 @@ import os
 import signal
 from contextlib import suppress
 
+from agentcore_kernel.base.private_files import write_private
 from agentcore_kernel.emulator.behaviour import LOCAL_ARN, Behaviour
 from agentcore_kernel.emulator.local import connection_file, life_lock
 from agentcore_kernel.emulator.server import Emulator
 from agentcore_kernel.emulator.signatures import Keys
-from agentcore_kernel.private_files import write_private
 
 IDLE_SECONDS = 60
 

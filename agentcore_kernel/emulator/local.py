@@ -8,8 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from agentcore_kernel.errors import LinkError, UsageError
-from agentcore_kernel.private_files import state_folder
+from agentcore_kernel.base.errors import LinkError, UsageError
+from agentcore_kernel.base.private_files import state_folder
 
 START_SECONDS = 30
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from tornado.web import RequestHandler
 
+from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.emulator.behaviour import Refusal
 from agentcore_kernel.emulator.fleet import Fleet
 from agentcore_kernel.emulator.signatures import authenticate
-from agentcore_kernel.errors import UsageError
 from agentcore_kernel.wire.address import SESSION_HEADER, Arn
 
 

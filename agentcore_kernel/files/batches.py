@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from agentcore_kernel.bash_text import quote
-from agentcore_kernel.errors import AgentCoreError
+from agentcore_kernel.base.bash_text import quote
+from agentcore_kernel.base.errors import AgentCoreError
+from agentcore_kernel.base.waiting import ignore
 from agentcore_kernel.files import operations
 from agentcore_kernel.files.chores import Chores, PartlyDoneError, until_undisturbed
 from agentcore_kernel.files.conversation import Conversation
@@ -19,7 +20,6 @@ from agentcore_kernel.files.operations import about
 from agentcore_kernel.files.patterns import split_at_anchor
 from agentcore_kernel.files.sending import Guard, Manner, Parcel, send
 from agentcore_kernel.helper.command import absolute_word
-from agentcore_kernel.waiting import ignore
 
 # Sources by their destinations. An entry's `path` is the source's whole path.
 Pairs = Mapping[str, Entry]

@@ -7,12 +7,12 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Protocol, TypeVar
 
-from agentcore_kernel.bash_text import source_of
-from agentcore_kernel.errors import AgentCoreError, CellTimeoutError, TransferError
+from agentcore_kernel.base.bash_text import source_of
+from agentcore_kernel.base.errors import AgentCoreError, CellTimeoutError, TransferError
+from agentcore_kernel.base.events import Notice, Sink
 from agentcore_kernel.files.conversation import ChangedError, Conversation, Placing, VmFileError
 from agentcore_kernel.helper.command import Chore
 from agentcore_kernel.helper.process import RemoteProcess
-from agentcore_kernel.shell.events import Notice, Sink
 
 T = TypeVar("T")
 

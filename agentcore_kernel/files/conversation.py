@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeVar
 
-from agentcore_kernel.errors import TransferError
+from agentcore_kernel.base.errors import TransferError
+from agentcore_kernel.base.events import Event, Sink
+from agentcore_kernel.base.sequences import printable
 from agentcore_kernel.helper.messages import Source
 from agentcore_kernel.helper.process import InputClosedError, RemoteProcess
-from agentcore_kernel.sequences import printable
-from agentcore_kernel.shell.events import Event, Sink
 
 T = TypeVar("T")
 

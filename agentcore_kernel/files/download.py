@@ -10,8 +10,10 @@ from collections.abc import AsyncIterator, Callable, Container, Mapping, Sequenc
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from agentcore_kernel.bash_text import quote
-from agentcore_kernel.errors import TransferError
+from agentcore_kernel.base.bash_text import quote
+from agentcore_kernel.base.errors import TransferError
+from agentcore_kernel.base.events import Notice
+from agentcore_kernel.base.sequences import printable
 from agentcore_kernel.files import listing, patterns
 from agentcore_kernel.files.chores import Chores, explaining
 from agentcore_kernel.files.conversation import Conversation, VmFileError
@@ -20,8 +22,6 @@ from agentcore_kernel.files.fetching import ANY_SIZE, Copy, Keep, Stage, Tally, 
 from agentcore_kernel.files.landing import Landing, child
 from agentcore_kernel.files.local_tree import local_path
 from agentcore_kernel.helper.command import absolute_word
-from agentcore_kernel.sequences import printable
-from agentcore_kernel.shell.events import Notice
 
 LEAVING = "Skipped, since they are links that lead out of the folder"
 _GONE = "Skipped, since they were deleted on the VM meanwhile"

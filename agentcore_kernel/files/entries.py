@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
-from agentcore_kernel.shell.events import Notice
+from agentcore_kernel.base.events import Notice
 
 # Beyond this, lists alone would fill the memory.
 MOST_ENTRIES = 500_000

@@ -10,15 +10,15 @@ import hashlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from enum import Enum, auto
 
-from agentcore_kernel.bash_text import quote
-from agentcore_kernel.errors import TransferError
+from agentcore_kernel.base.bash_text import quote
+from agentcore_kernel.base.errors import TransferError
+from agentcore_kernel.base.events import Progress
 from agentcore_kernel.files import listing
 from agentcore_kernel.files.chores import Chores
 from agentcore_kernel.files.conversation import MEGABYTE, TOO_MUCH, Conversation
 from agentcore_kernel.files.entries import Entry, Kind, below, some_of
 from agentcore_kernel.files.local_tree import PAUSE_SECONDS
 from agentcore_kernel.helper.command import absolute_word
-from agentcore_kernel.shell.events import Progress
 
 # How much more than was listed may come in all: logs grow, and files in /proc claim to be empty.
 UNLISTED_BYTES = 16 * MEGABYTE

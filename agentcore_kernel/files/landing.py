@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from agentcore_kernel.errors import TransferError
+from agentcore_kernel.base.errors import TransferError
 from agentcore_kernel.files.chores import PartlyDoneError
 from agentcore_kernel.files.fetching import Keep
 

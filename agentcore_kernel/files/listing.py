@@ -6,8 +6,8 @@ from datetime import datetime
 from functools import lru_cache
 from itertools import groupby
 
-from agentcore_kernel.bash_text import quote
-from agentcore_kernel.errors import TransferError
+from agentcore_kernel.base.bash_text import quote
+from agentcore_kernel.base.errors import TransferError
 from agentcore_kernel.files.conversation import Conversation
 from agentcore_kernel.files.entries import MOST_ENTRIES, Entry, Kind, is_ours, parent_of
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from agentcore_kernel.errors import TransferError
+from agentcore_kernel.base.errors import TransferError
 from agentcore_kernel.files.conversation import ChangedError
 from agentcore_kernel.files.entries import MOST_ENTRIES, Entry, Kind, is_ours
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO, TypeVar
 
-from agentcore_kernel.bash_text import quote
+from agentcore_kernel.base.bash_text import quote
 from agentcore_kernel.files import listing
 from agentcore_kernel.files.chores import Chores
 from agentcore_kernel.files.conversation import MEGABYTE, Conversation, VmFileError

@@ -7,8 +7,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from agentcore_kernel.bash_text import quote
-from agentcore_kernel.errors import TransferError
+from agentcore_kernel.base.bash_text import quote
+from agentcore_kernel.base.errors import TransferError
 from agentcore_kernel.files.chores import Chores
 from agentcore_kernel.files.conversation import DAMAGED, Conversation
 from agentcore_kernel.files.entries import is_ours, some_of

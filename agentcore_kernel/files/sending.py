@@ -9,8 +9,9 @@ from enum import StrEnum, auto
 from itertools import groupby
 from operator import attrgetter
 
-from agentcore_kernel.bash_text import quote
-from agentcore_kernel.errors import TransferError
+from agentcore_kernel.base.bash_text import quote
+from agentcore_kernel.base.errors import TransferError
+from agentcore_kernel.base.events import Progress
 from agentcore_kernel.files.chores import Chores, PartlyDoneError
 from agentcore_kernel.files.conversation import (
     GZIP,
@@ -23,7 +24,6 @@ from agentcore_kernel.files.conversation import (
 from agentcore_kernel.files.entries import Entry, Kind, notices
 from agentcore_kernel.files.local_tree import BLOCK
 from agentcore_kernel.helper.command import absolute_word
-from agentcore_kernel.shell.events import Progress
 
 # Less than this is sent at once. For more, it pays to hear first whether the VM has gzip.
 WORTH_PACKING = 100_000

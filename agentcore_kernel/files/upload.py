@@ -5,14 +5,14 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agentcore_kernel.errors import TransferError
+from agentcore_kernel.base.errors import TransferError
+from agentcore_kernel.base.events import Notice
+from agentcore_kernel.base.sequences import printable
 from agentcore_kernel.files import patterns
 from agentcore_kernel.files.chores import Chores, explaining, until_undisturbed
 from agentcore_kernel.files.entries import SPECIAL, Entry, Kind, below, leaves_tree, notices
 from agentcore_kernel.files.local_tree import local_path, read_steadily, walk
 from agentcore_kernel.files.sending import Manner, Parcel, send
-from agentcore_kernel.sequences import printable
-from agentcore_kernel.shell.events import Notice
 
 
 async def put(chores: Chores, local: Sequence[str], remote: str) -> str:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-from agentcore_kernel.bash_text import call, loading_lines
-from agentcore_kernel.errors import AgentCoreError, LinkError
+from agentcore_kernel.base.bash_text import call, loading_lines
+from agentcore_kernel.base.errors import AgentCoreError, LinkError
+from agentcore_kernel.base.waiting import Changes, never
 from agentcore_kernel.helper.exchange import Exchange
 from agentcore_kernel.helper.starter import helper_command
-from agentcore_kernel.waiting import Changes, never
 from agentcore_kernel.wire.link import Link, LinkEvent, Opened, Receiver
 from agentcore_kernel.wire.link_state import LinkState, Phase
 from agentcore_kernel.wire.pacing import Timing

@@ -5,8 +5,8 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from agentcore_kernel.bash_text import check_variable, clean_code, quote
-from agentcore_kernel.errors import AgentCoreError, ShellLostError, TransferError, UsageError
+from agentcore_kernel.base.bash_text import check_variable, clean_code, quote
+from agentcore_kernel.base.errors import AgentCoreError, ShellLostError, TransferError, UsageError
 
 MAX_BYTES = 4_000_000
 # Linux allows 128 KB in one argument.

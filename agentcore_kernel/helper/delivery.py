@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from agentcore_kernel.bash_text import CLEAR_LINE
+from agentcore_kernel.base.bash_text import CLEAR_LINE
 from agentcore_kernel.helper.messages import Message, MessageParser, Order, Report, parse_report, spell
 
 # What a message costs besides its data. sender.bash has the same figure.

@@ -7,12 +7,12 @@ import time
 from functools import partial
 from typing import Protocol
 
-from agentcore_kernel.errors import AgentCoreError, ShellLostError, UsageError
+from agentcore_kernel.base.errors import AgentCoreError, ShellLostError, UsageError
+from agentcore_kernel.base.waiting import Changes
 from agentcore_kernel.helper.delivery import Accepted, Answered, Contact, Delivery, Greeted, Missed, Reported
 from agentcore_kernel.helper.messages import Order, Verb
 from agentcore_kernel.helper.process import RemoteProcess, Stage
 from agentcore_kernel.helper.window import Window
-from agentcore_kernel.waiting import Changes
 
 # The helper holds four descriptors for each, and 1024 is a usual limit.
 MOST_PROCESSES = 200

@@ -7,7 +7,7 @@ import base64
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from agentcore_kernel.bash_text import call
+from agentcore_kernel.base.bash_text import call
 from agentcore_kernel.helper.channel import HelperChannel, NoAnswerError
 from agentcore_kernel.helper.readers import NoReader, Reader, parse_reader
 

@@ -7,7 +7,9 @@ from collections.abc import Callable, Collection
 from enum import Enum, auto
 from functools import partial
 
-from agentcore_kernel.errors import AgentCoreError, UsageError
+from agentcore_kernel.base.errors import AgentCoreError, UsageError
+from agentcore_kernel.base.state_machine import StateMachine
+from agentcore_kernel.base.waiting import Changes, ignore, never
 from agentcore_kernel.helper.command import Chore, Command
 from agentcore_kernel.helper.messages import (
     Exited,
@@ -22,8 +24,6 @@ from agentcore_kernel.helper.messages import (
     Verb,
 )
 from agentcore_kernel.helper.output import Output
-from agentcore_kernel.state_machine import StateMachine
-from agentcore_kernel.waiting import Changes, ignore, never
 
 # Input goes in pieces, of which each unread one is a small process on the VM.
 LARGEST_PIECE, MOST_PIECES = 192 * 1024, 12

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from agentcore_kernel.bash_text import quote, source_of
+from agentcore_kernel.base.bash_text import quote, source_of
 
 
 @cache

@@ -1,6 +1,6 @@
 """What the kernelspec runs."""
 
-from agentcore_kernel.startup import lasting_imports
+from agentcore_kernel.base.startup import lasting_imports
 
 with lasting_imports():
     from ipykernel.kernelapp import IPKernelApp

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agentcore_kernel.account.sessions import KEEP_SECONDS
-from agentcore_kernel.private_files import state_folder, state_path, write_private
+from agentcore_kernel.base.private_files import state_folder, state_path, write_private
 
 VERSION = 2
 

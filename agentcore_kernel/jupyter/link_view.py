@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from agentcore_kernel.waiting import Observable
+from agentcore_kernel.base.waiting import Observable
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
 

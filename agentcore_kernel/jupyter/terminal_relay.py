@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from agentcore_kernel.base import loop
+from agentcore_kernel.base.waiting import Observable, ignore
 from agentcore_kernel.jupyter.link_view import watch_link
-from agentcore_kernel.session import loop
 from agentcore_kernel.shell.terminal.screen import Screen
-from agentcore_kernel.waiting import Observable, ignore
 from agentcore_kernel.wire.link_state import LinkState
 
 

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
+from agentcore_kernel.base.waiting import Tasks
 from agentcore_kernel.helper.helper import Helper
-from agentcore_kernel.waiting import Tasks
 from agentcore_kernel.wire.link import Link, Receiver
 
 

@@ -5,7 +5,7 @@ import uuid
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from agentcore_kernel.errors import UsageError
+from agentcore_kernel.base.errors import UsageError
 
 SESSION_HEADER = "X-Amzn-Bedrock-AgentCore-Runtime-Session-Id"
 SHELL_HEADER = "X-Amzn-Bedrock-AgentCore-Shell-Id"

@@ -8,7 +8,7 @@ from contextlib import suppress
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
-from agentcore_kernel.waiting import Tasks
+from agentcore_kernel.base.waiting import Tasks
 from agentcore_kernel.wire import frames
 from agentcore_kernel.wire.frames import Channel, Frame
 from agentcore_kernel.wire.outbox import Outbox

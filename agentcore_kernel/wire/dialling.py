@@ -11,9 +11,9 @@ from websockets.exceptions import InvalidProxy, InvalidProxyStatus, InvalidStatu
 from websockets.http11 import Response
 from websockets.typing import Subprotocol
 
-from agentcore_kernel.errors import LinkError, UsageError
-from agentcore_kernel.redaction import redact
-from agentcore_kernel.trace import trace
+from agentcore_kernel.base.errors import LinkError, UsageError
+from agentcore_kernel.base.redaction import redact
+from agentcore_kernel.base.trace import trace
 from agentcore_kernel.wire.address import Address
 from agentcore_kernel.wire.refusals import (
     OPEN_SHELL,

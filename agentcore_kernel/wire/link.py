@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from agentcore_kernel.errors import AgentCoreError, LinkError
-from agentcore_kernel.trace import trace
-from agentcore_kernel.waiting import Changes, Observable, Tasks, never
+from agentcore_kernel.base.errors import AgentCoreError, LinkError
+from agentcore_kernel.base.trace import trace
+from agentcore_kernel.base.waiting import Changes, Observable, Tasks, never
 from agentcore_kernel.wire import frames
 from agentcore_kernel.wire.connection import Connection
 from agentcore_kernel.wire.frames import DEFAULT_SIZE, Channel, Diagnostic, Frame

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from agentcore_kernel.errors import UsageError
+from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.wire.frames import MAX_PAYLOAD, Channel
 
 # Room for the largest cell, as base64.

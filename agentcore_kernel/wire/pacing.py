@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from agentcore_kernel.settings import Settings
+from agentcore_kernel.base.settings import Settings
 
 # The service allows 250 frames a second over an unknown window, so bursts stay small.
 FRAMES_PER_SECOND = 230

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 
-from agentcore_kernel.errors import AgentCoreError, LinkError
-from agentcore_kernel.redaction import redact
+from agentcore_kernel.base.errors import AgentCoreError, LinkError
+from agentcore_kernel.base.redaction import redact
 from agentcore_kernel.wire.upgrade import SERVICE
 
 OPEN_SHELL = "InvokeAgentRuntimeCommandShell"

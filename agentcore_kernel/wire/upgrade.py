@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from agentcore_kernel.waiting import ignore
+from agentcore_kernel.base.waiting import ignore
 
 SERVICE = "bedrock-agentcore"
 BEARER_PROTOCOL = "base64UrlBearerAuthorization"

@@ -6,7 +6,7 @@ import pytest
 
 from agentcore_kernel import UsageError
 from agentcore_kernel.account import sessions
-from agentcore_kernel.private_files import state_folder
+from agentcore_kernel.base.private_files import state_folder
 
 
 def session(name, at=None):

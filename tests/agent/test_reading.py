@@ -6,7 +6,7 @@ import pytest
 
 from agentcore_kernel.agent.reading import read_reply
 from agentcore_kernel.agent.reply import Kind, Transcript
-from agentcore_kernel.errors import AgentError
+from agentcore_kernel.base.errors import AgentError
 
 SSE, JSON = "text/event-stream; charset=utf-8", "application/json"
 

@@ -165,7 +165,7 @@ def test_the_command_line_copies_and_syncs_in_a_recorded_session(service, shell)
 def test_a_terminal_shows_progress(service):
     Path("big").write_bytes(random.Random(1).randbytes(600_000))
     code = (
-        "from agentcore_kernel.library import progress; progress.PATIENCE_SECONDS = 0\n"
+        "from agentcore_kernel.client import progress; progress.PATIENCE_SECONDS = 0\n"
         "from agentcore_kernel import Shell; Shell().put('big', '~')"
     )
     screen, terminal = pty.openpty()

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from agentcore_kernel import TransferError
+from agentcore_kernel.base.private_files import state_path
 from agentcore_kernel.files.sync import patching
 from agentcore_kernel.files.sync.patch import Blob, spell_change
-from agentcore_kernel.private_files import state_path
 from support import cli
 from support.trees import NAMES, facts, git, make, texts
 

@@ -14,8 +14,8 @@ import pytest
 from fsspec.tests import abstract
 
 from agentcore_kernel import AgentCoreError, Shell, UsageError, stop_session
-from agentcore_kernel.library import routing
-from agentcore_kernel.session import loop, visit
+from agentcore_kernel.base import loop, visit
+from agentcore_kernel.client.file_system import routing
 from support import eventually
 from support.isolation import isolated_environment
 from support.service import Service

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agentcore_kernel import AgentCoreError, AsyncShell, CellTimeoutError, Shell, TransferError
-from agentcore_kernel.session.states import VmState
+from agentcore_kernel.vm.lifetime import VmState
 from support import eventually
 from support.trees import before_tool, contents, fake_tool, make, texts
 

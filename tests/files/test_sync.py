@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from agentcore_kernel import Shell, TransferError, stop_session
-from agentcore_kernel.private_files import state_path
+from agentcore_kernel.base.private_files import state_path
 from support import SESSION, cli
 from support.trees import NAMES, contents, facts, make, texts
 

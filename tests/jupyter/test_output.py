@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agentcore_kernel.base.private_files import state_folder
 from agentcore_kernel.jupyter.output import frontend, overflow, rich
 from agentcore_kernel.jupyter.output.limits import Limits
 from agentcore_kernel.jupyter.output.stream import Stream
-from agentcore_kernel.private_files import state_folder
 from support.page import Page, on_a_terminal
 
 PIECES = ["\x1b", "[", "]", "0", "9", ";", "m", "K", "\a", "\\", "\r", "\n", "x", "?25l", "\0", "\t", "日"]

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from agentcore_kernel import Shell
-from agentcore_kernel.private_files import state_folder
+from agentcore_kernel.base.private_files import state_folder
 from support import eventually
 
 KERNELSPEC = {

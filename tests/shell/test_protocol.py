@@ -9,14 +9,14 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from agentcore_kernel.bash_text import spell_mark
+from agentcore_kernel.base.bash_text import spell_mark
+from agentcore_kernel.base.state_machine import IllegalStepError
 from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.shell.protocol.machine import ShellProtocol
 from agentcore_kernel.shell.protocol.marks import Gap, Idle
 from agentcore_kernel.shell.protocol.results import Finished, NeverRan, Overtaken, Replaced, Verdict
 from agentcore_kernel.shell.protocol.states import InterruptState, ShellState
 from agentcore_kernel.shell.recovery.transcript import Transcript
-from agentcore_kernel.state_machine import IllegalStepError
 
 TOKEN = "0123456789ab"
 POKE = None

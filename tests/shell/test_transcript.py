@@ -5,7 +5,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentcore_kernel.bash_text import spell_mark
+from agentcore_kernel.base.bash_text import spell_mark
 from agentcore_kernel.shell.protocol.marks import MAX_MARK, Idle, MarkParser, Start
 from agentcore_kernel.shell.recovery.overlap import Recent, longest_overlap
 from agentcore_kernel.shell.recovery.transcript import Transcript

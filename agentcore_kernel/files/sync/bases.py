@@ -14,9 +14,9 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 
 from agentcore_kernel.account.sessions import KEEP_SECONDS
+from agentcore_kernel.base.private_files import state_folder, state_path, write_private
 from agentcore_kernel.files.entries import Kind, below
 from agentcore_kernel.files.sync.plan import FOLDER, Version
-from agentcore_kernel.private_files import state_folder, state_path, write_private
 
 T = TypeVar("T")
 

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
-from agentcore_kernel.errors import TransferError
+from agentcore_kernel.base.errors import TransferError
+from agentcore_kernel.base.events import Notice
 from agentcore_kernel.files.entries import Kind, folders_above, parent_of, some_of
 from agentcore_kernel.files.sync.comparison import Comparison, Order, Verb
 from agentcore_kernel.files.sync.plan import FOLDER, Base, Side, Version, plan
 from agentcore_kernel.files.sync.scope import find_scope, find_skipped
 from agentcore_kernel.files.sync.synced import Synced
-from agentcore_kernel.shell.events import Notice
 
 MOST_CONFLICTS_NAMED = 1000
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from pathlib import Path
 
-from agentcore_kernel.errors import TransferError
+from agentcore_kernel.base.errors import TransferError
 from agentcore_kernel.files.chores import Chores
 from agentcore_kernel.files.conversation import ChangedError, VmFileError
 from agentcore_kernel.files.entries import Entry, Kind, below, is_git, parent_of

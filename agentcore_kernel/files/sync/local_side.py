@@ -8,11 +8,11 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from agentcore_kernel.base.private_files import state_path
 from agentcore_kernel.files.entries import Entry, Kind, below, is_git, parent_of, with_folders
 from agentcore_kernel.files.local_tree import digest_of, entry_at, walk
 from agentcore_kernel.files.sync.ignoring import Folder, IgnoreRules
 from agentcore_kernel.files.sync.plan import FOLDER, Version
-from agentcore_kernel.private_files import state_path
 
 # The end of a digest is enough, and is all that the VM sends.
 DIGITS = 16

@@ -5,6 +5,8 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import TypeVar
 
+from agentcore_kernel.base.events import Notice
+from agentcore_kernel.base.sequences import printable
 from agentcore_kernel.files.chores import Chores, explaining, until_undisturbed
 from agentcore_kernel.files.sync.change import Change
 from agentcore_kernel.files.sync.comparison import Comparer, Order, Verb
@@ -12,8 +14,6 @@ from agentcore_kernel.files.sync.patching import make_patch
 from agentcore_kernel.files.sync.pulling import pull_change
 from agentcore_kernel.files.sync.pushing import push_change
 from agentcore_kernel.files.sync.synced import Synced
-from agentcore_kernel.sequences import printable
-from agentcore_kernel.shell.events import Notice
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from agentcore_kernel.base.sequences import printable
 from agentcore_kernel.files.sync.matching import Matcher
-from agentcore_kernel.sequences import printable
 
 CONTEXT = 3
 COMMENT = "# "

@@ -4,7 +4,8 @@ import hashlib
 from collections.abc import Iterable
 from functools import partial
 
-from agentcore_kernel.errors import TransferError
+from agentcore_kernel.base.errors import TransferError
+from agentcore_kernel.base.events import Notice
 from agentcore_kernel.files.chores import Chores
 from agentcore_kernel.files.conversation import ChangedError
 from agentcore_kernel.files.entries import Kind, below, folders_above, notices, some_of, with_folders
@@ -14,7 +15,6 @@ from agentcore_kernel.files.sync.local_side import DIGITS
 from agentcore_kernel.files.sync.patch import Blob, as_comment, spell_change
 from agentcore_kernel.files.sync.plan import FOLDER, Version
 from agentcore_kernel.files.sync.pulling import fetch_all, remarks_on, version_of
-from agentcore_kernel.shell.events import Notice
 
 # The files are held in memory.
 MOST_BYTES = 100_000_000

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from agentcore_kernel.errors import TransferError
+from agentcore_kernel.base.errors import TransferError
+from agentcore_kernel.base.events import Notice
+from agentcore_kernel.base.private_files import state_folder
 from agentcore_kernel.files.chores import Chores, PartlyDoneError
 from agentcore_kernel.files.conversation import ChangedError
 from agentcore_kernel.files.download import LEAVING, repository_notice
@@ -19,8 +21,6 @@ from agentcore_kernel.files.sync import backups
 from agentcore_kernel.files.sync.change import Change
 from agentcore_kernel.files.sync.local_side import DIGITS
 from agentcore_kernel.files.sync.plan import Version
-from agentcore_kernel.private_files import state_folder
-from agentcore_kernel.shell.events import Notice
 
 
 async def pull_change(chores: Chores, change: Change) -> None:

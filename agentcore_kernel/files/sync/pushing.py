@@ -4,8 +4,9 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from agentcore_kernel.bash_text import quote
-from agentcore_kernel.errors import TransferError
+from agentcore_kernel.base.bash_text import quote
+from agentcore_kernel.base.errors import TransferError
+from agentcore_kernel.base.events import Notice
 from agentcore_kernel.files.chores import Chores
 from agentcore_kernel.files.conversation import ChangedError
 from agentcore_kernel.files.entries import Entry, Kind, below, notices, parent_of, with_folders
@@ -17,7 +18,6 @@ from agentcore_kernel.files.sync.change import Change
 from agentcore_kernel.files.sync.local_side import DIGITS
 from agentcore_kernel.files.sync.plan import FOLDER, Version
 from agentcore_kernel.files.upload import remarks_on
-from agentcore_kernel.shell.events import Notice
 
 
 async def push_change(chores: Chores, change: Change) -> None:

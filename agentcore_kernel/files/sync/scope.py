@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Callable, Collection
 
-from agentcore_kernel.errors import TransferError
+from agentcore_kernel.base.errors import TransferError
 from agentcore_kernel.files.download import is_unsafe_link
 from agentcore_kernel.files.entries import Kind, folders_above, some_of
 from agentcore_kernel.files.sync.comparison import Comparison, Order, Verb

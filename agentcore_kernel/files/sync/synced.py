@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from agentcore_kernel.base.sequences import printable
 from agentcore_kernel.files.entries import some_of
-from agentcore_kernel.sequences import printable
 
 
 @dataclass(frozen=True)

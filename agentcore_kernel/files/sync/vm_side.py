@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from agentcore_kernel.bash_text import quote
-from agentcore_kernel.errors import TransferError
+from agentcore_kernel.base.bash_text import quote
+from agentcore_kernel.base.errors import TransferError
 from agentcore_kernel.files import listing
 from agentcore_kernel.files.chores import Chores
 from agentcore_kernel.files.conversation import DAMAGED, Abilities, ChangedError, Conversation

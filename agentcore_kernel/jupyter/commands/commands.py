@@ -5,8 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from agentcore_kernel import reports
-from agentcore_kernel.errors import INTERRUPTED, CellInterruptedError, UsageError
+from agentcore_kernel.base import loop
+from agentcore_kernel.base.errors import INTERRUPTED, CellInterruptedError, UsageError
+from agentcore_kernel.base.events import Arrival, Ended, Event
+from agentcore_kernel.base.settings import Settings, time_limit
+from agentcore_kernel.client import reports
+from agentcore_kernel.client.client import Client
+from agentcore_kernel.client.job import Batch, Job
 from agentcore_kernel.files.chores import ChoreWork
 from agentcore_kernel.jupyter.commands.syntax import (
     help_text,
@@ -20,14 +25,9 @@ from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.notebook.runner import Work
 from agentcore_kernel.jupyter.output.frontend import Frontend
 from agentcore_kernel.jupyter.output.presenter import Tap, show_all
-from agentcore_kernel.session import loop
-from agentcore_kernel.session.client import Client
-from agentcore_kernel.session.destination import Destination, with_recorded_flags
-from agentcore_kernel.session.job import Batch, Job
-from agentcore_kernel.session.stopping import StopReport, find_session
-from agentcore_kernel.settings import Settings, time_limit
-from agentcore_kernel.shell.events import Arrival, Ended, Event
 from agentcore_kernel.shell.protocol.launch import Launch
+from agentcore_kernel.vm.destination import Destination, with_recorded_flags
+from agentcore_kernel.vm.stopping import StopReport, find_session
 from agentcore_kernel.wire.link_state import Phase
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ import os
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
+from agentcore_kernel.base import loop
 from agentcore_kernel.jupyter.commands import syntax
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
-from agentcore_kernel.session import loop
 from agentcore_kernel.shell.cells.remote import RemoteShell
 from agentcore_kernel.shell.completion import queries
 from agentcore_kernel.shell.completion.words import find_cursor, unquote

@@ -1,12 +1,12 @@
 """`%agentcore edit`: asks the page that ran the cell to open one of the VM's files."""
 
-from agentcore_kernel.errors import UsageError
+from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.base.sequences import printable
 from agentcore_kernel.files.chores import explaining
 from agentcore_kernel.files.entries import Kind
 from agentcore_kernel.files.operations import resolve
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import Frontend
-from agentcore_kernel.sequences import printable
 
 NEEDS_LAB = (
     "`%agentcore edit` needs a notebook in JupyterLab. Here, use `%agentcore get FILE`, edit the copy, and "

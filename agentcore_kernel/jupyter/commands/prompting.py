@@ -2,14 +2,14 @@
 
 from agentcore_kernel.agent.plain_view import PlainView
 from agentcore_kernel.agent.reply import Reply, Transcript
-from agentcore_kernel.errors import OutputCarryingError
+from agentcore_kernel.base.errors import OutputCarryingError
+from agentcore_kernel.base.events import Event
+from agentcore_kernel.client.invoking import invoke
+from agentcore_kernel.client.job import Batch
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import Frontend
 from agentcore_kernel.jupyter.output.limits import Limits
 from agentcore_kernel.jupyter.output.reply_view import ReplyView
-from agentcore_kernel.session.invoking import invoke
-from agentcore_kernel.session.job import Batch
-from agentcore_kernel.shell.events import Event
 
 
 def prompt_agent(notebook: Notebook, frontend: Frontend, prompt: str, timeout: float | None) -> Reply:

@@ -8,8 +8,8 @@ import shlex
 from itertools import pairwise
 from typing import Any, NamedTuple, NoReturn
 
-from agentcore_kernel.errors import UsageError
-from agentcore_kernel.settings import FLAGS, SYNC_SWITCHES, flag
+from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.base.settings import FLAGS, SYNC_SWITCHES, flag
 
 # Each command: its positional arguments (ending as in a regular expression), its flags, and what it does.
 COMMANDS: dict[str, tuple[str, list[str], str]] = {

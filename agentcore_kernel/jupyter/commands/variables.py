@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Number
 
-from agentcore_kernel.errors import UsageError
-from agentcore_kernel.sequences import printable
+from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.base.sequences import printable
 
 # On Windows a backslash is part of a path.
 _ESCAPE = r"(?!)" if os.name == "nt" else r"\\."

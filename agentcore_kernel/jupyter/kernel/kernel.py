@@ -10,7 +10,8 @@ import ipykernel
 from ipykernel.kernelbase import Kernel
 
 from agentcore_kernel import __version__
-from agentcore_kernel.errors import AgentCoreError, CommandError
+from agentcore_kernel.base.errors import AgentCoreError, CommandError
+from agentcore_kernel.base.events import Ended
 from agentcore_kernel.jupyter.commands.commands import Commands
 from agentcore_kernel.jupyter.commands.completing import ask_shell, complete_bash, complete_command
 from agentcore_kernel.jupyter.kernel.stray_magics import refuse_stray_magic
@@ -18,7 +19,6 @@ from agentcore_kernel.jupyter.notebook import lab_comm
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import KernelFrontend
 from agentcore_kernel.shell.completion import queries, words
-from agentcore_kernel.shell.events import Ended
 from agentcore_kernel.shell.protocol.launch import Launch
 
 # Comments and blank lines may stand among the commands that open a cell.

@@ -3,7 +3,7 @@
 import re
 from itertools import islice
 
-from agentcore_kernel.errors import UsageError
+from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.shell.completion.words import is_complete
 
 _TIME = "Write `time COMMAND`, or `time { ...; }` round several lines."

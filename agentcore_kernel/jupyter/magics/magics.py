@@ -10,7 +10,11 @@ from typing import Any
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
 
 from agentcore_kernel.agent.reply import Reply
-from agentcore_kernel.errors import CommandError, OutputCarryingError, UsageError
+from agentcore_kernel.base.errors import CommandError, OutputCarryingError, UsageError
+from agentcore_kernel.base.events import Display, Ended, Event
+from agentcore_kernel.base.settings import seconds
+from agentcore_kernel.client.collector import Collector, Result
+from agentcore_kernel.client.job import Batch
 from agentcore_kernel.jupyter.commands.commands import Commands
 from agentcore_kernel.jupyter.commands.completing import complete_bash, complete_command
 from agentcore_kernel.jupyter.commands.syntax import Parser, complete, split_words
@@ -25,10 +29,6 @@ from agentcore_kernel.jupyter.magics.stopping import let_stop_reach_python, stop
 from agentcore_kernel.jupyter.notebook import lab_comm
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import Frontend, PythonFrontend
-from agentcore_kernel.session.collector import Collector, Result
-from agentcore_kernel.session.job import Batch
-from agentcore_kernel.settings import seconds
-from agentcore_kernel.shell.events import Display, Ended, Event
 from agentcore_kernel.shell.protocol.launch import Launch
 
 Value = Result | Reply | None

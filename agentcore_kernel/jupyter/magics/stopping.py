@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from agentcore_kernel.errors import INTERRUPTED, CellInterruptedError
+from agentcore_kernel.base.errors import INTERRUPTED, CellInterruptedError
 from agentcore_kernel.jupyter.notebook.runner import CellRunner
 
 

@@ -8,15 +8,15 @@ from dataclasses import replace
 from typing import Any
 
 from agentcore_kernel.account import aws, sessions
-from agentcore_kernel.errors import AgentCoreError
+from agentcore_kernel.base.errors import AgentCoreError
+from agentcore_kernel.base.events import Notice, Sink
+from agentcore_kernel.base.settings import LOCAL, Settings
+from agentcore_kernel.base.waiting import Tasks, ignore
+from agentcore_kernel.client.client import Client, StopRule, Use
 from agentcore_kernel.jupyter.kernel_record import KernelRecord, KernelRecordFile
-from agentcore_kernel.jupyter.notebook.guardian import Guardian
-from agentcore_kernel.session.client import Client, StopRule, Use
-from agentcore_kernel.session.destination import Destination
-from agentcore_kernel.session.states import Origin
-from agentcore_kernel.settings import LOCAL, Settings
-from agentcore_kernel.shell.events import Notice, Sink
-from agentcore_kernel.waiting import Tasks, ignore
+from agentcore_kernel.vm.destination import Destination
+from agentcore_kernel.vm.lifetime import Origin
+from agentcore_kernel.vm.watchdog import Guardian
 from agentcore_kernel.wire.frames import DEFAULT_SIZE
 
 Flags = dict[str, Any]

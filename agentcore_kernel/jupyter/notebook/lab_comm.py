@@ -5,8 +5,8 @@ from typing import Any
 
 import comm
 
+from agentcore_kernel.base import loop
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
-from agentcore_kernel.session import loop
 
 TARGET = "agentcore"
 # A page that reloads never closes its comm, so only the newest are served.

@@ -8,16 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from agentcore_kernel.errors import AgentCoreError
+from agentcore_kernel.base import loop
+from agentcore_kernel.base.errors import AgentCoreError
+from agentcore_kernel.base.events import Ended
+from agentcore_kernel.base.waiting import Observable, Tasks
 from agentcore_kernel.jupyter.kernel_record import KernelRecordFile
 from agentcore_kernel.jupyter.notebook.choice import ShellChoice
 from agentcore_kernel.jupyter.notebook.runner import CellRunner
 from agentcore_kernel.jupyter.notebook.status_view import StatusView
 from agentcore_kernel.jupyter.output import overflow
 from agentcore_kernel.jupyter.output.keyboard import Boxes
-from agentcore_kernel.session import loop
-from agentcore_kernel.shell.events import Ended
-from agentcore_kernel.waiting import Observable, Tasks
 
 CLOSE_SECONDS = 4
 

@@ -6,18 +6,18 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import Any, TypeVar
 
-from agentcore_kernel.errors import INTERRUPTED, CellInterruptedError
+from agentcore_kernel.base import loop
+from agentcore_kernel.base.errors import INTERRUPTED, CellInterruptedError
+from agentcore_kernel.base.events import Arrival, Event, Notice
+from agentcore_kernel.base.settings import LOCAL
+from agentcore_kernel.base.waiting import Observable
+from agentcore_kernel.client.client import Client
+from agentcore_kernel.client.job import Batch, Job
 from agentcore_kernel.jupyter.notebook.choice import Flags, ShellChoice
 from agentcore_kernel.jupyter.notebook.status_view import StatusView
 from agentcore_kernel.jupyter.output.frontend import Frontend
 from agentcore_kernel.jupyter.output.limits import Limits
 from agentcore_kernel.jupyter.output.presenter import BATCH_SECONDS, Presenter, Tap, show_all
-from agentcore_kernel.session import loop
-from agentcore_kernel.session.client import Client
-from agentcore_kernel.session.job import Batch, Job
-from agentcore_kernel.settings import LOCAL
-from agentcore_kernel.shell.events import Arrival, Event, Notice
-from agentcore_kernel.waiting import Observable
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
 T = TypeVar("T")

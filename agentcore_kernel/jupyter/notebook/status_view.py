@@ -4,13 +4,13 @@ import shlex
 from contextlib import suppress
 from typing import Any
 
-from agentcore_kernel.errors import AgentCoreError
+from agentcore_kernel.base.errors import AgentCoreError
+from agentcore_kernel.base.settings import flag
+from agentcore_kernel.base.waiting import Observable
+from agentcore_kernel.client.client import Client
 from agentcore_kernel.jupyter.link_view import is_news, link_view
 from agentcore_kernel.jupyter.notebook.choice import ShellChoice
-from agentcore_kernel.session.client import Client
-from agentcore_kernel.session.destination import Destination
-from agentcore_kernel.settings import flag
-from agentcore_kernel.waiting import Observable
+from agentcore_kernel.vm.destination import Destination
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
 View = dict[str, Any]

@@ -2,9 +2,9 @@
 
 import re
 
+from agentcore_kernel.base.sequences import COLOUR, SEQUENCE
 from agentcore_kernel.jupyter.output.row import Row, as_cells
 from agentcore_kernel.jupyter.output.styles import restyled
-from agentcore_kernel.sequences import COLOUR, SEQUENCE
 
 # What can change text that has been written, or leave the cursor away from its end.
 MOVES = re.compile(

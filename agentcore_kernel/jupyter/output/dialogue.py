@@ -4,11 +4,11 @@ import re
 import time
 from typing import Any
 
+from agentcore_kernel.base.events import Prompt
+from agentcore_kernel.base.sequences import plain
+from agentcore_kernel.client.job import Job
 from agentcore_kernel.jupyter.output.keyboard import Keyboard
 from agentcore_kernel.jupyter.output.stream import Stream
-from agentcore_kernel.sequences import plain
-from agentcore_kernel.session.job import Job
-from agentcore_kernel.shell.events import Prompt
 
 # An unfinished line may be a prompt. It is held until we know, but no longer than this, or than
 # GROWING_SECONDS if it keeps growing.

@@ -6,10 +6,10 @@ from abc import ABC, abstractmethod
 from collections import deque
 from typing import Any
 
+from agentcore_kernel.base.sequences import only_colours
 from agentcore_kernel.jupyter.output.history import History, Text
 from agentcore_kernel.jupyter.output.keyboard import Boxes, Keyboard
 from agentcore_kernel.jupyter.output.rich import Bundle
-from agentcore_kernel.sequences import only_colours
 
 # The server drops what exceeds 3 MB of serialized stream text, or 3000 messages, in any 3 s.
 WINDOW_SECONDS = 3.3

@@ -8,7 +8,7 @@ from typing import Any
 
 import zmq
 
-from agentcore_kernel.session import loop
+from agentcore_kernel.base import loop
 
 POLL_SECONDS = 0.05
 

@@ -5,8 +5,8 @@ import time
 from contextlib import suppress
 from typing import IO
 
+from agentcore_kernel.base.private_files import state_folder
 from agentcore_kernel.jupyter.output.limits import UNLIMITED, Limits
-from agentcore_kernel.private_files import state_folder
 
 MAX_FILE = 1024**3
 MAX_FOLDER = 2 * MAX_FILE

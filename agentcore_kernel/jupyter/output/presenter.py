@@ -6,18 +6,8 @@ from concurrent.futures import wait
 from contextlib import closing
 from typing import Any, TypeVar
 
-from agentcore_kernel.asking import CodeRequest
-from agentcore_kernel.jupyter.link_view import label
-from agentcore_kernel.jupyter.output import rich
-from agentcore_kernel.jupyter.output.dialogue import Dialogue
-from agentcore_kernel.jupyter.output.frontend import Frontend
-from agentcore_kernel.jupyter.output.limits import UNLIMITED, Limits
-from agentcore_kernel.jupyter.output.live_text import TICK_SECONDS, LiveText
-from agentcore_kernel.jupyter.output.painter import Size
-from agentcore_kernel.jupyter.output.stream import Stream
-from agentcore_kernel.library.progress import TerminalBar
-from agentcore_kernel.session.job import Batch, Job
-from agentcore_kernel.shell.events import (
+from agentcore_kernel.base.caller import CodeRequest
+from agentcore_kernel.base.events import (
     Arrival,
     Background,
     Display,
@@ -28,7 +18,17 @@ from agentcore_kernel.shell.events import (
     Prompt,
     UnseenWait,
 )
-from agentcore_kernel.waiting import Observable
+from agentcore_kernel.base.waiting import Observable
+from agentcore_kernel.client.job import Batch, Job
+from agentcore_kernel.client.progress import TerminalBar
+from agentcore_kernel.jupyter.link_view import label
+from agentcore_kernel.jupyter.output import rich
+from agentcore_kernel.jupyter.output.dialogue import Dialogue
+from agentcore_kernel.jupyter.output.frontend import Frontend
+from agentcore_kernel.jupyter.output.limits import UNLIMITED, Limits
+from agentcore_kernel.jupyter.output.live_text import TICK_SECONDS, LiveText
+from agentcore_kernel.jupyter.output.painter import Size
+from agentcore_kernel.jupyter.output.stream import Stream
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
 T = TypeVar("T")

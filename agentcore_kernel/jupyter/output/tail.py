@@ -1,6 +1,6 @@
 """The end of an output that may go on for ever, as plain text."""
 
-from agentcore_kernel.sequences import plain
+from agentcore_kernel.base.sequences import plain
 
 MOST_BYTES, MOST_LINES = 20_000, 200
 

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from io import BytesIO
 from typing import IO, Any
 
-from agentcore_kernel.errors import UsageError
+from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.files import batches, operations
 from agentcore_kernel.files.entries import Entry, Kind
 from agentcore_kernel.files.sending import Manner

@@ -10,7 +10,7 @@ from jupyter_server.auth.decorator import authorized
 from tornado import web
 from tornado.iostream import StreamClosedError
 
-from agentcore_kernel.errors import AgentCoreError, UsageError
+from agentcore_kernel.base.errors import AgentCoreError, UsageError
 from agentcore_kernel.files import operations
 from agentcore_kernel.jupyter.server.contents import Contents, Model, decode_base64, new_model
 from agentcore_kernel.jupyter.server.handler import Handler

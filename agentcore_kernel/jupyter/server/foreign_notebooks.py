@@ -4,7 +4,7 @@ from typing import Any
 
 import nbformat
 
-from agentcore_kernel.errors import UsageError
+from agentcore_kernel.base.errors import UsageError
 
 # Saved widgets can hold script, which the page would run even in a notebook that isn't trusted.
 _WIDGETS, _SET_ASIDE = "widgets", "agentcore_widgets"

@@ -6,11 +6,11 @@ from typing import Any
 
 from jupyter_server.base.handlers import APIHandler
 
-from agentcore_kernel.errors import AgentCoreError, UsageError
+from agentcore_kernel.base.errors import AgentCoreError, UsageError
+from agentcore_kernel.client.visit import NotConnectedError, NotRecordedError
 from agentcore_kernel.jupyter.server.contents import DownloadOnlyError
 from agentcore_kernel.jupyter.server.terminals import RESOURCE, Terminals
 from agentcore_kernel.jupyter.server.vms import Vms
-from agentcore_kernel.session.visit import NotConnectedError, NotRecordedError
 
 # JupyterLab acts on 404 and 409, and drive.ts on 413 and 428. The first that fits counts.
 _STATUSES = {NotRecordedError: 410, NotConnectedError: 428, DownloadOnlyError: 413, UsageError: 400}

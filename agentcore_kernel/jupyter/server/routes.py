@@ -10,15 +10,15 @@ from tornado import web
 
 from agentcore_kernel.account import sessions, targets
 from agentcore_kernel.account.aws import aws_session
+from agentcore_kernel.base import loop
+from agentcore_kernel.base.settings import Settings
 from agentcore_kernel.jupyter import kernel_record
 from agentcore_kernel.jupyter.server.file_routes import ConnectionHandler, ContentsHandler, DownloadHandler
 from agentcore_kernel.jupyter.server.handler import Handler
 from agentcore_kernel.jupyter.server.terminals import Terminals, TerminalSocket
 from agentcore_kernel.jupyter.server.vms import Vms, find_vm, vm_name
-from agentcore_kernel.session import loop
-from agentcore_kernel.session.destination import Destination
-from agentcore_kernel.session.stopping import stop_vm
-from agentcore_kernel.settings import Settings
+from agentcore_kernel.vm.destination import Destination
+from agentcore_kernel.vm.stopping import stop_vm
 
 
 class SessionsHandler(Handler):

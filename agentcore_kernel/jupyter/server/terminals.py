@@ -14,14 +14,14 @@ from jupyter_server.base.websocket import WebSocketMixin
 from tornado import web
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
+from agentcore_kernel.base import loop
+from agentcore_kernel.base.settings import Settings
+from agentcore_kernel.base.waiting import Tasks
+from agentcore_kernel.client.client import Client
 from agentcore_kernel.jupyter.link_view import label
 from agentcore_kernel.jupyter.terminal_relay import Page, TerminalRelay
-from agentcore_kernel.session import loop
-from agentcore_kernel.session.client import Client
-from agentcore_kernel.session.destination import Destination
-from agentcore_kernel.settings import Settings
 from agentcore_kernel.shell.terminal.terminal import Terminal
-from agentcore_kernel.waiting import Tasks
+from agentcore_kernel.vm.destination import Destination
 from agentcore_kernel.wire.refusals import TAKEN_OVER
 
 RESOURCE = "agentcore"

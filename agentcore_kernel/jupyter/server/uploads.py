@@ -4,7 +4,7 @@ import tempfile
 from dataclasses import dataclass
 from typing import IO
 
-from agentcore_kernel.errors import UsageError
+from agentcore_kernel.base.errors import UsageError
 
 LARGEST_UPLOAD = 2_000_000_000
 # A page that is closed never finishes its uploads, so the one that has waited longest gives way.

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from agentcore_kernel.account import sessions
 from agentcore_kernel.account.sessions import SessionRecord
+from agentcore_kernel.base import loop
+from agentcore_kernel.client.visit import NotRecordedError, Presence, Visit
 from agentcore_kernel.jupyter.server.uploads import Uploads
-from agentcore_kernel.session import loop
-from agentcore_kernel.session.visit import NotRecordedError, Presence, Visit
 
 T = TypeVar("T")
 

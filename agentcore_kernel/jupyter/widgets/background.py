@@ -8,7 +8,11 @@ from typing import Any
 
 from ipywidgets import Button
 
-from agentcore_kernel.errors import AgentCoreError, UsageError
+from agentcore_kernel.base import loop
+from agentcore_kernel.base.errors import AgentCoreError, UsageError
+from agentcore_kernel.client.client import Client
+from agentcore_kernel.client.job import Job
+from agentcore_kernel.client.reports import span
 from agentcore_kernel.helper.command import Command
 from agentcore_kernel.helper.messages import Source
 from agentcore_kernel.helper.process import RemoteProcess
@@ -17,10 +21,6 @@ from agentcore_kernel.jupyter.output.frontend import Frontend
 from agentcore_kernel.jupyter.output.live_text import TICK_SECONDS
 from agentcore_kernel.jupyter.output.tail import Tail
 from agentcore_kernel.jupyter.widgets.assets import widget_bundle
-from agentcore_kernel.reports import span
-from agentcore_kernel.session import loop
-from agentcore_kernel.session.client import Client
-from agentcore_kernel.session.job import Job
 from agentcore_kernel.wire.link_state import Phase
 
 # How long Stop gives SIGTERM before SIGKILL.

@@ -4,16 +4,16 @@ import threading
 
 from ipykernel._version import __version__, version_info
 
-from agentcore_kernel.errors import UsageError
+from agentcore_kernel.base import loop
+from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.base.events import Ended, Event, Prompt, UnseenWait
+from agentcore_kernel.base.waiting import Observable
+from agentcore_kernel.client.job import Batch
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import Frontend
 from agentcore_kernel.jupyter.widgets.terminal import TerminalWidget
-from agentcore_kernel.session import loop
-from agentcore_kernel.session.job import Batch
-from agentcore_kernel.shell.events import Ended, Event, Prompt, UnseenWait
 from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.shell.terminal.screen import Screen
-from agentcore_kernel.waiting import Observable
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
 FIRST_SIZE_SECONDS = 3

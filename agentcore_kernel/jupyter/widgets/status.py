@@ -9,13 +9,13 @@ from anywidget import AnyWidget
 from ipywidgets import VBox
 from traitlets import Dict
 
-from agentcore_kernel.errors import AgentCoreError
+from agentcore_kernel.base import loop
+from agentcore_kernel.base.errors import AgentCoreError
+from agentcore_kernel.client.reports import span
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.rich import Bundle
 from agentcore_kernel.jupyter.widgets.assets import static, widget_bundle
 from agentcore_kernel.jupyter.widgets.terminal import TerminalWidget
-from agentcore_kernel.reports import span
-from agentcore_kernel.session import loop
 
 
 class StatusWidget(AnyWidget):

@@ -9,12 +9,12 @@ from typing import Any
 from anywidget import AnyWidget
 from traitlets import Dict
 
+from agentcore_kernel.base import loop
 from agentcore_kernel.jupyter.link_view import link_view
 from agentcore_kernel.jupyter.notebook.notebook import NewPage, Notebook
 from agentcore_kernel.jupyter.output.rich import Bundle
 from agentcore_kernel.jupyter.terminal_relay import Page, TerminalLike, TerminalRelay
 from agentcore_kernel.jupyter.widgets.assets import static, widget_bundle
-from agentcore_kernel.session import loop
 from agentcore_kernel.wire.link_state import Phase
 
 # A view that is only moved comes back within this time. One that is cleared frees its shell.

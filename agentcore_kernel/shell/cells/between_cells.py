@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from agentcore_kernel.shell.events import Arrival, Background, Notice, Sink
+from agentcore_kernel.base.events import Arrival, Background, Notice, Sink
 
 KEPT_BYTES = 64 * 1024
 KEPT_NOTICES = 20

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from agentcore_kernel.errors import AgentCoreError, ShellLostError
+from agentcore_kernel.base.errors import AgentCoreError, ShellLostError
+from agentcore_kernel.base.events import Ended, Event, Notice
+from agentcore_kernel.base.waiting import Changes
 from agentcore_kernel.helper.exchange import Exchange
 from agentcore_kernel.helper.starter import helper_command
 from agentcore_kernel.shell.cells.remote import RemoteShell
-from agentcore_kernel.shell.events import Ended, Event, Notice
 from agentcore_kernel.shell.protocol.launch import Launch
-from agentcore_kernel.waiting import Changes
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
 # How long its user waits for the last processes to be killed, and then for the shell to be back.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
-from agentcore_kernel.errors import (
+from agentcore_kernel.base.errors import (
     CLOSED,
     INTERRUPTED,
     AgentCoreError,
@@ -15,18 +15,18 @@ from agentcore_kernel.errors import (
     LinkError,
     ShellLostError,
 )
+from agentcore_kernel.base.events import Background, Ended, Event, Notice, Prompt, Sink
+from agentcore_kernel.base.waiting import Tasks
 from agentcore_kernel.shell.cells.displays import Displays
 from agentcore_kernel.shell.cells.driver import Driver
 from agentcore_kernel.shell.cells.interrupting import Interrupter
 from agentcore_kernel.shell.cells.job_notices import JobNotices
 from agentcore_kernel.shell.cells.prompts import NOT_SENT, Prompter
-from agentcore_kernel.shell.events import Background, Ended, Event, Notice, Prompt, Sink
 from agentcore_kernel.shell.protocol.launch import Kind, Launch
 from agentcore_kernel.shell.protocol.machine import earlier_cell_ended
 from agentcore_kernel.shell.protocol.marks import Gap, NamedMark
 from agentcore_kernel.shell.protocol.results import Finished, NeverRan, Output, Verdict
 from agentcore_kernel.shell.protocol.states import InterruptState
-from agentcore_kernel.waiting import Tasks
 from agentcore_kernel.wire.outbox import InputRefusedError
 
 # How long an interrupt waits before it returns control, for a link that is down or catching up.

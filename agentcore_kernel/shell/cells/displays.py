@@ -2,7 +2,7 @@
 
 import base64
 
-from agentcore_kernel.shell.events import Display, Notice, Sink
+from agentcore_kernel.base.events import Display, Notice, Sink
 from agentcore_kernel.shell.protocol.marks import NamedMark
 
 MAX_ENCODED = 14_000_000

@@ -5,11 +5,12 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from agentcore_kernel.errors import ShellLostError
+from agentcore_kernel.base.errors import ShellLostError
+from agentcore_kernel.base.events import Background, Notice
+from agentcore_kernel.base.waiting import ignore
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import ShellGoneError
 from agentcore_kernel.shell.cells.between_cells import BetweenCells
-from agentcore_kernel.shell.events import Background, Notice
 from agentcore_kernel.shell.host import Host
 from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.shell.protocol.machine import ShellProtocol
@@ -18,7 +19,6 @@ from agentcore_kernel.shell.protocol.results import Output, ProtocolEvent, Repla
 from agentcore_kernel.shell.protocol.states import ShellState
 from agentcore_kernel.shell.recovery.new_shells import redraws_on_resize
 from agentcore_kernel.shell.recovery.ordered_output import OrderedOutput, Recognition
-from agentcore_kernel.waiting import ignore
 from agentcore_kernel.wire.frames import Diagnostic
 from agentcore_kernel.wire.link import LinkEvent, Opened
 from agentcore_kernel.wire.link_state import LinkState, Phase

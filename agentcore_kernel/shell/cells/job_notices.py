@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Callable
 
-from agentcore_kernel.shell.events import Background
+from agentcore_kernel.base.events import Background
 from agentcore_kernel.shell.protocol.marks import NamedMark
 
 # A line that looks like a notice waits this long, with what follows it, for word that no job ended.

@@ -6,8 +6,8 @@ import time
 from contextlib import suppress
 from enum import Enum, auto
 
-from agentcore_kernel.bash_text import CLEAR_LINE, call, loading_lines, mark_opening, source_of
-from agentcore_kernel.errors import LinkError
+from agentcore_kernel.base.bash_text import CLEAR_LINE, call, loading_lines, mark_opening, source_of
+from agentcore_kernel.base.errors import LinkError
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import TerminalFacts
 from agentcore_kernel.shell.cells.driver import Driver

@@ -4,14 +4,14 @@ import asyncio
 import time
 from contextlib import suppress
 
-from agentcore_kernel.errors import UsageError
+from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.base.events import NoPrompt, Notice, Prompt, Sink, UnseenWait
+from agentcore_kernel.base.sequences import SEQUENCE, plain
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.readers import NoReader, Reader, Wait
-from agentcore_kernel.sequences import SEQUENCE, plain
 from agentcore_kernel.shell.cells.driver import Driver
 from agentcore_kernel.shell.cells.echoes import LINE_END, Echoes
 from agentcore_kernel.shell.cells.questions import Question, may_wait_unseen, prompt_for
-from agentcore_kernel.shell.events import NoPrompt, Notice, Prompt, Sink, UnseenWait
 
 # How long output must pause before we look: briefly after an unfinished line, else longer.
 PAUSE_AFTER_PROMPT = 0.2

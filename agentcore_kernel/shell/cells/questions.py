@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from agentcore_kernel.base.events import Prompt
 from agentcore_kernel.helper.readers import NoReader, Reader
-from agentcore_kernel.shell.events import Prompt
 
 _SECRET = re.compile(r"(?i)pass(?:word|phrase|code)|secret|token|credential|\b(?:key|pin)\b")
 # Python's newer line editors leave no trace in the terminal's modes.

@@ -7,19 +7,19 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
-from agentcore_kernel.bash_text import call, check_variable, quote
-from agentcore_kernel.errors import AgentCoreError, ShellLostError, UsageError
+from agentcore_kernel.base.bash_text import call, check_variable, quote
+from agentcore_kernel.base.errors import AgentCoreError, ShellLostError, UsageError
+from agentcore_kernel.base.events import Event, Notice, Sink
+from agentcore_kernel.base.waiting import Observable
 from agentcore_kernel.shell.cells.between_cells import BetweenCells
 from agentcore_kernel.shell.cells.cell import Cell
 from agentcore_kernel.shell.cells.driver import Driver
 from agentcore_kernel.shell.cells.interrupting import WARNING_SECONDS
 from agentcore_kernel.shell.cells.opening import Found, open_shell
-from agentcore_kernel.shell.events import Event, Notice, Sink
 from agentcore_kernel.shell.host import Host
 from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.shell.protocol.machine import UNLOCK
 from agentcore_kernel.shell.protocol.states import InterruptState, ShellState
-from agentcore_kernel.waiting import Observable
 from agentcore_kernel.wire.address import new_shell_id
 from agentcore_kernel.wire.frames import DEFAULT_SIZE
 from agentcore_kernel.wire.link_state import LinkState, Phase

@@ -3,8 +3,8 @@
 import re
 from contextlib import suppress
 
-from agentcore_kernel.bash_text import call
-from agentcore_kernel.errors import AgentCoreError
+from agentcore_kernel.base.bash_text import call
+from agentcore_kernel.base.errors import AgentCoreError
 from agentcore_kernel.shell.cells.remote import RemoteShell
 from agentcore_kernel.shell.completion.words import find_cursor, unquote, word_around
 

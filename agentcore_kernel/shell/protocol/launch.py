@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from agentcore_kernel.bash_text import clean_code
-from agentcore_kernel.errors import UsageError
+from agentcore_kernel.base.bash_text import clean_code
+from agentcore_kernel.base.errors import UsageError
 
 MAX_CELL_BYTES = 16_000_000
 

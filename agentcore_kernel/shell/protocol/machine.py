@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from agentcore_kernel.bash_text import CLEAR_LINE
-from agentcore_kernel.shell.events import Background, Notice
+from agentcore_kernel.base.bash_text import CLEAR_LINE
+from agentcore_kernel.base.events import Background, Notice
+from agentcore_kernel.base.state_machine import IllegalStepError, StateMachine
+from agentcore_kernel.base.trace import trace
 from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.shell.protocol.marks import Gap, Idle, Item, NamedMark, Start
 from agentcore_kernel.shell.protocol.results import (
@@ -23,8 +25,6 @@ from agentcore_kernel.shell.protocol.states import (
     ShellState,
     ShellStep,
 )
-from agentcore_kernel.state_machine import IllegalStepError, StateMachine
-from agentcore_kernel.trace import trace
 
 CTRL_C = b"\x03"
 # Lets a person type commands at the gate, from another client.

@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-from agentcore_kernel.bash_text import mark_opening
+from agentcore_kernel.base.bash_text import mark_opening
 
 # The longest is an idle mark, which holds two paths.
 MAX_MARK = 10_000

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from agentcore_kernel.shell.events import Background, Notice
+from agentcore_kernel.base.events import Background, Notice
 from agentcore_kernel.shell.protocol.marks import Gap, NamedMark
 
 

@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from agentcore_kernel.bash_text import spell_mark
+from agentcore_kernel.base.bash_text import spell_mark
+from agentcore_kernel.base.trace import trace
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import ShellGoneError
 from agentcore_kernel.shell.host import Host
@@ -15,7 +16,6 @@ from agentcore_kernel.shell.protocol.marks import Gap, Idle, Item
 from agentcore_kernel.shell.recovery.overlap import REPLAY_WINDOW
 from agentcore_kernel.shell.recovery.replay import Backlog, await_replay
 from agentcore_kernel.shell.recovery.transcript import Transcript
-from agentcore_kernel.trace import trace
 from agentcore_kernel.wire.link import Link
 
 JOURNAL_STEP = 1024 * 1024

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from enum import Enum, auto
 
-from agentcore_kernel.bash_text import CLEAR_LINE
-from agentcore_kernel.errors import CLOSED
+from agentcore_kernel.base.bash_text import CLEAR_LINE
+from agentcore_kernel.base.errors import CLOSED
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.shell.host import Host
 from agentcore_kernel.shell.protocol.machine import CTRL_C

@@ -1,0 +1,1 @@
+"""What every layer shares. It knows no VM."""

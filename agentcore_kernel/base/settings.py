@@ -1,0 +1,141 @@
+"""Settings, from arguments, flags or AGENTCORE_ variables, checked in one place."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from agentcore_kernel.base.errors import UsageError
+
+LOCAL = "local"
+AUTH_KINDS = ("sigv4", "presigned", "bearer")
+# botocore reads these from its own variables.
+_AWS_OWN = ("profile", "region")
+
+
+def clean(text: str) -> str:
+    """Without the spaces, quotes and byte order mark that come with pasting or a .env file."""
+    return text.strip(" \t\r\n\ufeff\u00a0\"'\u201c\u201d\u2018\u2019")
+
+
+def seconds(value: Any) -> float:
+    number = float(value)
+    if not (math.isfinite(number) and number > 0):
+        raise ValueError
+    return number
+
+
+def _byte_count(value: Any) -> int:
+    if (count := int(value)) < 0:
+        raise ValueError
+    return count
+
+
+def _switch(value: Any) -> bool:
+    return ["off", "on", "0", "1", "false", "true", "no", "yes"].index(str(value).lower()) % 2 == 1
+
+
+def _auth(value: Any) -> str:
+    return AUTH_KINDS[AUTH_KINDS.index(value.lower())]
+
+
+def _delays(value: Any) -> tuple[float, ...]:
+    delays = tuple(map(seconds, value.replace(",", " ").split() if isinstance(value, str) else value))
+    if not delays:
+        raise ValueError
+    return delays
+
+
+def _setting(default: Any, meaning: str, parse: Callable[[Any], Any] = str, secret: bool = False) -> Any:
+    return field(default=default, repr=not secret, metadata={"help": meaning, "parse": parse})
+
+
+@dataclass(frozen=True)
+class Settings:
+    target: str | None = _setting(None, "an ARN, a name or id, or local")
+    session_id: str | None = _setting(None, "the session (VM) to use; a new one by default")
+    shell_id: str | None = _setting(None, "a name for the shell, which then outlives its client")
+    qualifier: str | None = _setting(None, "the name of the target's endpoint")
+    auth: str | None = _setting(None, "sigv4, presigned or bearer", _auth)
+    profile: str | None = _setting(None, "the AWS profile")
+    region: str | None = _setting(None, "the region in which to look for a name")
+    bearer_token: str | None = _setting(None, "a bearer token", secret=True)
+    bearer_token_file: str | None = _setting(None, "a file that holds a bearer token", os.path.expanduser)
+    presigned_url: str | None = _setting(None, "a presigned URL", secret=True)
+    output_limit: int | None = _setting(
+        None, "a whole number of bytes to show per cell; 0 for all", _byte_count
+    )
+    timeout: float | None = _setting(
+        None, "a positive number of seconds after which a cell is stopped", seconds
+    )
+    detach_after: float | None = _setting(
+        None, "a positive number of idle seconds after which to detach", seconds
+    )
+    stop_on_close: bool | None = _setting(
+        None, "on or off: whether to stop the VM when the kernel shuts down", _switch
+    )
+    journal: bool = _setting(True, "on or off: whether to keep a journal on the VM", _switch)
+    retry_delays: tuple[float, ...] = _setting(
+        (1, 2, 4, 8, 15, 30), "the seconds between tries to reconnect, such as 1,2,4; they repeat", _delays
+    )
+    retry_for: float = _setting(900, "a positive number of seconds after which to stop reconnecting", seconds)
+
+    @classmethod
+    def load(cls, **given: Any) -> "Settings":
+        """What is not given, or is None or empty, comes from the environment."""
+        if unknown := given.keys() - {setting.name for setting in fields(cls)}:
+            raise TypeError(f"{min(unknown)!r} is not a setting.")
+        values = {}
+        for setting in fields(cls):
+            name, value = setting.name, given.get(setting.name)
+            overruled = name in _AWS_OWN or (name == "presigned_url" and given.get("target"))
+            if (value is None or value == "") and not overruled:
+                name = f"AGENTCORE_{name.upper()}"
+                value = os.environ.get(name)
+            value = clean(value) if isinstance(value, str) else value
+            if value is not None and value != "":
+                try:
+                    values[setting.name] = setting.metadata["parse"](value)
+                except (ValueError, TypeError, AttributeError):
+                    raise UsageError(
+                        f"{name} is {value!r}, but must be {setting.metadata['help']}."
+                    ) from None
+        if given.get("bearer_token") and not given.get("bearer_token_file"):
+            values.pop("bearer_token_file", None)
+        return cls(**values)
+
+    @property
+    def names_shell(self) -> bool:
+        """Whether they give a way back to the shell, so that it may outlive its client."""
+        return bool(self.shell_id or self.presigned_url)
+
+    @property
+    def names_vm(self) -> bool:
+        """Likewise for the VM."""
+        return bool(self.session_id) or self.names_shell
+
+    @property
+    def auth_kind(self) -> str:
+        if self.presigned_url:
+            return "url"
+        return self.auth or ("bearer" if self.bearer_token or self.bearer_token_file else "sigv4")
+
+
+# A secret is never a flag: it would be saved in the notebook.
+FLAGS = {setting.name: setting.metadata["help"] for setting in fields(Settings) if setting.repr}
+SYNC_SWITCHES = {
+    "delete": "also delete what the source has deleted, unless it is ignored",
+    "no_ignore": "also take what git ignores",
+    "dry_run": "print the plan, and change nothing",
+    "force": "replace whatever differs, after setting it aside",
+}
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def time_limit(timeout: float | str | None) -> float | None:
+    """Checks a limit that was given for one piece of work."""
+    return None if timeout is None else Settings.load(timeout=timeout).timeout

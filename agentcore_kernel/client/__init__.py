@@ -1,0 +1,1 @@
+"""Each verb once, and `Shell` and `AsyncShell` over them."""

@@ -1,0 +1,1 @@
+"""The VM as an fsspec file system."""

@@ -1,1 +1,0 @@
-"""What Python programs use. The package's top level has the public names."""

@@ -1,0 +1,1 @@
+"""One VM: its links, its record, its stop and its watchdog."""
