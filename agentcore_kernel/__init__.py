@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from agentcore_kernel.client.sessions import list_sessions, stop_session
     from agentcore_kernel.client.shells import AsyncShell, Shell
     from agentcore_kernel.files.sync.synced import Synced
+    from agentcore_kernel.jupyter.magics.current import current_shell
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "Synced",
     "TransferError",
     "UsageError",
+    "current_shell",
     "list_sessions",
     "stop_session",
 ]
@@ -51,6 +53,7 @@ _MODULES = {
     "client.sessions": ("list_sessions", "stop_session"),
     "client.shells": ("AsyncShell", "Shell"),
     "client.collector": ("Result",),
+    "jupyter.magics.current": ("current_shell",),
 }
 
 if not TYPE_CHECKING:

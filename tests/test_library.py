@@ -1,6 +1,7 @@
 import asyncio
 import os
 import pickle
+import re
 import subprocess
 import sys
 
@@ -40,7 +41,8 @@ def test_a_vm_that_is_not_ours_to_stop_keeps_running_with_no_shell_left(service,
 def test_a_program_that_forgets_to_close_leaves_no_vm(service):
     code = "from agentcore_kernel import Shell; print(Shell().run('echo hi').output, end='')"
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert (ran.stdout, ran.stderr, service.emulator.vms) == ("hi\n", "", {})
+    assert (ran.stdout, service.emulator.vms) == ("hi\n", {})
+    assert re.fullmatch("Started a new VM.*\n", ran.stderr)
 
 
 def test_check_raises_with_the_exit_code_and_output(shell):

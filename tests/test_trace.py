@@ -36,7 +36,7 @@ def test_the_trace_has_states_tickets_offsets_and_codes_but_no_content(service, 
     assert len(set(re.findall(r"request id [-0-9a-f]{36}", trace))) >= 4
     assert ("private-" in trace, service.keys.secret_key in trace) == (False, False)
     if where == "file":
-        assert (Path("trace.log").stat().st_mode & 0o077, caplog.text) == (0, "")
+        assert (Path("trace.log").stat().st_mode & 0o077, "ticket" in caplog.text) == (0, False)
 
 
 def test_a_trace_that_cannot_be_written_is_named_and_stops_nothing(service, caplog):

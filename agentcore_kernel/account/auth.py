@@ -103,7 +103,9 @@ class Auth:
             SigV4Auth(credentials, SERVICE, region).add_auth(request)
         secrets = (credentials.token or "", quote(credentials.token or "", safe=""))
         url = _to_websocket(request.url or url)
-        return Upgrade(url, self.kind, route, dict(request.headers), (), secrets, was_kept, login.forget)
+        return Upgrade(
+            url, self.kind, route, dict(request.headers), (), secrets, was_kept, login.forget, credentials
+        )
 
 
 def address_in_url(url: str) -> Address:

@@ -108,6 +108,12 @@ def signing_keys(session: "Session") -> "ReadOnlyCredentials":
         ) from None
 
 
+def lend_keys(profile: str | None, keys: "ReadOnlyCredentials") -> None:
+    """They serve until they are refused."""
+    with aws_session(profile) as session:
+        login_of(session).adopt(keys)
+
+
 def _is_final(error: Exception) -> bool:
     from botocore import exceptions
 

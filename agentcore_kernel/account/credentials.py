@@ -42,6 +42,11 @@ class Login:
             self._source, self._keys = source, keys
             return keys
 
+    def adopt(self, keys: Any) -> None:
+        from botocore.credentials import Credentials
+
+        self._source = Credentials(*keys[:3])
+
     @property
     def is_kept(self) -> bool:
         return self._source is not None

@@ -6,15 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
 from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.base.private_files import state_folder, state_path, write_private
 
-VERSION = 1
+VERSION = 2
 # The longest life of a VM.
 KEEP_SECONDS = 14 * 24 * 3600
+
+
+class NameTakenError(UsageError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,10 @@ class SessionRecord:
     bearer_token_file: str | None
     started: float
     last_used: float
+    # Version 1 lacks these.
+    name: str | None = None
+    idle_limit: float | None = None
+    fingerprint: str | None = None  # of its VM, as the helper last found it
 
 
 def recorded() -> list[SessionRecord]:
@@ -34,7 +43,7 @@ def recorded() -> list[SessionRecord]:
     path = _path()
     try:
         stored = json.loads(path.read_bytes())
-        if stored["version"] != VERSION:
+        if stored["version"] not in (1, VERSION):
             raise UsageError(f"{path} is from a newer agentcore-kernel. Upgrade this one to use it.")
         sessions = [SessionRecord(**fields) for fields in stored["sessions"]]
         recent = [session for session in sessions if time.time() - session.last_used < KEEP_SECONDS]
@@ -55,33 +64,33 @@ def readable() -> list[SessionRecord]:
         return []
 
 
-def remember(session: SessionRecord) -> SessionRecord:
-    """Returns it with the start time of any earlier record."""
+def remember(session: SessionRecord) -> tuple[SessionRecord | None, SessionRecord]:
+    """Returns the entry as it was, and as it is now. It keeps what the new one doesn't know."""
+    key = (session.target, session.session_id)
     with _editing() as sessions:
-        if earlier := sessions.get((session.target, session.session_id)):
-            session = replace(session, started=earlier.started)
-        sessions[session.target, session.session_id] = session
-    return session
+        for place, other in sessions.items():
+            if session.name and other.name == session.name and place != key:
+                raise NameTakenError(
+                    f"The name {other.name} belongs to session {other.session_id}, on {other.target}. "
+                    f"Choose another, or free it: agentcore-kernel stop {other.name}"
+                )
+        if earlier := sessions.get(key):
+            kept = {name: getattr(earlier, name) for name in ("started", "idle_limit", "fingerprint")}
+            session = replace(session, name=session.name or earlier.name, **kept)
+        sessions[key] = session
+    return earlier, session
+
+
+def amend(session: SessionRecord, facts: dict[str, Any]) -> None:
+    """One that was stopped meanwhile stays forgotten."""
+    with _editing() as sessions:
+        if stored := sessions.get(key := (session.target, session.session_id)):
+            sessions[key] = replace(stored, **facts)
 
 
 def forget(target: str, session_id: str) -> None:
     with _editing() as sessions:
         sessions.pop((target, session_id), None)
-
-
-def matching(sessions: list[SessionRecord], prefix: str) -> list[SessionRecord]:
-    """Those that have that id, or else those whose id starts so."""
-    begun = [session for session in sessions if prefix and session.session_id.startswith(prefix)]
-    return [session for session in begun if session.session_id == prefix] or begun
-
-
-def find(prefix: str) -> SessionRecord:
-    """Takes a session id, or enough of its start."""
-    matches = matching(recorded(), prefix)
-    if len(matches) != 1:
-        problem = "Several recorded sessions start" if matches else "No recorded session starts"
-        raise UsageError(f"{problem} with {prefix!r}. `sessions` lists them; for any other, add --target.")
-    return matches[0]
 
 
 @contextmanager

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from agentcore_kernel.account import sessions
 from agentcore_kernel.account.aws import aws_client, aws_session, explain_failed_call
 from agentcore_kernel.base.errors import AgentCoreError, LinkError, UsageError
 from agentcore_kernel.wire.address import Arn, check_region
@@ -49,6 +51,8 @@ def resolve(name: str, profile: str | None, region: str | None) -> Arn:
             return next(iter(matches))
         if matches:
             raise UsageError(f"{name!r} is ambiguous. Use one of these ARNs:{_lines(list(matches.values()))}")
+    if any(record.name == name for record in sessions.readable()):
+        raise UsageError(f"{name} is a session, and not a target. Give it as --session-id {name}.")
     candidates = f" These exist:{_lines(seen)}" if seen else " Pass an ARN, or `local`."
     raise UsageError("\n".join([f"No target is called {name!r}.{candidates}", *map(str, problems)]))
 
@@ -103,6 +107,21 @@ def in_account(profile: str | None, region: str | None) -> Listing:
         target for target in listing.targets if target.arn.kind == "harness" or target.name not in backing
     ]
     return Listing(usable, listing.problems)
+
+
+def idle_limit(arn: Arn, profile: str | None) -> float | None:
+    """The seconds for which a VM lives with no connection, if we may read them."""
+    from botocore.exceptions import ClientError
+
+    with suppress(AgentCoreError, ClientError), aws_session(profile) as session:
+        client = aws_client(session, f"{SERVICE}-control", arn.region, retries={"total_max_attempts": 1})
+        if arn.kind == "runtime":
+            found = client.get_agent_runtime(agentRuntimeId=arn.id)
+        else:
+            environment = _part(_part(client.get_harness(harnessId=arn.id), "harness"), "environment")
+            found = _part(environment, "agentCoreRuntimeEnvironment")
+        return _part(found, "lifecycleConfiguration").get("idleRuntimeSessionTimeout")
+    return None
 
 
 def _read_project_file(file: Path) -> Iterator[tuple[str, Any]]:

@@ -1,6 +1,6 @@
-"""What the processes on this machine tell each other about a VM: its dials, stops and leftover shells.
+"""What the processes on this machine tell each other about a VM: its dials, stops and shells.
 
-Each note is a file in the session's folder, and its name says all that a client needs. So one
+Each note is a file in the session's folder, and its name says all that a dial needs. So one
 listing reads them, and an empty file will do on a full disk.
 """
 
@@ -21,6 +21,7 @@ from agentcore_kernel.account.sessions import KEEP_SECONDS, SessionRecord
 from agentcore_kernel.base.private_files import state_folder, state_path
 
 _DIALLING, _STOPPING, _STOPPED, _LEFTOVER = "dialling-", "stopping-", "stopped-", "leftover-"
+_PLACE = "place-"
 # By this age a dial has reached the service, though it may wait much longer for its answer.
 DIAL_ARRIVES_SECONDS = 2
 
@@ -68,8 +69,8 @@ class VmNotes:
     def add_stop(self, record: SessionRecord) -> None:
         """Raises OSError if other processes can't be told."""
         note = self._new_path(_STOPPED)
-        for shell_id in self.leftovers():
-            self.remove_leftover(shell_id)
+        for outdated in self._paths(_LEFTOVER) + self._paths(_PLACE):
+            _remove(outdated)
         try:
             self._make_folder()
             note.touch(0o600)
@@ -88,6 +89,17 @@ class VmNotes:
 
     def remove_leftover(self, shell_id: str) -> None:
         _remove(self._folder / f"{_LEFTOVER}{shell_id}")
+
+    def place_of(self, shell_id: str) -> str:
+        """Where a named shell was last taken."""
+        with suppress(OSError):
+            return (self._folder / f"{_PLACE}{shell_id}").read_text("utf-8", "replace")
+        return ""
+
+    def set_place(self, shell_id: str, place: str) -> None:
+        self._add(note := self._folder / f"{_PLACE}{shell_id}")
+        with suppress(OSError):
+            note.write_text(place, "utf-8", "replace")
 
     def _add(self, note: Path) -> None:
         with suppress(OSError):

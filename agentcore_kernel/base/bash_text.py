@@ -8,6 +8,10 @@ from importlib.resources import files
 from agentcore_kernel.base.errors import UsageError
 
 CLEAR_LINE = b"\x15"
+# Any shell answers this line, and most answer it with a mark. csh says that it has no such variable.
+WHICH_BASH = CLEAR_LINE + b""" printf '\\033]7770;bash;%s\\007' "$BASH_VERSION"\n"""
+NEEDS_BASH = "The profile must end at the prompt of bash 4.4 or later."
+WRONG_SHELL = f"The VM's login profile ends in another shell. {NEEDS_BASH}"
 
 # A terminal in line mode holds 4096 bytes.
 _LINE = 2000
@@ -43,8 +47,12 @@ def clean_code(text: str, kind: str) -> bytes:
     return text.removeprefix("\ufeff").replace("\r\n", "\n").encode(errors="surrogatepass")
 
 
+def is_variable(name: str) -> bool:
+    return bool(re.fullmatch(r"(?!__ack_)[A-Za-z_][A-Za-z0-9_]*", name))
+
+
 def check_variable(name: str, *values: str) -> None:
-    if not re.fullmatch(r"(?!__ack_)[A-Za-z_][A-Za-z0-9_]*", name):
+    if not is_variable(name):
         raise UsageError(f"{name!r} can't be the name of a bash variable.")
     if any("\0" in value for value in values):
         raise UsageError(f"{name} holds a NUL character, which a bash variable can't.")
@@ -72,3 +80,8 @@ def source_of(package: str, *names: str) -> str:
     ]
     source = "".join(sorted(script.read_text("ascii") for script in scripts))
     return re.sub(r"(?m)^ *(#.*\n|\n)?", "", source)
+
+
+def is_wrong_shell(greeting: bytes | bytearray) -> bool:
+    """By its answer to WHICH_BASH."""
+    return bool(re.search(rb"\x1b\]7770;bash;(?:\a|[0-3]\.|4\.[0-3]\.)|BASH_VERSION: Undefined", greeting))

@@ -1,14 +1,16 @@
-"""Asking for an MFA code: botocore wants it on a worker thread, and only the user's thread can ask."""
+"""One call of the user's. It is told the news, and is asked for an MFA code that its own work needs."""
 
 import getpass
-from collections.abc import Callable
-from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from dataclasses import dataclass, field
-from types import TracebackType
+from contextvars import ContextVar
 from typing import Self
 
 from agentcore_kernel.base.errors import LinkError
+from agentcore_kernel.base.events import Arrival, CodeRequest, Event, Notice, Sink
+from agentcore_kernel.base.trace import log
+
+# Tasks and worker threads inherit it from the call that started them.
+current_caller: "ContextVar[Caller | None]" = ContextVar("agentcore_caller", default=None)
 
 
 class NobodyToAskError(LinkError):
@@ -20,68 +22,55 @@ class NobodyToAskError(LinkError):
         )
 
 
-@dataclass(frozen=True)
-class CodeRequest:
-    prompt: str
-    _code: Future[str | None] = field(default_factory=Future)
-
-    @property
-    def is_open(self) -> bool:
-        return not self._code.done()
-
-    def answer(self, code: str | None) -> None:
-        """None declines. Only the first answer counts."""
-        with suppress(InvalidStateError):
-            self._code.set_result(code)
-
-    def wait(self) -> str:
-        if (code := self._code.result()) is None:
-            raise NobodyToAskError
-        return code
+def attend(event: Event) -> None:
+    """What a program does with an event. It asks at the terminal, or in a notebook's masked box."""
+    if isinstance(event, Notice | Arrival):
+        log.warning("%s", event.text)
+    elif isinstance(event, CodeRequest) and event.is_open:
+        try:
+            # A kernel whose client allows no input raises NotImplementedError.
+            with suppress(EOFError, OSError, NotImplementedError):
+                event.answer(getpass.getpass(event.prompt))
+        finally:
+            event.answer(None)
 
 
-def ask_by_getpass(request: CodeRequest) -> None:
-    """At the terminal, or in a notebook's masked box."""
-    try:
-        # A kernel whose client allows no input raises NotImplementedError.
-        with suppress(EOFError, OSError, NotImplementedError):
-            request.answer(getpass.getpass(request.prompt))
-    finally:
-        request.answer(None)
+class Caller:
+    """Within its `with` block, it is the current one. Closing it declines any unanswered request."""
 
+    def __init__(self, tell: Sink = attend) -> None:
+        self.tell, self.is_open = tell, True
+        self._requests: list[CodeRequest] = []
 
-class Asker:
-    """While it is open, it may be handed requests. Closing it declines any that is unanswered."""
-
-    def __init__(self, hand_over: Callable[[CodeRequest], None] = ask_by_getpass) -> None:
-        self._hand_over = hand_over
-        self._request: CodeRequest | None = None
-        _askers.append(self)
-
-    def ask(self, prompt: str) -> str:
-        self._request = request = CodeRequest(prompt)
-        if self not in _askers:
-            raise NobodyToAskError
-        self._hand_over(request)
+    def ask(self, prompt: str) -> str | None:
+        self._requests.append(request := CodeRequest(prompt))
+        if not self.is_open:
+            return None
+        self.tell(request)
         return request.wait()
 
     def close(self) -> None:
-        _askers.remove(self)
-        if self._request:
-            self._request.answer(None)
+        self.is_open = False
+        for request in self._requests:
+            request.answer(None)
 
     def __enter__(self) -> Self:
+        self._outside = current_caller.set(self)
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
+        current_caller.reset(self._outside)
         self.close()
 
 
-_askers: list[Asker] = []
+def tell(event: Event) -> None:
+    """Tells the current call."""
+    if caller := current_caller.get():
+        caller.tell(event)
 
 
 def ask_for_code(prompt: str) -> str:
-    """Blocks until the newest asker has the answer. A server has no asker."""
-    for asker in _askers[-1:]:
-        return "".join(asker.ask(prompt).split())
-    raise NobodyToAskError
+    """Blocks until the current call has the answer."""
+    if not (caller := current_caller.get()) or (code := caller.ask(prompt)) is None:
+        raise NobodyToAskError
+    return "".join(code.split())

@@ -1,9 +1,9 @@
-"""What a running cell reports."""
+"""What a call is told while it runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-
-from agentcore_kernel.base.caller import CodeRequest
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Notice:
 
 @dataclass(frozen=True)
 class Arrival:
-    """A client has its first shell. The text says on which VM, and whether that is new."""
+    """A client has reached a VM. The text says which, and whether it may be new."""
 
     text: str
 
@@ -63,6 +63,26 @@ class Ended:
     exit_code: int
     cwd: str
     duration: float
+
+
+@dataclass(frozen=True)
+class CodeRequest:
+    """botocore waits on a worker thread for an MFA code, which only the user's thread can ask for."""
+
+    prompt: str
+    _code: Future[str | None] = field(default_factory=Future)
+
+    @property
+    def is_open(self) -> bool:
+        return not self._code.done()
+
+    def answer(self, code: str | None) -> None:
+        """None declines. Only the first answer counts."""
+        with suppress(InvalidStateError):
+            self._code.set_result(code)
+
+    def wait(self) -> str | None:
+        return self._code.result()
 
 
 # Plain bytes are the command's output.

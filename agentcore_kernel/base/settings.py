@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from agentcore_kernel.base.errors import UsageError
 
 LOCAL = "local"
+ON_SUCCESS = "success"
 AUTH_KINDS = ("sigv4", "presigned", "bearer")
 # botocore reads these from its own variables.
 _AWS_OWN = ("profile", "region")
@@ -17,6 +19,24 @@ _AWS_OWN = ("profile", "region")
 def clean(text: str) -> str:
     """Without the spaces, quotes and byte order mark that come with pasting or a .env file."""
     return text.strip(" \t\r\n\ufeff\u00a0\"'\u201c\u201d\u2018\u2019")
+
+
+def clean_id(text: str) -> str:
+    """Also without the punctuation that comes with it from a sentence or from Markdown."""
+    return re.sub(r"^[\s\"'`(<]+|[\s\"'`)>.,;:\u201d\u2019]+$", "", clean(text))
+
+
+def _id(value: Any) -> str:
+    if not (text := clean_id(str(value))):
+        raise ValueError
+    return text
+
+
+def _name(value: Any) -> str:
+    # It is shorter than any session id.
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,31}", name := _id(value)):
+        raise ValueError
+    return name
 
 
 def seconds(value: Any) -> float:
@@ -36,6 +56,14 @@ def _switch(value: Any) -> bool:
     return ["off", "on", "0", "1", "false", "true", "no", "yes"].index(str(value).lower()) % 2 == 1
 
 
+def _stop_wish(value: Any) -> bool | str:
+    return ON_SUCCESS if str(value).lower() == ON_SUCCESS else _switch(value)
+
+
+def _path(value: str) -> str:
+    return os.path.abspath(os.path.expanduser(value))
+
+
 def _auth(value: Any) -> str:
     return AUTH_KINDS[AUTH_KINDS.index(value.lower())]
 
@@ -53,15 +81,18 @@ def _setting(default: Any, meaning: str, parse: Callable[[Any], Any] = str, secr
 
 @dataclass(frozen=True)
 class Settings:
-    target: str | None = _setting(None, "an ARN, a name or id, or local")
-    session_id: str | None = _setting(None, "the session (VM) to use; a new one by default")
-    shell_id: str | None = _setting(None, "a name for the shell, which then outlives its client")
+    target: str | None = _setting(None, "an ARN, a name or id, or local", _id)
+    session_id: str | None = _setting(
+        None, "the session (VM) to use: an id, its start, or a name; a new one by default", _id
+    )
+    name: str | None = _setting(None, "a name for the session: up to 32 letters, digits, - _ and .", _name)
+    shell_id: str | None = _setting(None, "a name for the shell, which then outlives its client", _id)
     qualifier: str | None = _setting(None, "the name of the target's endpoint")
     auth: str | None = _setting(None, "sigv4, presigned or bearer", _auth)
     profile: str | None = _setting(None, "the AWS profile")
     region: str | None = _setting(None, "the region in which to look for a name")
     bearer_token: str | None = _setting(None, "a bearer token", secret=True)
-    bearer_token_file: str | None = _setting(None, "a file that holds a bearer token", os.path.expanduser)
+    bearer_token_file: str | None = _setting(None, "a file that holds a bearer token", _path)
     presigned_url: str | None = _setting(None, "a presigned URL", secret=True)
     output_limit: int | None = _setting(
         None, "a whole number of bytes to show per cell; 0 for all", _byte_count
@@ -72,22 +103,24 @@ class Settings:
     detach_after: float | None = _setting(
         None, "a positive number of idle seconds after which to detach", seconds
     )
-    stop_on_close: bool | None = _setting(
-        None, "on or off: whether to stop the VM when the kernel shuts down", _switch
+    stop_on_close: bool | str | None = _setting(
+        None, "on, off or success: whether the VM is stopped when its client ends", _stop_wish
     )
     journal: bool = _setting(True, "on or off: whether to keep a journal on the VM", _switch)
     retry_delays: tuple[float, ...] = _setting(
         (1, 2, 4, 8, 15, 30), "the seconds between tries to reconnect, such as 1,2,4; they repeat", _delays
     )
     retry_for: float = _setting(900, "a positive number of seconds after which to stop reconnecting", seconds)
+    # The names of those that were arguments, and not from the environment.
+    given: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
 
     @classmethod
     def load(cls, **given: Any) -> "Settings":
         """What is not given, or is None or empty, comes from the environment."""
-        if unknown := given.keys() - {setting.name for setting in fields(cls)}:
+        if unknown := given.keys() - {setting.name for setting in _SETTINGS}:
             raise TypeError(f"{min(unknown)!r} is not a setting.")
         values = {}
-        for setting in fields(cls):
+        for setting in _SETTINGS:
             name, value = setting.name, given.get(setting.name)
             overruled = name in _AWS_OWN or (name == "presigned_url" and given.get("target"))
             if (value is None or value == "") and not overruled:
@@ -103,7 +136,7 @@ class Settings:
                     ) from None
         if given.get("bearer_token") and not given.get("bearer_token_file"):
             values.pop("bearer_token_file", None)
-        return cls(**values)
+        return cls(**values, given=frozenset(name for name in values if given.get(name) not in (None, "")))
 
     @property
     def names_shell(self) -> bool:
@@ -122,8 +155,9 @@ class Settings:
         return self.auth or ("bearer" if self.bearer_token or self.bearer_token_file else "sigv4")
 
 
+_SETTINGS = [setting for setting in fields(Settings) if setting.metadata]
 # A secret is never a flag: it would be saved in the notebook.
-FLAGS = {setting.name: setting.metadata["help"] for setting in fields(Settings) if setting.repr}
+FLAGS = {setting.name: setting.metadata["help"] for setting in _SETTINGS if setting.repr}
 SYNC_SWITCHES = {
     "delete": "also delete what the source has deleted, unless it is ignored",
     "no_ignore": "also take what git ignores",

@@ -1,43 +1,60 @@
-"""The `agentcore-kernel` command."""
+"""Reading the command line. Only the module of the command that is run is imported."""
 
 import argparse
-import asyncio
-import json
+import logging
 import os
-import signal
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import asdict, fields
+from collections.abc import Iterable
+from dataclasses import fields
+from importlib import import_module
 from typing import Any
 
 from agentcore_kernel import __version__
-from agentcore_kernel.account import sessions
-from agentcore_kernel.base.caller import Asker
+from agentcore_kernel.base.caller import Caller
 from agentcore_kernel.base.errors import AgentCoreError, UsageError
-from agentcore_kernel.base.settings import FLAGS, SYNC_SWITCHES, Settings, clean, flag
-from agentcore_kernel.cli import doctor, kernelspec, probe, prompting, remote_command, transfers
-from agentcore_kernel.client import reports
-from agentcore_kernel.client.sessions import list_sessions
+from agentcore_kernel.base.settings import FLAGS, SYNC_SWITCHES, flag
+from agentcore_kernel.base.startup import lasting_imports
+from agentcore_kernel.base.trace import log
+from agentcore_kernel.cli.usage import EXEC_USAGE, KILLED_BY_SIGPIPE, OWN_FAILURE, TRANSFERS
 from agentcore_kernel.emulator.behaviour import Behaviour
-from agentcore_kernel.emulator.local import require_linux
-from agentcore_kernel.vm.destination import Destination, with_recorded_flags
-from agentcore_kernel.vm.stopping import find_session
 from agentcore_kernel.wire.upgrade import MAX_PRESIGN_SECONDS
 
-_DESTINATION_FLAGS = ("target", "session_id", "shell_id", "qualifier", "profile", "region")
+# Each command's module, which has a function of its name, and what it does.
+COMMANDS = {
+    "install": ("kernelspec", "Add a kernelspec, optionally bound to a target and profile."),
+    "start": ("sessions", "Start a VM that outlives this command, and print its session id."),
+    "exec": ("remote_command", "Run a command on the VM, with this one's input, output and exit code."),
+    "put": ("transfers", "Copy files, folders or patterns to the VM. A lone - is stdin."),
+    "get": ("transfers", "Copy files, folders or patterns from the VM. A last - is stdout."),
+    "sync": ("transfers", "Send a folder's changes to the VM, and leave the VM's own alone."),
+    "pull": ("transfers", "Bring the VM's changes to a folder home, and leave your own alone."),
+    "diff": ("transfers", "Print what the VM has changed in a folder, as a patch."),
+    "invoke": ("prompting", "Prompt the agent, and print its reply."),
+    "targets": ("sessions", "List runtimes and harnesses."),
+    "sessions": ("sessions", "List the sessions that you have opened."),
+    "stop": ("sessions", "End sessions' VMs."),
+    "presign": ("sessions", "Print a short-lived URL that opens one shell without credentials."),
+    "doctor": ("doctor", "Check the install, credentials and target, and report what the service does."),
+    "emulator": ("emulating", "Run the emulator alone. Its shells run on this machine, with no sandbox."),
+}
+_DESTINATION_FLAGS = ("target", "session_id", "name", "shell_id", "qualifier", "profile", "region")
+_DIALLING_FLAGS = (*_DESTINATION_FLAGS, "auth", "bearer_token_file")
 _WORK_FLAGS = [name for name in FLAGS if name not in ("output_limit", "detach_after")]
-_TAKE_WORDS = ("put", "get", "sync", "pull", "diff", "invoke")
+_TAKE_WORDS = (*TRANSFERS, "invoke")
 
 
 def main() -> int:
     own = sys.argv[1:]
     # The usual 1 and 2 could pass for the exit code of a command.
-    failure = remote_command.OWN_FAILURE if own[:1] == ["exec"] else 1
+    failure = OWN_FAILURE if own[:1] == ["exec"] else 1
+    (notices := logging.StreamHandler()).setFormatter(logging.Formatter("agentcore-kernel: %(message)s"))
+    log.addHandler(notices)
     try:
-        arguments = _parse(own)
-        with Asker():
-            return int(arguments.pop("run")(**arguments) or 0)
+        name = (arguments := _parse(own)).pop("command")
+        with lasting_imports():
+            module = import_module(f"{__package__}.{COMMANDS[name][0]}")
+        with Caller():
+            return int(getattr(module, name)(**arguments) or 0)
     except SystemExit as leaving:
         raise SystemExit(failure if failure != 1 and leaving.code else leaving.code) from None
     except AgentCoreError as error:
@@ -48,7 +65,9 @@ def main() -> int:
     except BrokenPipeError:
         # Python would fail again, when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return remote_command.KILLED_BY_SIGPIPE
+        return KILLED_BY_SIGPIPE
+    finally:
+        log.removeHandler(notices)
 
 
 def _parse(own: list[str]) -> dict[str, Any]:
@@ -56,7 +75,7 @@ def _parse(own: list[str]) -> dict[str, Any]:
     if own[:1] == ["exec"]:
         arguments, rest = parser.parse_known_args(own[:end])
         if rest:
-            raise UsageError(f"unrecognized arguments: {' '.join(rest)}. {remote_command.USAGE}")
+            raise UsageError(f"unrecognized arguments: {' '.join(rest)}. {EXEC_USAGE}")
         return vars(arguments) | {"words": own[end + 1 :]}
     if own[:1] and own[0] in _TAKE_WORDS:
         # These may stand before, among and after the flags.
@@ -71,18 +90,19 @@ def _parse(own: list[str]) -> dict[str, Any]:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("agentcore-kernel", description="AgentCore Bash for Jupyter.")
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
 
-    def command(name: str, run: Callable[..., object], flags: Iterable[str] = ()) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
-        sub.set_defaults(run=run)
+    def command(name: str, flags: Iterable[str] = ()) -> argparse.ArgumentParser:
+        sub = commands.add_parser(
+            name, help=COMMANDS[name][1], description=COMMANDS[name][1], allow_abbrev=False
+        )
         for setting in flags:
             sub.add_argument(flag(setting), help=FLAGS[setting])
             if setting == "target" and name not in ("stop", *_TAKE_WORDS):
                 sub.add_argument("target", nargs="?", default=argparse.SUPPRESS, help="the same as --target")
         return sub
 
-    install = command("install", _install, FLAGS)
+    install = command("install", [name for name in FLAGS if name != "name"])
     install.add_argument("--name", help="the kernelspec's name")
     install.add_argument("--display-name", help="its name in the launcher")
     install.add_argument("--prefix", help="install under this prefix, not for the user")
@@ -96,32 +116,38 @@ def _parser() -> argparse.ArgumentParser:
     install.add_argument(
         "--user", dest="prefix", action="store_const", const=None, help="install for the user (the default)"
     )
-    command("exec", _exec, _WORK_FLAGS).usage = "%(prog)s [TARGET] [flags] -- WORD..."
-    for name, usage in transfers.USAGES.items():
-        transfer = command(name, getattr(transfers, name), _WORK_FLAGS)
+    command("start", _DIALLING_FLAGS)
+    execute = command("exec", _WORK_FLAGS)
+    execute.usage = "%(prog)s [TARGET] [flags] -- WORD..."
+    execute.add_argument("--cwd", metavar="DIR", help="the directory on the VM to start in")
+    execute.add_argument(
+        "--env", action="append", default=[], metavar="K=V", help="a variable to add; K alone takes yours"
+    )
+    for name, usage in TRANSFERS.items():
+        transfer = command(name, _WORK_FLAGS)
         transfer.usage = f"%(prog)s [TARGET] [flags] {usage}"
         for option in {"sync": SYNC_SWITCHES, "pull": SYNC_SWITCHES, "diff": ["no_ignore"]}.get(name, ()):
             transfer.add_argument(flag(option), action="store_true", help=SYNC_SWITCHES[option])
-    command("invoke", prompting.invoke, _WORK_FLAGS).usage = "%(prog)s [TARGET] [flags] PROMPT"
-    command("targets", _targets, ("profile", "region"))
-    command("sessions", _sessions).add_argument(
-        "--json", dest="as_json", action="store_true", help="print JSON"
+    command("invoke", _WORK_FLAGS).usage = "%(prog)s [TARGET] [flags] PROMPT"
+    command("targets", ("profile", "region"))
+    command("sessions").add_argument("--json", dest="as_json", action="store_true", help="print JSON")
+    which = command("stop", ("target", "profile")).add_mutually_exclusive_group(required=True)
+    which.add_argument(
+        "session", nargs="*", default=[], help="a session's id or its start, or a name or a pattern of names"
     )
-    which = command("stop", _stop, ("target", "profile")).add_mutually_exclusive_group(required=True)
-    which.add_argument("session", nargs="*", default=[], help="a session id, or its start")
     which.add_argument(
         "--all", dest="everything", action="store_true", help="every recorded session, or all on --target"
     )
-    command("presign", _presign, _DESTINATION_FLAGS).add_argument(
+    command("presign", _DESTINATION_FLAGS).add_argument(
         "--expires", type=int, default=MAX_PRESIGN_SECONDS, help="the URL's life in seconds, at most 300"
     )
-    command("doctor", _doctor, (*_DESTINATION_FLAGS, "auth", "bearer_token_file")).add_argument(
+    command("doctor", _DIALLING_FLAGS).add_argument(
         "--probe",
         dest="is_probe",
         action="store_true",
         help="measure what AWS leaves open, for a bug report; it starts and stops two billed VMs",
     )
-    emulator = command("emulator", _emulator)
+    emulator = command("emulator")
     emulator.add_argument(
         "--port", type=int, default=0, help="the port on 127.0.0.1; any free one by default"
     )
@@ -134,86 +160,3 @@ def _parser() -> argparse.ArgumentParser:
             shape |= {"type": str, "nargs": "+"}
         emulator.add_argument(flag(switch.name), default=usual, help=switch.metadata["help"], **shape)
     return parser
-
-
-def _install(name: str | None, display_name: str | None, prefix: str | None, **flags: str | None) -> None:
-    """Add a kernelspec, optionally bound to a target and profile."""
-    settings = Settings.load(**flags)
-    given = {key: clean(value) for key, value in flags.items() if value}
-    if "target" in given and given["target"].startswith("arn:"):
-        Destination.find(settings)
-    if "bearer_token_file" in given:
-        given["bearer_token_file"] = os.path.abspath(settings.bearer_token_file or "")
-    aws = {"profile": "AWS_PROFILE", "region": "AWS_DEFAULT_REGION"}
-    variables = {aws.get(key, f"AGENTCORE_{key.upper()}"): value for key, value in given.items()}
-    variables |= {"AWS_REGION": given["region"]} if "region" in given else {}
-    print(f"Installed {kernelspec.install(variables, name, display_name, prefix)}")
-
-
-def _exec(words: list[str], **flags: str | None) -> int:
-    """Run a command on the VM, with this one's input, output and exit code."""
-    return remote_command.run(Settings.load(**with_recorded_flags(flags)), words)
-
-
-def _targets(**flags: str | None) -> None:
-    """List runtimes and harnesses."""
-    table, problems = reports.list_targets(Settings.load(**flags))
-    print(table, end="")
-    for problem in problems:
-        print(problem, file=sys.stderr)
-
-
-def _sessions(as_json: bool) -> None:
-    """List the sessions that you have opened."""
-    if as_json:
-        print(json.dumps([asdict(session) for session in list_sessions()], indent=2))
-    else:
-        print(reports.list_sessions(), end="")
-
-
-def _stop(session: list[str], everything: bool, target: str | None, profile: str | None) -> None:
-    """End sessions' VMs."""
-    named = [find_session(each, target, profile) for each in session]
-    if chosen := reports.recorded_destinations(target, profile) if everything else named:
-        reports.stop_sessions(chosen, print)
-    else:
-        print(reports.nothing_to_stop(target), end="")
-
-
-def _presign(expires: int, **flags: str | None) -> None:
-    """Print a short-lived URL that opens one shell without credentials."""
-    if not 1 <= expires <= MAX_PRESIGN_SECONDS:
-        raise UsageError(f"--expires must be 1 to {MAX_PRESIGN_SECONDS} seconds.")
-    destination = Destination.find(Settings.load(auth="presigned", **flags))
-    if destination.is_local or destination.settings.presigned_url:
-        raise UsageError("Only a runtime or harness can be presigned. Name one.")
-    print(destination.auth().upgrade(destination.address, expires).url)
-    sessions.remember(destination.record())
-
-
-def _doctor(is_probe: bool, **flags: str | None) -> int:
-    """Check the install, credentials and target, and report what the service does."""
-    settings = Settings.load(**flags)
-    is_well = probe.run(settings) if is_probe else doctor.examine(settings)
-    return 0 if is_well else 1
-
-
-def _emulator(port: int, **switches: Any) -> None:
-    """Run the emulator alone. Its shells run on this machine, with no sandbox."""
-    require_linux()
-    from agentcore_kernel.emulator.server import Emulator
-    from agentcore_kernel.emulator.signatures import Keys
-
-    async def serve(emulator: Emulator) -> None:
-        serving = asyncio.create_task(emulator.serve())
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
-        with suppress(asyncio.CancelledError):
-            await serving
-
-    try:
-        emulator = Emulator(Behaviour(**switches), Keys(), port)
-    except (OSError, OverflowError) as error:
-        raise UsageError(f"Port {port} can't be used ({error}). Choose another.") from None
-    with emulator.environment_file() as path:
-        print(f"Listening on {emulator.endpoint}. To use it from another shell:\n  source {path}", flush=True)
-        asyncio.run(serve(emulator))

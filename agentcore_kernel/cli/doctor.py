@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from jupyter_client.kernelspec import KernelSpecManager
@@ -12,18 +13,24 @@ from agentcore_kernel import __version__
 from agentcore_kernel.base import loop
 from agentcore_kernel.base.errors import AgentCoreError, LinkError, UsageError
 from agentcore_kernel.base.settings import Settings
+from agentcore_kernel.cli import probe
 from agentcore_kernel.cli.kernelspec import KERNEL_NAME
 from agentcore_kernel.client.client import Client
 from agentcore_kernel.shell.recovery.replay import Backlog, await_replay
 from agentcore_kernel.vm.destination import Destination
-from agentcore_kernel.vm.stopping import stop_vm
+from agentcore_kernel.vm.lifetime import COMMAND
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
 TOOLS = "script split tail head grep stty sha256sum mv"
 REPLAY_PAUSE = 1
 
 
-def examine(settings: Settings) -> bool:
+def doctor(is_probe: bool, **flags: str | None) -> int:
+    settings = replace(Settings.load(**flags), stop_on_close=None)
+    return 0 if (probe.run if is_probe else _examine)(settings) else 1
+
+
+def _examine(settings: Settings) -> bool:
     """Prints a line for each check, and returns whether all passed."""
     doctor = Doctor(settings)
     installed = _report("Install", _check_install)
@@ -55,7 +62,7 @@ def _check_install() -> str:
 
 class Doctor:
     def __init__(self, settings: Settings) -> None:
-        self._client = Client(settings)
+        self._client = Client(settings, COMMAND)
         self.checks = {
             "Target": self._target,
             "Credentials": self._credentials,
@@ -67,20 +74,22 @@ class Doctor:
         }
 
     def clean_up(self) -> bool:
-        client, given = self._client, self._client.settings
-        destination = client.destination if loop.call(lambda: client.may_have_vm) else None
-        loop.submit(client.close()).result()
-        if not destination:
-            return True
-        if given.names_vm:
-            return _report(
-                "Stop",
-                lambda: f"Session {destination.session_id} is left running, since you named it or its shell.",
+        client = self._client
+
+        def stop() -> str:
+            if client.lifetime.must_stop:
+                return str(loop.submit(client.stop()).result())
+            return (
+                f"Session {client.prepare().vm.session_id} is left running, since you named it or its shell."
             )
-        return _report("Stop", lambda: str(stop_vm(destination, was_reached=True)))
+
+        try:
+            return not client.lifetime.may_run or _report("Stop", stop)
+        finally:
+            loop.submit(client.close(keep_vm=True)).result()
 
     def _target(self) -> str:
-        if not (self._client.settings.target or self._client.settings.presigned_url):
+        if not (self._client.settings.target or self._client.settings.names_vm or self._client.settings.name):
             raise UsageError(
                 "None is set. Pass one, or set AGENTCORE_TARGET. `agentcore-kernel targets` lists them."
             )
@@ -125,10 +134,10 @@ class Doctor:
         return "the whole recent transcript" if b"seen-42" in replay else "only output made while detached"
 
     async def _capture_replay(self) -> bytes:
-        (session, shell), backlog = self._client.prepare(), Backlog()
+        shell, backlog = await self._client.cells(), Backlog()
         await shell.request("echo seen-$((6 * 7))")
         await shell.detach()
-        link = session.open_link(
+        link = shell.vm.open_link(
             shell.shell_id, lambda event: backlog.append(event) if isinstance(event, bytes) else None
         )
         link.start()
@@ -144,5 +153,6 @@ class Doctor:
         return replay
 
     def _ask(self, code: str) -> str:
-        _, shell = loop.call(self._client.prepare)
+        shell = self._client.shell
+        assert shell
         return loop.submit(shell.query(code, 30)).result().text.strip()

@@ -10,13 +10,22 @@ from pathlib import Path
 from jupyter_client.kernelspec import KernelSpecManager
 
 from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.base.settings import Settings, clean
+from agentcore_kernel.vm.destination import Destination
 
 KERNEL_NAME = "agentcore-bash"
 LOGO = "logo-svg.svg"
 
 
-def install(variables: dict[str, str], name: str | None, display_name: str | None, prefix: str | None) -> str:
-    """Returns the folder that it made."""
+def install(name: str | None, display_name: str | None, prefix: str | None, **flags: str | None) -> None:
+    settings = Settings.load(**flags)
+    given = {key: clean(value) for key, value in flags.items() if value}
+    given |= {key: getattr(settings, key) for key in given.keys() & {"target", "bearer_token_file"}}
+    if given.get("target", "").startswith("arn:"):
+        Destination.find(settings)
+    aws = {"profile": "AWS_PROFILE", "region": "AWS_DEFAULT_REGION"}
+    variables = {aws.get(key, f"AGENTCORE_{key.upper()}"): value for key, value in given.items()}
+    variables |= {"AWS_REGION": given["region"]} if "region" in given else {}
     label = variables.get("AGENTCORE_TARGET", "").rpartition("/")[2]
     name = name or "-".join(filter(None, [KERNEL_NAME, re.sub(r"[^a-z0-9._-]+", "-", label.lower())]))
     data = files("agentcore_kernel.jupyter").joinpath("data")
@@ -30,6 +39,9 @@ def install(variables: dict[str, str], name: str | None, display_name: str | Non
         Path(folder, "kernel.json").write_text(json.dumps(spec, indent=2))
         Path(folder, LOGO).write_bytes(data.joinpath(LOGO).read_bytes())
         try:
-            return KernelSpecManager().install_kernel_spec(folder, name, user=not prefix, prefix=prefix)
+            print(
+                "Installed",
+                KernelSpecManager().install_kernel_spec(folder, name, user=not prefix, prefix=prefix),
+            )
         except (OSError, ValueError) as error:
             raise UsageError(f"The kernelspec can't be installed: {error}") from None

@@ -1,6 +1,7 @@
 """`agentcore-kernel doctor --probe`: measures what AWS's documentation leaves open."""
 
 import asyncio
+import os
 import re
 import secrets
 import sys
@@ -8,15 +9,19 @@ import time
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import replace
 
 from agentcore_kernel import __version__
 from agentcore_kernel.account import sessions
+from agentcore_kernel.base import loop
 from agentcore_kernel.base.errors import AgentCoreError, LinkError, UsageError
 from agentcore_kernel.base.settings import Settings
 from agentcore_kernel.base.waiting import never
 from agentcore_kernel.cli.bare_connection import BareConnection
 from agentcore_kernel.vm.destination import Destination
+from agentcore_kernel.vm.orphans import Order
 from agentcore_kernel.vm.stopping import stop_vm
+from agentcore_kernel.vm.watchdog import watchdog
 from agentcore_kernel.wire import frames
 from agentcore_kernel.wire.address import new_shell_id
 from agentcore_kernel.wire.frames import Channel
@@ -40,7 +45,7 @@ def run(settings: Settings) -> bool:
     """Prints the report. Returns whether all was measured, and both VMs are stopped."""
     if settings.names_vm:
         raise UsageError("The probe stops its VMs, so it takes no session id, shell id or presigned URL.")
-    probe = Probe(Destination.find(settings))
+    probe = Probe(Destination.find(replace(settings, name=None)))
     print(PLAN, file=sys.stderr, flush=True)
     try:
         is_whole = asyncio.run(probe.report())
@@ -85,16 +90,21 @@ class Probe:
 
     def _stop_vm(self, destination: Destination) -> None:
         stop_vm(destination, was_reached=True)
+        self._disown(destination)
+
+    def _disown(self, destination: Destination) -> None:
         self._running.remove(destination)
+        loop.call(watchdog.guard, destination, None)
 
     async def _start_vm(self, destination: Destination) -> BareConnection:
         sessions.remember(destination.record())
         self._running.append(destination)
+        loop.call(watchdog.guard, destination, Order(destination, dict(os.environ), None, None))
         try:
             return await BareConnection.dial(destination, new_shell_id("probe"))
         except AgentCoreError as error:
             if started_nothing(error):
-                self._running.remove(destination)
+                self._disown(destination)
                 sessions.forget(destination.target, destination.session_id)
             raise
 

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from agentcore_kernel.agent.plain_view import PlainView
 from agentcore_kernel.agent.reply import Transcript
 from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.base.settings import Settings
 from agentcore_kernel.cli.one_off import Flags, names_target, one_off_client
+from agentcore_kernel.client import invoking
 from agentcore_kernel.client.following import finish
 from agentcore_kernel.client.job import Job
 
@@ -14,15 +16,12 @@ USAGE = 'Give one prompt, in quotes, or - to read it from stdin: `agentcore-kern
 
 
 def invoke(words: Sequence[str], **flags: str | None) -> None:
-    """Prompt the agent, and print its reply."""
-    from agentcore_kernel.client import invoking
-
     flags, prompt = _read(words, flags)
     transcript = Transcript()
     view = PlainView(transcript)
-    with one_off_client(flags) as client, transcript:
+    with one_off_client(Settings.load(**flags)) as client, transcript:
         try:
-            finish(Job(lambda job: invoking.invoke(client, prompt, transcript, job.emit)), view.tick)
+            finish(Job(lambda _: invoking.invoke(client, prompt, transcript)), view.tick)
         finally:
             view.finish()
 

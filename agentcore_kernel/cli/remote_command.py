@@ -8,35 +8,44 @@ from contextlib import suppress
 
 from agentcore_kernel.base import loop
 from agentcore_kernel.base.bash_text import quote
-from agentcore_kernel.base.caller import CodeRequest, ask_by_getpass
+from agentcore_kernel.base.caller import attend
 from agentcore_kernel.base.errors import AgentCoreError, UsageError
+from agentcore_kernel.base.events import CodeRequest
 from agentcore_kernel.base.settings import Settings
-from agentcore_kernel.base.waiting import ignore
+from agentcore_kernel.cli.usage import EXEC_USAGE, KILLED_BY_SIGPIPE, OWN_FAILURE
 from agentcore_kernel.client.client import Client
 from agentcore_kernel.client.job import Job
 from agentcore_kernel.helper.command import Command
 from agentcore_kernel.helper.messages import Source
 from agentcore_kernel.helper.process import RemoteProcess, Stage
+from agentcore_kernel.vm.lifetime import COMMAND
 from agentcore_kernel.wire.link_state import Phase
 
-USAGE = "Give the command after `--`, as in `agentcore-kernel exec my_agent -- ls -l`."
-# As with ssh.
-OWN_FAILURE = 255
-KILLED_BY_SIGPIPE = 141
 FORWARDED = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 # A process may ignore a signal. At this one we kill it.
 LAST_SIGNAL = 3
+_UNDER_WAY = b""
 
 
-def run(settings: Settings, words: Sequence[str]) -> int:
+def exec(words: Sequence[str], cwd: str | None, env: Sequence[str], **flags: str | None) -> int:
     """Returns the exit code. Raises for a failure of our own."""
     if not words:
-        raise UsageError(USAGE)
-    client = Client.for_program(settings)
+        raise UsageError(EXEC_USAGE)
+    command = Command(" ".join(quote(os.fsencode(word)) for word in words), cwd, dict(map(_variable, env)))
+    client, exit_code = Client(Settings.load(**flags), COMMAND), OWN_FAILURE
     try:
-        return _Relay(client, Command(" ".join(quote(os.fsencode(word)) for word in words))).run()
+        return (exit_code := _Relay(client, command).run())
     finally:
-        loop.submit(client.close()).result()
+        loop.submit(client.close(has_failed=exit_code != 0)).result()
+
+
+def _variable(word: str) -> tuple[str, str]:
+    name, has_value, value = word.partition("=")
+    if not (has_value or name in os.environ):
+        raise UsageError(
+            f"--env takes NAME=VALUE, or the name of a variable that is set here, and not {word!r}."
+        )
+    return name, value if has_value else os.environ[name]
 
 
 class _Relay:
@@ -51,8 +60,6 @@ class _Relay:
     def run(self) -> int:
         copiers = [threading.Thread(target=self._copy_output, args=[each], daemon=True) for each in Source]
         self._job = job = Job(self._attend)
-        for copier in copiers:
-            copier.start()
         for number in FORWARDED:
             # As under nohup, one that we were told to ignore stays so.
             if signal.getsignal(number) is not signal.SIG_IGN:
@@ -61,6 +68,12 @@ class _Relay:
             for event in batch.events:
                 if isinstance(event, CodeRequest):
                     self._ask(event)
+                elif event == _UNDER_WAY:
+                    # Only now, so that no notice lands among the output, and no MFA code in the input.
+                    for copier in [*copiers, threading.Thread(target=self._copy_input, daemon=True)]:
+                        copier.start()
+                else:
+                    attend(event)
         loop.call(self._process.abandon, AgentCoreError("It never started."))
         while self._ending is None and (writing := [each for each in copiers if each.is_alive()]):
             writing[0].join(0.1)
@@ -72,15 +85,14 @@ class _Relay:
         # Our own handler would leave getpass waiting.
         handler = signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
-            ask_by_getpass(request)
+            attend(request)
         finally:
             signal.signal(signal.SIGINT, handler)
 
-    async def _attend(self, _: object) -> int:
-        process, launcher = self._process, await self._client.launcher(ignore)
+    async def _attend(self, job: Job[int]) -> int:
+        process, launcher = self._process, await self._client.launcher()
         async with launcher.running(process, self._client.settings.timeout):
-            # Only now, so that it can't take an MFA code from the keyboard.
-            threading.Thread(target=self._copy_input, daemon=True).start()
+            job.emit(_UNDER_WAY)
             # `wait` would take the output in faster than it is written.
             await process.changes.until(lambda: process.is_done)
             return await process.wait()

@@ -1,47 +1,49 @@
-"""One user's shell, from its settings. The kernel, the magic, the library and the CLI all work through it."""
+"""Each verb, once. The kernel, the magics, `Shell`, the command line and the server all adapt these.
+
+A verb's own modules are imported when it is first used, so that a command starts quickly.
+"""
 
 import asyncio
+import os
+import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from enum import Enum, auto
-from typing import TypeVar
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 from agentcore_kernel.base.bash_text import quote
+from agentcore_kernel.base.caller import tell
 from agentcore_kernel.base.errors import CLOSED, LinkError, UsageError
-from agentcore_kernel.base.events import Arrival, Ended, Notice, Sink
-from agentcore_kernel.base.settings import Settings
+from agentcore_kernel.base.events import Ended
+from agentcore_kernel.base.settings import Settings, time_limit
 from agentcore_kernel.base.waiting import Observable, ignore
 from agentcore_kernel.client.job import Job
 from agentcore_kernel.client.launcher import Launcher
-from agentcore_kernel.files.chores import ChoreWork, do_chores
-from agentcore_kernel.shell.cells.opening import Found
-from agentcore_kernel.shell.cells.remote import Options, RemoteShell
-from agentcore_kernel.shell.protocol.launch import Launch
-from agentcore_kernel.shell.terminal.terminal import Terminal
+from agentcore_kernel.helper.command import Context
+from agentcore_kernel.helper.helper import Helper
+from agentcore_kernel.helper.process import RemoteProcess
 from agentcore_kernel.vm.destination import Destination
-from agentcore_kernel.vm.lifetime import Origin, VmState
-from agentcore_kernel.vm.vm import Session
+from agentcore_kernel.vm.lifetime import Lifetime, Role
+from agentcore_kernel.vm.news import how_to_enter
+from agentcore_kernel.vm.stopping import StopReport
+from agentcore_kernel.vm.vm import Vm
+from agentcore_kernel.vm.watchdog import watchdog
 from agentcore_kernel.wire.address import new_shell_id
 from agentcore_kernel.wire.frames import DEFAULT_SIZE
 from agentcore_kernel.wire.link_state import LinkState, Phase
 from agentcore_kernel.wire.pacing import Timing
 
+if TYPE_CHECKING:
+    from agentcore_kernel.files.chores import ChoreWork
+    from agentcore_kernel.files.sync.synced import Synced
+    from agentcore_kernel.shell.cells.remote import RemoteShell
+    from agentcore_kernel.shell.protocol.launch import Launch
+    from agentcore_kernel.shell.terminal.terminal import Terminal
+
 T = TypeVar("T")
-
-
-class Use(Enum):
-    OPEN = auto()
-    LEFT = auto()  # detached by the user, so the shell and the VM outlive a close
-    CLOSED = auto()
-
-
-class StopRule(Enum):
-    """The origins of a VM for which closing stops it."""
-
-    NEVER = frozenset[Origin]()
-    IF_STARTED = frozenset({Origin.STARTED, Origin.STARTED_EARLIER})
-    # The user named both the session and its stop, and nothing shows that someone else started it.
-    UNLESS_JOINED = frozenset({Origin.STARTED, Origin.STARTED_EARLIER, Origin.UNKNOWN})
+Seconds = float | str | None
 
 
 class Client:
@@ -50,36 +52,44 @@ class Client:
     def __init__(
         self,
         settings: Settings,
+        role: Role,
         destination: Destination | None = None,
-        stop_rule: StopRule = StopRule.NEVER,
-        origin: Origin | None = None,
         fresh_id: str | None = None,
     ) -> None:
-        """`fresh_id` is for the session, if the settings name none."""
-        self.settings, self.destination, self.stop_rule = settings, destination, stop_rule
-        self.use = Use.OPEN
+        """`fresh_id` is for the session, if the settings lead to none."""
+        self.lifetime, self.destination = Lifetime(role, settings, time.time), destination
+        # That of the cells' shell, or until that is needed, of the helper.
         self.state = Observable(LinkState(Phase.DETACHED))
-        self.session: Session | None = None
+        self.helper: Helper | None = None
         self.shell: RemoteShell | None = None
-        # Called when the link, the session or `use` may have changed.
+        # Called when the link or the lifetime may have changed.
         self.on_change: Callable[[], None] = ignore
         self.timing = Timing(retry_delays=settings.retry_delays, retry_for=settings.retry_for)
         if settings.presigned_url:
             # The URL has expired long before the hour, so a renewal could only lose the link.
             self.timing = replace(self.timing, renew_when_idle=float("inf"))
-        self._origin, self._fresh_id, self._size = origin, fresh_id, DEFAULT_SIZE
-        self._finding = asyncio.Lock()
+        self._fresh_id, self._size, self._finding = fresh_id, DEFAULT_SIZE, asyncio.Lock()
+        self._closing: asyncio.Task[None] | None = None
+        self._pid: int | None = None
         self.state.watch(lambda _: self.on_change())
-
-    @classmethod
-    def for_program(cls, settings: Settings) -> "Client":
-        """Closing it stops a VM that it started, unless the settings give a way to come back."""
-        is_kept = settings.names_vm or settings.stop_on_close is False
-        return cls(settings, stop_rule=StopRule.NEVER if is_kept else StopRule.IF_STARTED)
+        self.lifetime.watchers.append(self._on_lifetime_change)
 
     @property
-    def may_have_vm(self) -> bool:
-        return bool(self.session and self.session.may_run)
+    def settings(self) -> Settings:
+        return self.lifetime.settings
+
+    @property
+    def vm(self) -> Vm | None:
+        return self.helper.vm if self.helper else None
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closing is not None
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether its links are those of a process from which this one was forked."""
+        return self._pid not in (None, os.getpid())
 
     @property
     def shell_id(self) -> str | None:
@@ -89,180 +99,214 @@ class Client:
 
     @property
     def has_shell(self) -> bool:
-        return bool(self.shell and self.shell.driver and self.shell.driver.link.phase is not Phase.ENDED)
-
-    @property
-    def stops_vm(self) -> bool:
-        """Whether closing now would stop a VM."""
-        session = self.session
-        return (
-            bool(session and session.may_run and session.origin in self.stop_rule.value)
-            and self.use is not Use.LEFT
-        )
+        return bool(self.vm and self.vm.tenants.held_shells)
 
     @property
     def keeps_shell(self) -> bool:
         """Whether closing now would leave the cells' shell running."""
-        return self.use is Use.LEFT or self.settings.names_shell
+        return self.lifetime.is_left or self.settings.names_shell
 
-    @property
-    def started_vm(self) -> bool:
-        """Whether a later client of the same kernel may take the VM for its own."""
-        return bool(
-            self.session and self.session.origin in (self.stop_rule.value | StopRule.IF_STARTED.value)
-        )
+    def check_process(self) -> None:
+        """For any thread, before it starts a Job."""
+        if self.is_inherited:
+            raise UsageError(
+                "This shell belongs to the process from which this one was forked. Make another here. "
+                f"To use the same VM: Shell(session_id={self.destination and self.destination.session_id!r})"
+            )
 
-    @property
-    def shells_to_free(self) -> list[str]:
-        kept = self.shell_id if self.keeps_shell else None
-        return [shell_id for shell_id in self.session.held_shells if shell_id != kept] if self.session else []
-
-    async def run(
-        self,
-        job: Job[Ended],
-        launch: Launch,
-        timeout: float | None = None,
-        variables: Mapping[str, str | Sequence[str]] | None = None,
-    ) -> Ended:
-        shell = await self.wake()
-        if variables:
-            await shell.assign(variables)
-        job.cell = shell.start(launch, job.emit, timeout or self.settings.timeout)
-        return await job.cell.outcome
-
-    async def connect(self) -> None:
-        await (await self.wake()).connect()
-
-    async def export(self, values: Mapping[str, str]) -> None:
-        await (await self.wake()).assign(values, export=True)
-
-    async def do_chores(self, work: ChoreWork[T], sink: Sink, timeout: float | None = None) -> T:
-        """Work on the VM's files."""
-        return await do_chores(lambda: self.launcher(sink), work, sink, timeout or self.settings.timeout)
-
-    async def open_shell(self, sink: Sink) -> None:
-        """Waits for no running cell. `sink` is told what a cell would be, such as that the shell is new."""
-        shell = await self.wake()
-        await shell.identify()
-        shell.between_cells.flush(sink)
-
-    async def launcher(self, sink: Sink) -> Launcher:
-        await self.open_shell(sink)
-        return Launcher(*self.prepare(), self.timing.retry_for)
-
-    async def wake(self) -> RemoteShell:
-        """Every act of the user starts here. Only such an act may start a VM that has ended."""
+    async def find(self) -> Helper:
+        """Dials nothing."""
         async with self._finding:
             self.destination = self.destination or await asyncio.to_thread(
                 Destination.find, self.settings, self._fresh_id
             )
-        if self.use is Use.CLOSED:
-            raise LinkError(CLOSED)
-        session, shell = self.prepare()
-        self._set_use(Use.OPEN)
-        session.wake()
-        return shell
+        return self.prepare()
 
-    def prepare(self) -> tuple[Session, RemoteShell]:
-        """Dials nothing. The destination must be known."""
+    def prepare(self) -> Helper:
+        """As `find`, where the destination is known."""
         assert self.destination
-        if not (self.session and self.shell):
-            given = self.settings
-            self.session = Session(
-                self.destination, self.timing, self._origin, self._on_session_change, self._warn
-            )
-            options = Options(
-                named=given.names_shell,
-                journal=given.journal and not given.presigned_url,
-                detach_after=given.detach_after,
-            )
-            self.shell = RemoteShell(self.session, self.destination.address.shell_id, options, self._announce)
-            self.shell.size = self._size
+        if not self.helper:
+            self.helper, self._pid = Helper(Vm(self.destination, self.lifetime, self.timing)), os.getpid()
+            self.helper.state.watch(lambda state: None if self.shell else self.state.set(state))
+            if not self.is_closed:
+                watchdog.closers.add(self._close_at_exit)
+        return self.helper
+
+    async def wake(self) -> Helper:
+        """Every act of the user starts here."""
+        helper = await self.find()
+        if self.is_closed:
+            raise LinkError(CLOSED)
+        helper.vm.wake()
+        if self.lifetime.is_left:
+            self.lifetime.is_left = False
+            self.lifetime.notify()
+        return helper
+
+    async def cells(self) -> "RemoteShell":
+        helper = await self.wake()
+        if not self.shell:
+            from agentcore_kernel.shell.cells.remote import RemoteShell
+
+            self.shell = RemoteShell(helper, self._size)
             self.shell.state.watch(self.state.set)
-        return self.session, self.shell
+        return self.shell
+
+    async def launcher(self) -> Launcher:
+        """For the processes of one act. It waits for no running cell."""
+        helper = await self.wake()
+        if self.shell or self.settings.names_shell:
+            shell = await self.cells()
+            context = await shell.context()
+            shell.between_cells.flush(tell)
+            return Launcher(helper, shell, context)
+        helper.vm.tenants.helper_leads |= not helper.vm.tenants.has_lead
+        return Launcher(helper, None, Context())
+
+    def limit(self, timeout: Seconds) -> float | None:
+        return time_limit(timeout) or self.settings.timeout
+
+    async def connect(self) -> None:
+        await (await self.cells()).connect()
+
+    async def run(
+        self,
+        job: Job[Ended],
+        launch: "Launch",
+        timeout: Seconds = None,
+        variables: Mapping[str, str | Sequence[str]] | None = None,
+    ) -> Ended:
+        seconds, shell = self.limit(timeout), await self.cells()
+        if variables:
+            await shell.assign(variables)
+        job.cell = shell.start(launch, job.emit, seconds)
+        return await job.cell.outcome
+
+    async def exec(self, process: RemoteProcess, input: bytes, timeout: Seconds) -> int:
+        seconds = self.limit(timeout)
+        await process.send(input)
+        process.close_input()
+        async with (await self.launcher()).running(process, seconds):
+            return await process.wait()
+
+    async def start(self, process: RemoteProcess) -> Launcher:
+        await (launcher := await self.launcher()).start(process)
+        return launcher
+
+    async def do_chores(self, work: "ChoreWork[T]", timeout: Seconds = None) -> T:
+        """Work on the VM's files."""
+        from agentcore_kernel.files.chores import do_chores
+
+        return await do_chores(self.launcher, work, self.limit(timeout))
+
+    async def put(self, local: Sequence[str], remote: str, timeout: Seconds = None) -> str:
+        from agentcore_kernel.files.upload import put
+
+        return await self.do_chores(partial(put, local=local, remote=remote), timeout)
+
+    async def get(self, remote: Sequence[str], local: str, timeout: Seconds = None) -> Path:
+        from agentcore_kernel.files.download import get
+
+        return await self.do_chores(partial(get, remote=remote, local=local), timeout)
+
+    async def mirror(
+        self,
+        verb: str,
+        local: str,
+        remote: str,
+        paths: Sequence[str] = (),
+        timeout: Seconds = None,
+        **switches: bool,
+    ) -> "Synced":
+        """`verb` is sync or pull."""
+        from agentcore_kernel.files.sync.comparison import Order, Verb
+        from agentcore_kernel.files.sync.mirror import mirror
+
+        return await self.do_chores(
+            partial(mirror, order=Order(Verb(verb), local, remote, paths, **switches)), timeout
+        )
+
+    async def diff(self, local: str, remote: str, ignore: bool, timeout: Seconds = None) -> str:
+        from agentcore_kernel.files.sync.mirror import diff
+
+        return await self.do_chores(partial(diff, local=local, remote=remote, ignore=ignore), timeout)
+
+    async def open_terminal(self, folder: str | None = None) -> "Terminal":
+        """A shell of its own on the same VM, which starts in `folder`, or where the cells' shell is."""
+        from agentcore_kernel.shell.terminal.terminal import Terminal
+
+        if self.settings.presigned_url:
+            raise UsageError("A presigned URL opens one shell only. Run `bash` under `%%agentcore terminal`.")
+        was_left, helper = self.lifetime.is_left, await self.wake()
+        self.lifetime.is_left = was_left
+
+        async def setup() -> str:
+            start = (
+                f"cd -- {quote(folder)}" if folder else self.shell and await self.shell.share_environment()
+            )
+            return f"export LANG=${{LANG:-C.UTF-8}}; {start or ':'}"
+
+        return Terminal(helper, new_shell_id("terminal"), setup)
 
     def resize(self, columns: int, rows: int) -> None:
         self._size = (columns, rows)
         if self.shell:
             self.shell.resize(columns, rows)
 
-    async def open_terminal(self, folder: str | None = None) -> Terminal:
-        """A shell of its own on the same VM, which starts in `folder`, or where the cells' shell is."""
-        if self.settings.presigned_url:
-            raise UsageError("A presigned URL opens one shell only. Run `bash` under `%%agentcore terminal`.")
-        use = self.use
-        await self.wake()
-        self._set_use(use)
-        session, shell = self.prepare()
-        is_first = session.state is VmState.NEW
-
-        async def setup() -> str:
-            start = f"cd -- {quote(folder)}" if folder else await shell.share_environment()
-            return f"export LANG=${{LANG:-C.UTF-8}}; {start}"
-
-        def describe() -> str:
-            return (
-                self._arrival(Found.NEW_SHELL)
-                if is_first
-                else f"This is a new shell, in session {session.session_id}."
-            )
-
-        return Terminal(session, new_shell_id("terminal"), setup, describe)
-
     async def run_exit_trap(self) -> None:
         if self.shell:
             await self.shell.run_exit_trap()
 
+    async def stop(self) -> StopReport | None:
+        """Ends the VM, whoever started it. Returns None if there is no session yet."""
+        if not (self.destination or self.settings.names_vm or self.settings.name):
+            return None
+        vm = (await self.find()).vm
+        if vm.destination.is_fresh and not (self.lifetime.may_run or vm.record.stops):
+            return None
+        if not self.settings.presigned_url:
+            await self.run_exit_trap()
+        return await vm.stop()
+
     async def detach(self) -> None:
-        if self.use is Use.OPEN:
-            self._set_use(Use.LEFT)
-        if self.session and self.shell:
-            await self.session.helper.end_processes(
-                LinkError("The shell was detached, which ends processes.")
-            )
-            await self.shell.detach()
+        self.lifetime.is_left |= not self.is_closed
+        self.lifetime.notify()
+        if helper := self.helper:
+            await helper.end_processes(LinkError("The shell was detached, which ends processes."))
+            if self.shell:
+                await self.shell.detach()
+            helper.vm.tenants.helper_leads = False
+            self.lifetime.notify()
+            await helper.vm.leftovers.wait_while_going_well()
 
-    async def close(self, *, keep_vm: bool = False, may_dial: bool = True) -> None:
-        """Ends the terminals, the shell unless it is kept, and the VM if the stop rule says so."""
-        if self.use is Use.CLOSED:
+    async def close(self, *, keep_vm: bool = False, has_failed: bool = False) -> None:
+        """Ends the terminals, the shell unless it is kept, and the VM if it must. It outlasts a cancel."""
+        if not self._closing:
+            self._closing = asyncio.create_task(self._close(self.keeps_shell))
+            self.lifetime.is_left |= keep_vm
+            self.lifetime.has_failed |= has_failed
+            self.lifetime.notify()
+        await asyncio.shield(self._closing)
+
+    async def _close(self, keeps_shell: bool) -> None:
+        if not (helper := self.helper):
             return
-        session, shell, keeps_shell = self.session, self.shell, self.keeps_shell
-        if keep_vm or self.use is Use.LEFT:
-            self.stop_rule = StopRule.NEVER
-        self._set_use(Use.CLOSED)
-        if not (session and shell):
-            return
-        await session.helper.end_processes(LinkError("The shell was closed, which ends processes."))
-        if may_dial:
-            await (shell.prepare_to_leave() if keeps_shell and not self.stops_vm else shell.run_exit_trap())
-        kept = shell.driver.link if shell.driver and keeps_shell else None
-        await session.close(stop_if=self.stop_rule.value, keep=kept, may_dial=may_dial)
+        try:
+            helper.vm.news.listen()
+            await helper.end_processes(LinkError("The shell was closed, which ends processes."))
+            if shell := self.shell:
+                is_leaving = keeps_shell and not self.lifetime.must_stop
+                await (shell.prepare_to_leave() if is_leaving else shell.run_exit_trap())
+            await helper.vm.close(keep=shell.driver.link if shell and shell.driver and keeps_shell else None)
+            if self.lifetime.is_kept_for_failure:
+                print(how_to_enter(helper.vm.session_id), file=sys.stderr)
+        finally:
+            watchdog.closers.discard(self._close_at_exit)
 
-    def _set_use(self, use: Use) -> None:
-        if use is not self.use:
-            self.use = use
-            self.on_change()
+    async def _close_at_exit(self, has_failed: bool) -> None:
+        await self.close(has_failed=has_failed)
 
-    def _on_session_change(self) -> None:
-        if self.session and self.session.state is VmState.ENDED:
-            self.state.set(LinkState(Phase.ENDED, self.session.why_ended))
+    def _on_lifetime_change(self) -> None:
+        if why := self.lifetime.why_ended:
+            self.state.set(LinkState(Phase.ENDED, why))
         self.on_change()
-
-    def _warn(self, text: str) -> None:
-        assert self.shell
-        self.shell.between_cells.put(Notice(text))
-
-    def _announce(self, found: Found) -> None:
-        assert self.shell
-        self.shell.between_cells.put(Arrival(self._arrival(found)))
-
-    def _arrival(self, found: Found) -> str:
-        assert self.session
-        session, origin = f"session {self.session.session_id}", self.session.origin
-        if found is Found.SHELL_WITH_STATE:
-            return f"Joined {session}, and the shell that was running there."
-        if origin is Origin.STARTED:
-            return f"Started a new VM, with a new shell, as {session}."
-        if origin is Origin.UNKNOWN:
-            return f"This is a new shell, in {session}. AWS doesn't say whether its VM was already running."
-        return f"Joined {session}, with a new shell. If its VM had expired, this is another."

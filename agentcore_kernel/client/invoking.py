@@ -13,21 +13,18 @@ from agentcore_kernel.base.errors import (
     ShellLostError,
     UsageError,
 )
-from agentcore_kernel.base.events import Sink
-from agentcore_kernel.client.client import Client
-from agentcore_kernel.vm.vm import LOOK_EVERY, Session
+from agentcore_kernel.client.client import Client, Seconds
+from agentcore_kernel.vm.vm import LOOK_EVERY, Vm
 
 
-async def invoke(
-    client: Client, payload: Payload, transcript: Transcript, sink: Sink, timeout: float | None = None
-) -> None:
+async def invoke(client: Client, payload: Payload, transcript: Transcript, timeout: Seconds = None) -> None:
     """Adds the reply to the transcript. A timeout or an interrupt says whether the prompt was sent."""
     if client.settings.presigned_url:
         raise UsageError("A presigned URL opens a shell, and can't call the agent. That needs credentials.")
-    seconds = timeout or client.settings.timeout
+    seconds = client.limit(timeout)
     try:
         async with asyncio.timeout(seconds):
-            await _call(client, payload, transcript, sink)
+            await _call(client, payload, transcript)
     except TimeoutError:
         raise CellTimeoutError(f"Gave up at the limit of {seconds:g} s. {transcript.consequence}") from None
     except asyncio.CancelledError:
@@ -39,25 +36,24 @@ async def invoke(
         raise kind(f"{error} {NOT_SENT}") from None
 
 
-async def _call(client: Client, payload: Payload, transcript: Transcript, sink: Sink) -> None:
-    await client.wake()
-    session, _ = client.prepare()
-    address = session.destination.address
+async def _call(client: Client, payload: Payload, transcript: Transcript) -> None:
+    vm = (await client.find()).vm
+    address = vm.destination.address
     request = await asyncio.to_thread(Request.of, payload, address)
-    # The shell comes first, so that the VM is recorded, and we know whether we started it.
-    await client.open_shell(sink)
-    call = await asyncio.to_thread(lambda: Call(session.destination.auth(), address, request))
-    async with session.calling_agent():
+    # A link comes first, so that the VM is recorded, and we know whether we started it.
+    await (await client.launcher()).arrive()
+    call = await asyncio.to_thread(lambda: Call(vm.destination.auth(), address, request))
+    async with vm.dialler.calling_agent():
         transcript.sent_at = time.monotonic()
-        await _follow(call, transcript, session)
+        await _follow(call, transcript, vm)
 
 
-async def _follow(call: Call, transcript: Transcript, session: Session) -> None:
+async def _follow(call: Call, transcript: Transcript, vm: Vm) -> None:
     calling = asyncio.ensure_future(asyncio.to_thread(call.make, transcript))
     try:
         while not calling.done():
             # The service may say nothing when the VM ends.
-            session.check_open()
+            vm.check_open()
             await asyncio.wait([calling], timeout=LOOK_EVERY)
         calling.result()
     finally:

@@ -7,14 +7,16 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from agentcore_kernel.base import loop
-from agentcore_kernel.base.caller import Asker
+from agentcore_kernel.base.caller import Caller, current_caller
 from agentcore_kernel.base.errors import CellInterruptedError
 from agentcore_kernel.base.events import Event, Prompt
 from agentcore_kernel.client.spool import Spool
-from agentcore_kernel.shell.cells.cell import Cell
+
+if TYPE_CHECKING:
+    from agentcore_kernel.shell.cells.cell import Cell
 
 T = TypeVar("T")
 
@@ -40,7 +42,7 @@ class Job(Generic[T]):
         self._changed = threading.Condition()
         self._wake: Callable[[], object] | None = None
         self._task: asyncio.Task[T] | None = None
-        self._asker = Asker(lambda request: loop.soon(self.emit, request))
+        self._caller = Caller(self.emit)
         loop.soon(self._start, work)
 
     def interrupt(self) -> None:
@@ -117,6 +119,7 @@ class Job(Generic[T]):
                 wake()
 
     def _start(self, work: "Callable[[Job[T]], Awaitable[T]]") -> None:
+        current_caller.set(self._caller)
         self._task = asyncio.ensure_future(work(self))
         self._task.add_done_callback(self._finish)
 
@@ -127,7 +130,7 @@ class Job(Generic[T]):
             self._task.cancel()
 
     def _finish(self, task: "asyncio.Task[T]") -> None:
-        self._asker.close()
+        self._caller.close()
         with self._changed:
             if task.cancelled():
                 self.outcome.set_exception(CellInterruptedError("Interrupted."))

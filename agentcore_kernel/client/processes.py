@@ -2,26 +2,30 @@
 
 import asyncio
 import codecs
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from functools import partial
+from typing import Any, Literal, Self, TypeVar
 
 from agentcore_kernel.base import loop
 from agentcore_kernel.base.errors import (
     AgentCoreError,
+    CellTimeoutError,
     CommandError,
     LinkError,
     OutputCarryingError,
     UsageError,
 )
 from agentcore_kernel.base.settings import time_limit
-from agentcore_kernel.client.following import finish, finish_async
+from agentcore_kernel.client.client import Client
+from agentcore_kernel.client.following import Steps, awaited, blocking, wait_for
 from agentcore_kernel.client.job import Job
 from agentcore_kernel.client.launcher import Launcher
 from agentcore_kernel.helper.messages import Source
 from agentcore_kernel.helper.process import RemoteProcess
 
+T = TypeVar("T")
 Data = str | bytes | bytearray | memoryview
 StreamName = Literal["stdout", "stderr"]
 
@@ -64,7 +68,12 @@ class Reading:
                 error.output, error._streams = "".join(texts), texts
 
     def take(self, source: Source, is_last: bool) -> Any:
-        return self._decode(source, self._process.read(source), is_last)
+        """It begins with what the error of a timeout has shown, since the process went on."""
+        shown, self._rests[source] = self._rests[source], self._rests[source][:0]
+        return shown + self._decode(source, self._process.read(source), is_last)
+
+    def holds(self, source: Source) -> bool:
+        return bool(self._rests[source])
 
     def completed(self, check: bool) -> Completed:
         process = self._process
@@ -76,20 +85,75 @@ class Reading:
         return Completed(stdout, stderr, process.exit_code, process.duration)
 
     def _rest_of(self, source: Source) -> Any:
-        self._rests[source] += self._decode(source, self._process.read_all(source), is_last=True)
+        self._rests[source] += self._decode(source, self._process.read_all(source), self._process.is_done)
         return self._rests[source]
 
     def _decode(self, source: Source, data: bytes, is_last: bool) -> Any:
         return self._decoders[source].decode(data, is_last) if self._text else data
 
 
-class _Base:
-    def __init__(self, process: RemoteProcess, launcher: Launcher, text: bool) -> None:
-        self._process, self._launcher, self._reading = process, launcher, Reading(process, text)
+class _Verbs:
+    def __init__(self, process: RemoteProcess, client: Client, launcher: Launcher, text: bool) -> None:
+        self._process, self._client, self._launcher = process, client, launcher
+        self._reading = Reading(process, text)
 
-    def _send(self, data: Data) -> Job[None]:
-        encoded = as_bytes(data)
-        return Job(lambda _: self._process.send(encoded))
+    @property
+    def pid(self) -> int | None:
+        """Its number on the VM, which is that of its process group too."""
+        return self._process.pid
+
+    def poll(self) -> int | None:
+        """The exit code, or None while it runs. Raises if it was lost."""
+        if self._process.error and self._process.exit_code is None:
+            raise self._process.error
+        return self._process.exit_code
+
+    def _do(self, work: Callable[[], Awaitable[T]]) -> Steps[T]:
+        self._client.check_process()
+
+        async def attended(_: object) -> T:
+            self._launcher.vm.news.listen()
+            return await work()
+
+        return wait_for(Job(attended))
+
+    def _send(self, data: Data) -> Steps[None]:
+        """Queues input, once earlier input is on its way. A closed stdin is a BrokenPipeError."""
+        return self._do(partial(self._process.send, as_bytes(data)))
+
+    def _close_stdin(self) -> Steps[None]:
+        """The process reads end of file after all that was sent."""
+        loop.soon(self._process.close_input)
+        yield from ()
+
+    def _wait(self, timeout: float | None = None, *, check: bool = False) -> Steps[Completed]:
+        """The result has the output that `stream` has not yielded. An interrupt kills the process.
+
+        After a timeout it goes on, and you may wait again.
+        """
+        process, seconds = self._process, 0 if timeout == 0 else time_limit(timeout)
+
+        async def wait() -> bool:
+            async with self._launcher.limiting(process):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(seconds):
+                        await process.wait()
+            return process.is_done
+
+        with self._reading:
+            if not (yield from self._do(wait)):
+                raise CellTimeoutError(f"The process still runs after {seconds:g} s. Wait again, or kill it.")
+        return self._reading.completed(check)
+
+    def _kill(self) -> Steps[None]:
+        """Ends its whole process group with SIGKILL."""
+        if not (yield from self._do(partial(self._launcher.kill, self._process))):
+            raise LinkError("The link is down, so the process will be killed on reconnect.")
+
+    def _has_more(self, source: Source) -> Steps[bool]:
+        return self._reading.holds(source) or (
+            yield from self._do(partial(self._process.until_readable, source))
+        )
 
     @contextmanager
     def _as_reader(self, name: StreamName) -> Iterator[Source]:
@@ -101,78 +165,33 @@ class _Base:
         finally:
             loop.soon(self._process.count_reader, source, -1)
 
-    def _await_output(self, source: Source) -> Job[bool]:
-        return Job(lambda _: self._process.until_readable(source))
 
-    def _wait(self, timeout: float | None) -> Job[int]:
-        timeout = time_limit(timeout)
-
-        async def wait(_: object) -> int:
-            async with self._launcher.limiting(self._process, timeout):
-                return await self._process.wait()
-
-        return Job(wait)
-
-    def _kill(self) -> Job[None]:
-        async def kill(_: object) -> None:
-            if not await self._launcher.kill(self._process):
-                raise LinkError("The link is down, so the process will be killed on reconnect.")
-
-        return Job(kill)
-
-
-class Process(_Base):
+class Process(_Verbs):
     """What `Shell.start` returns. One thread may send while others read."""
 
-    def send(self, data: Data) -> None:
-        """Queues input, once earlier input is on its way. A closed stdin is a BrokenPipeError."""
-        finish(self._send(data))
-
-    def close_stdin(self) -> None:
-        """The process reads end of file after all that was sent."""
-        loop.soon(self._process.close_input)
+    send, close_stdin = blocking(_Verbs._send), blocking(_Verbs._close_stdin)
+    wait, kill, _read_on = blocking(_Verbs._wait), blocking(_Verbs._kill), blocking(_Verbs._has_more)
 
     def stream(self, name: StreamName = "stdout") -> Iterator[Any]:
         """Yields one stream as it comes. The process goes on if the loop is left, and it may be resumed."""
         with self._as_reader(name) as source:
             has_more = True
             while has_more:
-                has_more = finish(self._await_output(source))
+                has_more = self._read_on(source)
                 if part := self._reading.take(source, is_last=not has_more):
                     yield part
 
-    def wait(self, timeout: float | None = None, *, check: bool = False) -> Completed:
-        """The result has the output that `stream` has not yielded. A timeout or an interrupt kills it."""
-        with self._reading:
-            finish(self._wait(timeout))
-        return self._reading.completed(check)
 
-    def kill(self) -> None:
-        """Ends its whole process group with SIGKILL."""
-        finish(self._kill())
-
-
-class AsyncProcess(_Base):
+class AsyncProcess(_Verbs):
     """`Process` for asyncio. Cancelling `wait` kills it."""
 
-    async def send(self, data: Data) -> None:
-        await finish_async(self._send(data))
-
-    async def close_stdin(self) -> None:
-        loop.soon(self._process.close_input)
+    send, close_stdin = awaited(_Verbs._send), awaited(_Verbs._close_stdin)
+    wait, kill, _read_on = awaited(_Verbs._wait), awaited(_Verbs._kill), awaited(_Verbs._has_more)
 
     async def stream(self, name: StreamName = "stdout") -> AsyncIterator[Any]:
         with self._as_reader(name) as source:
             has_more = True
             while has_more:
-                has_more = await finish_async(self._await_output(source))
+                has_more = await self._read_on(source)
                 if part := self._reading.take(source, is_last=not has_more):
                     yield part
-
-    async def wait(self, timeout: float | None = None, *, check: bool = False) -> Completed:
-        with self._reading:
-            await finish_async(self._wait(timeout))
-        return self._reading.completed(check)
-
-    async def kill(self) -> None:
-        await finish_async(self._kill())

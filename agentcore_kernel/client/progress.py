@@ -12,11 +12,12 @@ PATIENCE_SECONDS = 0.25
 class TerminalBar:
     """It shows nothing unless stderr is a terminal."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_wanted: bool = True) -> None:
+        self._is_wanted = is_wanted
         self._bar: Any = None
 
     def show(self, progress: Progress) -> None:
-        if not (sys.stderr and sys.stderr.isatty()):
+        if not (self._is_wanted and sys.stderr and sys.stderr.isatty()):
             return
         if self._bar is None:
             from tqdm import tqdm

@@ -91,5 +91,5 @@ class Behaviour:
     start_at_home: bool = _switch(False, "start shells in their home folder, and not in /")
     bash: str = _switch("bash", "the bash to run")
     targets: list[str] = _switch([LOCAL_ARN, HARNESS_ARN], "ARNs that exist")
-    unlistable: list[str] = _switch([], "kinds that may not be listed", "runtime", "harness")
+    unlistable: list[str] = _switch([], "kinds that may not be listed or described", "runtime", "harness")
     page_size: int = _switch(100, "targets in a page of a listing")

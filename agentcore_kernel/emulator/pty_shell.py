@@ -14,6 +14,7 @@ from pwd import struct_passwd
 from typing import Protocol
 
 from agentcore_kernel.emulator.behaviour import Behaviour
+from agentcore_kernel.emulator.processes import Mark
 
 READ_SIZE = 32 * 1024
 
@@ -31,6 +32,7 @@ class PtyShell:
         env: dict[str, str],
         user: struct_passwd | None,
         behaviour: Behaviour,
+        mark: Mark,
         on_exit: Callable[[], object],
     ) -> None:
         self.viewer: Viewer | None = None
@@ -55,7 +57,7 @@ class PtyShell:
                 group=user.pw_gid if user else None,
                 extra_groups=[] if user else None,
                 start_new_session=True,
-                preexec_fn=_take_terminal,
+                preexec_fn=lambda: _take_terminal(mark),
             )
         except OSError:
             os.close(self._master)
@@ -140,7 +142,8 @@ class PtyShell:
             self.viewer.exited(code)
 
 
-def _take_terminal() -> None:
+def _take_terminal(mark: Mark) -> None:
+    mark.put_on()
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     # Whoever started the emulator may ignore these, and bash could not undo that.
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):

@@ -1,5 +1,6 @@
-"""The service's HTTP side: admitting a request, listing targets and stopping sessions."""
+"""The service's HTTP side: admitting a request, listing and describing targets, and stopping sessions."""
 
+import math
 import re
 import uuid
 from typing import Any
@@ -91,6 +92,23 @@ class ListHarnesses(ListTargets):
 class ListRuntimes(ListTargets):
     def post(self) -> None:
         self._list("runtime", "agentRuntimes", ("agentRuntimeArn", "agentRuntimeId", "agentRuntimeName"))
+
+
+class GetTarget(ServiceHandler):
+    def get(self, plural: str, target_id: str) -> None:
+        authenticate(self.request, self.service.keys, None)
+        kind = "harness" if plural == "harnesses" else "runtime"
+        if kind in self.behaviour.unlistable:
+            raise Refusal("denied")
+        if not any(target.endswith(f":{kind}/{target_id}") for target in self.behaviour.targets):
+            raise Refusal("unknown")
+        limits = {
+            "idleRuntimeSessionTimeout": self.behaviour.vm_idle_limit,
+            "maxLifetime": self.behaviour.vm_limit,
+        }
+        runtime = {"lifecycleConfiguration": {name: math.ceil(limit) for name, limit in limits.items()}}
+        harness = {"harness": {"environment": {"agentCoreRuntimeEnvironment": runtime}}}
+        self.finish(harness if kind == "harness" else runtime)
 
 
 def _name(arn: Arn) -> str:

@@ -15,7 +15,13 @@ from tornado.web import Application
 from agentcore_kernel.emulator.behaviour import Behaviour
 from agentcore_kernel.emulator.fleet import Fleet
 from agentcore_kernel.emulator.invocations import InvokeHarness, InvokeRuntime
-from agentcore_kernel.emulator.routes import ListHarnesses, ListRuntimes, StopSession, Unimplemented
+from agentcore_kernel.emulator.routes import (
+    GetTarget,
+    ListHarnesses,
+    ListRuntimes,
+    StopSession,
+    Unimplemented,
+)
 from agentcore_kernel.emulator.shell_socket import ShellSocket
 from agentcore_kernel.emulator.signatures import Keys
 
@@ -72,6 +78,7 @@ class Emulator(Fleet):
             r"/harnesses/invoke": InvokeHarness,
             r"/runtimes/": ListRuntimes,
             r"/harnesses": ListHarnesses,
+            r"/(runtimes|harnesses)/([\w-]+)/?": GetTarget,
             r".*": Unimplemented,
         }
         application = Application(

@@ -8,10 +8,10 @@ import signal
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from agentcore_kernel.emulator.behaviour import Behaviour, Refusal
+from agentcore_kernel.emulator.processes import Mark
 from agentcore_kernel.emulator.pty_shell import PtyShell
 
 PROMISED_TOOLS = ("sh", "sleep", "base64", "cat", "dirname", "env", "ls", "mkdir", "rm")
@@ -24,6 +24,7 @@ class Vm:
     def __init__(self, kind: str, behaviour: Behaviour) -> None:
         self.shells: dict[str, PtyShell] = {}
         self._agents: set[int] = set()
+        self._mark = Mark()
         self.ready_at = self.last_used = time.monotonic() + behaviour.start_delay
         self.container_at = self.ready_at + behaviour.container_delay
         self._user = pwd.getpwnam("nobody") if behaviour.unprivileged and not os.getuid() else None
@@ -32,6 +33,8 @@ class Vm:
         self.home, tools = self._root / "home", self._root / "bin"
         self.home.mkdir()
         tools.mkdir()
+        (self._root / "tmp").mkdir()
+        (self._root / "tmp").chmod(0o1777)
         self._bash = tools / "bash"
         self._bash.symlink_to(shutil.which(behaviour.bash) or behaviour.bash)
         self._path = f"{tools}:{os.environ.get('PATH', os.defpath)}"
@@ -48,6 +51,8 @@ class Vm:
             os.chown(self.home, self._user.pw_uid, self._user.pw_gid)
         # /etc/profile sets both of these for the real machine.
         profile = f"PATH={shlex.quote(self._path)}\nPS1={shlex.quote(PROMPT)}\n"
+        # So that temporary files go with the VM.
+        profile += f"export TMPDIR={shlex.quote(str(self._root))}/tmp\n"
         if behaviour.profile_delay:
             profile += f"sleep {behaviour.profile_delay}\n"
         (self.home / ".bash_profile").write_text(profile)
@@ -71,7 +76,9 @@ class Vm:
             "TERM": "xterm-256color",
             "USER": (self._user or pwd.getpwuid(os.getuid())).pw_name,
         }
-        shell = PtyShell(str(self._bash), env, self._user, self._behaviour, lambda: self.shells.pop(shell_id))
+        shell = PtyShell(
+            str(self._bash), env, self._user, self._behaviour, self._mark, lambda: self.shells.pop(shell_id)
+        )
         self.shells[shell_id] = shell
         return shell
 
@@ -90,6 +97,7 @@ class Vm:
                 env={"HOME": str(self.home), "PATH": self._path},
                 user=self._user.pw_uid if self._user else None,
                 start_new_session=True,
+                preexec_fn=self._mark.put_on,
             )
             self._agents.add(process.pid)
             code = process.wait()
@@ -112,7 +120,5 @@ class Vm:
             elif shell.viewer:
                 shell.viewer.drop(self._behaviour.stop_with)
             shell.kill()
-        for group in list(self._agents):
-            with suppress(ProcessLookupError):
-                os.killpg(group, signal.SIGKILL)
+        self._mark.kill_all()
         shutil.rmtree(self._root, ignore_errors=True)

@@ -8,11 +8,13 @@ from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Protocol, TypeVar
 
 from agentcore_kernel.base.bash_text import source_of
+from agentcore_kernel.base.caller import tell
 from agentcore_kernel.base.errors import AgentCoreError, CellTimeoutError, TransferError
-from agentcore_kernel.base.events import Notice, Sink
+from agentcore_kernel.base.events import Notice
 from agentcore_kernel.files.conversation import ChangedError, Conversation, Placing, VmFileError
-from agentcore_kernel.helper.command import Chore
+from agentcore_kernel.helper.command import Chore, Context
 from agentcore_kernel.helper.process import RemoteProcess
+from agentcore_kernel.vm.vm import Vm
 
 T = TypeVar("T")
 
@@ -25,11 +27,13 @@ UNHEARD = "The VM may have had all the files by then. If so, it goes on until al
 
 
 class Runner(Protocol):
-    @property
-    def session_id(self) -> str: ...
+    vm: Vm
+    context: Context
 
     @property
     def is_online(self) -> bool: ...
+
+    async def arrive(self) -> None: ...
 
     def running(self, process: RemoteProcess) -> AbstractAsyncContextManager[None]: ...
 
@@ -37,14 +41,14 @@ class Runner(Protocol):
 class Chores:
     """The chores of one piece of work. The first connects, so work that is refused here starts no VM."""
 
-    def __init__(self, connect: Callable[[], Awaitable[Runner]], sink: Sink) -> None:
-        self._connect, self._sink = connect, sink
+    def __init__(self, connect: Callable[[], Awaitable[Runner]]) -> None:
+        self._connect = connect
         self._runner: Runner | None = None
         self._is_given_up = False
 
     def tell(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
-            self._sink(notice)
+            tell(notice)
 
     def raise_if_given_up(self) -> None:
         """For long work on a thread."""
@@ -52,7 +56,7 @@ class Chores:
             raise TransferError("It was given up.")
 
     async def session_id(self) -> str:
-        return (await self._connected()).session_id
+        return (await self._connected()).vm.session_id
 
     async def locally(self, work: Callable[[], T], *, changes_files: bool = False) -> T:
         """Runs work on a thread. An interrupt waits for it to end."""
@@ -63,7 +67,7 @@ class Chores:
             self._is_given_up = True
             (outcome,) = await asyncio.gather(thread, return_exceptions=True)
             if changes_files:
-                self._sink(Notice(str(outcome) if isinstance(outcome, Exception) else FINISHED))
+                tell(Notice(str(outcome) if isinstance(outcome, Exception) else FINISHED))
             raise
 
     async def read(self, call: str, converse: Callable[[Conversation], T], *scripts: str) -> T:
@@ -76,14 +80,14 @@ class Chores:
         process = RemoteProcess(
             Chore(f"{source_of(__package__, 'common', *scripts)}begin {boundary}; {code}")
         )
-        talk = Conversation(process, boundary, self._sink)
+        runner, thread = await self._connected(), None
+        talk = Conversation(process, boundary, runner.context)
 
         def converse_to_the_end() -> T:
             result = converse(talk)
             talk.finish()
             return result
 
-        runner, thread = await self._connected(), None
         try:
             async with runner.running(process):
                 thread = asyncio.ensure_future(asyncio.to_thread(converse_to_the_end))
@@ -108,9 +112,9 @@ class Chores:
 
     def _tell_how_placing_ended(self, placing: Placing, outcome: object) -> None:
         if placing is Placing.ALLOWED:
-            self._sink(Notice(UNHEARD))
+            tell(Notice(UNHEARD))
         elif placing is Placing.OVER and self._is_given_up:
-            self._sink(Notice(str(outcome) if isinstance(outcome, PartlyDoneError) else FINISHED))
+            tell(Notice(str(outcome) if isinstance(outcome, PartlyDoneError) else FINISHED))
 
 
 class PartlyDoneError(TransferError):
@@ -124,20 +128,18 @@ class PartlyDoneError(TransferError):
 ChoreWork = Callable[[Chores], Awaitable[T]]
 
 
-async def do_chores(
-    connect: Callable[[], Awaitable[Runner]], work: ChoreWork[T], sink: Sink, seconds: float | None = None
-) -> T:
+async def do_chores(connect: Callable[[], Awaitable[Runner]], work: ChoreWork[T], seconds: float | None) -> T:
     """The time that a VM takes to start doesn't count towards `seconds`."""
     limit = asyncio.timeout(None)
 
     async def connect_and_start_clock() -> Runner:
-        runner = await connect()
+        await (runner := await connect()).arrive()
         limit.reschedule(seconds and asyncio.get_running_loop().time() + seconds)
         return runner
 
     try:
         async with limit:
-            return await work(Chores(connect_and_start_clock, sink))
+            return await work(Chores(connect_and_start_clock))
     except TimeoutError:
         if limit.expired():
             raise CellTimeoutError(f"The transfer was stopped after its limit of {seconds:g} s.") from None

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeVar
 
+from agentcore_kernel.base.caller import tell
 from agentcore_kernel.base.errors import TransferError
-from agentcore_kernel.base.events import Event, Sink
+from agentcore_kernel.base.events import Event
 from agentcore_kernel.base.sequences import printable
+from agentcore_kernel.helper.command import Context
 from agentcore_kernel.helper.messages import Source
 from agentcore_kernel.helper.process import InputClosedError, RemoteProcess
 
@@ -85,9 +87,9 @@ class Abilities:
 class Conversation:
     """Every method blocks, and raises VmFileError if the chore has failed. See bash/common.bash."""
 
-    def __init__(self, process: RemoteProcess, boundary: str, sink: Sink) -> None:
+    def __init__(self, process: RemoteProcess, boundary: str, context: Context) -> None:
         """Make it on the loop thread."""
-        self._process, self._sink, self._loop = process, sink, asyncio.get_running_loop()
+        self._process, self._context, self._loop = process, context, asyncio.get_running_loop()
         self._boundary = f"B={boundary}\0".encode()
         self._chunks, self._buffer = self._unpacked(), bytearray()
         self.placing = Placing.BARRED
@@ -95,7 +97,7 @@ class Conversation:
 
     def tell(self, event: Event) -> None:
         """Tells the user."""
-        self._loop.call_soon_threadsafe(self._sink, event)
+        self._loop.call_soon_threadsafe(tell, event)
 
     def send(self, data: bytes) -> None:
         try:
@@ -151,8 +153,14 @@ class Conversation:
             raise VmFileError(number, line or f"It ended with exit code {exit_code}")
 
     def _packed(self) -> Iterator[bytes]:
+        folder = b"" if self._process.command.needs_folder else None
         while self._await(self._process.until_readable(Source.STDOUT)):
-            yield self._process.read(Source.STDOUT)
+            data = self._process.read(Source.STDOUT)
+            if folder is not None:
+                folder, is_whole, data = (folder[:LARGEST_LIST] + data).partition(b"\0")
+                if is_whole:
+                    self._context.folder, folder = os.fsdecode(folder), None
+            yield data
         self._await_success()
 
     def _unpacked(self) -> Iterator[bytes]:

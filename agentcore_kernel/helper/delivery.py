@@ -5,6 +5,7 @@ which carries a new nonce and our count of reports. From then on the helper obey
 nonce, so the count of orders in its reply is final. It then sends the reports that we lack.
 
 The reply also has the helper's token. If that is new, so is the helper, and it has none of our processes.
+A helper makes its token from the first nonce that it hears, so we know our own before it replies.
 """
 
 from collections import deque
@@ -31,6 +32,7 @@ class Greeted:
 
     is_new_helper: bool
     unheard: list[Order]
+    fingerprint: str
 
 
 @dataclass(frozen=True)
@@ -77,16 +79,23 @@ class Delivery:
 
     def greet(self, nonce: str, window: int, patience: float) -> bytes:
         """The helper ends its processes after `patience` seconds without a word from us."""
-        self.contact, self.nonce = Contact.GREETING, nonce
+        self.contact, self.nonce, self._token = Contact.GREETING, nonce, self._token or f"t{nonce}"
         # The empty line ends any data that was torn.
         return CLEAR_LINE + b"\n" + spell(nonce, 0, f"hello {self.received} {window} {patience:.0f}")
 
-    def post(self, order: Order) -> bytes:
-        """Unless contact is live, the order comes back with the next Greeted."""
+    def post(self, order: Order, *, is_early: bool = False) -> bytes:
+        """Unless contact is live, the order comes back with the next Greeted.
+
+        An early one is typed all the same. If it is then posted again, its number makes it count once.
+        """
         self._unconfirmed.append(order)
         self.unconfirmed_size += len(order.data) + OVERHEAD
-        words = f"{order.verb} {order.process} {order.detail}"
-        return self._spell(self.accepted + len(self._unconfirmed), words, order.data)
+        number, words = self.accepted + len(self._unconfirmed), f"{order.verb} {order.process} {order.detail}"
+        return (
+            spell(self.nonce, number, words, order.data)
+            if is_early
+            else self._spell(number, words, order.data)
+        )
 
     def ask(self, question: int, command: str) -> bytes:
         """Questions are not kept, since they are safe to ask again."""
@@ -120,14 +129,14 @@ class Delivery:
 
     def _take_reply(self, message: Message) -> Iterator[DeliveryEvent]:
         match message.words:
-            case ["hello", token] if self.contact is Contact.GREETING:
+            case ["hello", token, fingerprint] if self.contact is Contact.GREETING:
                 is_new = token != self._token
                 if is_new:
                     self._token, self.accepted, self.received = token, message.number, 0
                 self._confirm(message.number)
                 unheard, self._unconfirmed, self.unconfirmed_size = self._unconfirmed, deque(), 0
                 self.contact = Contact.LIVE
-                yield Greeted(is_new, list(unheard))
+                yield Greeted(is_new, list(unheard), fingerprint)
             case ["accepted"]:
                 yield Accepted(self._confirm(message.number))
             case ["answer"]:

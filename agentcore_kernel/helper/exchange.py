@@ -9,6 +9,7 @@ from typing import Protocol
 
 from agentcore_kernel.base.errors import AgentCoreError, ShellLostError, UsageError
 from agentcore_kernel.base.waiting import Changes
+from agentcore_kernel.helper.command import Context
 from agentcore_kernel.helper.delivery import Accepted, Answered, Contact, Delivery, Greeted, Missed, Reported
 from agentcore_kernel.helper.messages import Order, Verb
 from agentcore_kernel.helper.process import RemoteProcess, Stage
@@ -35,6 +36,9 @@ class Carrier(Protocol):
     def type_hello(self, keys: bytes) -> None:
         """The helper may have yet to be started."""
 
+    def meet(self, greeted: Greeted) -> bool:
+        """Returns whether an earlier helper may have had our orders, and is gone."""
+
 
 class Exchange:
     def __init__(self, carrier: Carrier, retry_for: float, changes: Changes) -> None:
@@ -46,6 +50,8 @@ class Exchange:
         self._inward, self._outward = Window(), Window()
         self._numbers = itertools.count(1)
         self._answers: dict[int, str | None] = {}
+        # Whether orders go behind the first hello, with no wait for its reply.
+        self._is_early = False
         self._unacknowledged = 0
         self._greeted_at = self._heard_at = 0.0
         self._acknowledging: asyncio.TimerHandle | None = None
@@ -67,6 +73,7 @@ class Exchange:
 
     def disconnect(self) -> None:
         self._delivery.disconnect()
+        self._is_early = False
         if self._patrolling:
             self._patrolling.cancel()
         self._changes.notify()
@@ -103,16 +110,21 @@ class Exchange:
         finally:
             del self._answers[question]
 
-    async def start(self, process: RemoteProcess, shell: str) -> None:
-        """Leaves it NEW if contact is lost first. `shell` is the identity of the cells' shell."""
-        await self._changes.until(lambda: self._has_room_for(len(process.script)) or not self.is_live)
+    async def start(self, process: RemoteProcess, context: Context) -> None:
+        """Leaves it NEW if contact is lost first."""
+        script = process.command.script(context)
+        await self._changes.until(lambda: self._has_room_for(len(script)) or not self.is_live)
         if len(self.processes) >= MOST_PROCESSES:
             raise UsageError(f"{MOST_PROCESSES} processes are running. Wait for some, or kill them.")
         if self.is_live:
-            number = next(self._numbers)
-            self.processes[str(number)] = process
-            process.begin(shell, partial(self._post, number), partial(self._on_process_change, str(number)))
-            self._move_on()
+            self._begin(process, context.shell, script)
+
+    def start_early(self, process: RemoteProcess, context: Context) -> None:
+        """Just after the first hello. The terminal may still echo, so no secret and no input goes yet."""
+        script = process.command.script(context)
+        if not self._delivery.unconfirmed_size and len(script) <= SMALL and process.command.may_be_echoed:
+            self._is_early = True
+            self._begin(process, context.shell, script)
 
     def abandon_all(self, error: AgentCoreError) -> None:
         for process in list(self.processes.values()):
@@ -132,6 +144,14 @@ class Exchange:
             seconds,
         )
 
+    def _begin(self, process: RemoteProcess, shell: str, script: bytes) -> None:
+        number = next(self._numbers)
+        self.processes[str(number)] = process
+        process.begin(
+            shell, script, partial(self._post, number), partial(self._on_process_change, str(number))
+        )
+        self._move_on()
+
     def _hello(self, nonce: str) -> bytes:
         return self._delivery.greet(nonce, self._inward.size, self._patience)
 
@@ -140,10 +160,11 @@ class Exchange:
         self._carrier.type(self._hello(secrets.token_hex(6)))
 
     def _post(self, number: int, verb: Verb, detail: str, data: bytes) -> None:
-        self._carrier.type(self._delivery.post(Order(verb, number, detail, data)))
+        self._carrier.type(self._delivery.post(Order(verb, number, detail, data), is_early=self._is_early))
 
     def _on_greeted(self, greeted: Greeted) -> None:
-        if greeted.is_new_helper:
+        was_early, self._is_early = self._is_early, False
+        if self._carrier.meet(greeted):
             self.lose_all("The shell that ran the process has ended, or its VM has.")
             return
         # Nobody waits for these any more, and now they never need to run.
@@ -153,6 +174,7 @@ class Exchange:
             if order.verb is Verb.START
             and (process := self.processes.get(str(order.process)))
             and process.error
+            and not was_early
         }
         for order in greeted.unheard:
             if order.process not in withdrawn:
@@ -209,6 +231,6 @@ class Exchange:
             self._carrier.type_hello(self._hello(self._delivery.nonce))
         elif self.is_live and (self._delivery.accepted == stuck_at or (self.processes and is_quiet)):
             self._greet_again()
-        elif self.processes:
+        else:
             self._acknowledge()
         self._patrol_later()

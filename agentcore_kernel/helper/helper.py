@@ -5,6 +5,7 @@ A shell is named by its identity: its process number and start time. The replies
 
 import base64
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from agentcore_kernel.base.bash_text import call
@@ -20,6 +21,7 @@ class ShellGoneError(Exception):
 
 @dataclass(frozen=True)
 class LocatedShell:
+    token: str
     identity: str
     journal: str
 
@@ -40,10 +42,16 @@ class Helper(HelperChannel):
     async def survivors(self, *identities: str) -> set[str]:
         return set((await self.ask("survivors", *identities)).split())
 
+    async def are_all_gone(self, *identities: str) -> bool:
+        """Without an answer, it is no."""
+        with suppress(NoAnswerError):
+            return not await self.survivors(*identities)
+        return False
+
     async def locate(self, token: str) -> LocatedShell | None:
-        """Our shell with that token, if one is running."""
+        """Our shell with that token, of any release, if one is running."""
         found = (await self.ask("locate", token)).split()
-        return LocatedShell(found[0], "".join(found[1:2])) if found else None
+        return LocatedShell(found[0], found[1], "".join(found[2:3])) if found[1:] else None
 
     async def describe_terminal(self, columns: int, rows: int) -> TerminalFacts:
         """The terminal that has this size."""

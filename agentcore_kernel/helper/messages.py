@@ -93,7 +93,7 @@ class Source(Enum):
 
 @dataclass(frozen=True)
 class Started:
-    pass
+    pid: int
 
 
 @dataclass(frozen=True)
@@ -138,8 +138,8 @@ def parse_report(words: list[str], body: bytes) -> Report:
     """The words are those after the process's number."""
     try:
         match words:
-            case ["started"]:
-                return Started()
+            case ["started", pid]:
+                return Started(int(pid))
             case ["refused", reason]:
                 return Refused(reason)
             case ["bytes", source]:

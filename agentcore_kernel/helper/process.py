@@ -10,7 +10,7 @@ from functools import partial
 from agentcore_kernel.base.errors import AgentCoreError, UsageError
 from agentcore_kernel.base.state_machine import StateMachine
 from agentcore_kernel.base.waiting import Changes, ignore, never
-from agentcore_kernel.helper.command import Chore, Command
+from agentcore_kernel.helper.command import Chore, Command, explain_refusal
 from agentcore_kernel.helper.messages import (
     Exited,
     Garbled,
@@ -69,8 +69,8 @@ class RemoteProcess:
     """It ends with an `exit_code` and all of its output, or else with an `error`."""
 
     def __init__(self, command: Command | Chore) -> None:
-        """Raises UsageError."""
-        self.command, self.script = command, command.script()
+        self.command = command
+        self.pid: int | None = None
         self._outputs = {source: Output(partial(self._order_output, source)) for source in Source}
         self.exit_code: int | None = None
         self.error: AgentCoreError | None = None
@@ -176,10 +176,10 @@ class RemoteProcess:
 
     # The rest is for exchange.py.
 
-    def begin(self, shell: str, post: Post, on_change: Callable[[], None]) -> None:
+    def begin(self, shell: str, script: bytes, post: Post, on_change: Callable[[], None]) -> None:
         self._machine.take(Step.SEND)
         self._post, self._on_change, self._began = post, on_change, time.monotonic()
-        post(Verb.START, shell, self.script)
+        post(Verb.START, shell, script)
         self._close_input_if_due()
 
     def pass_on_input(self, most: int) -> None:
@@ -197,12 +197,13 @@ class RemoteProcess:
 
     def take(self, report: Report) -> None:
         match report:
-            case Started() if self.stage is Stage.SENT:
+            case Started(pid) if self.stage is Stage.SENT:
+                self.pid = pid
                 self._machine.take(Step.START)
                 self._pass_on_signals()
                 self._kill_if_abandoned()
             case Refused(reason):
-                self.error = self.error or self.command.explain_refusal(reason)
+                self.error = self.error or explain_refusal(reason, self.command)
                 self._end()
             case Printed(source, data):
                 self._keep(source, data)

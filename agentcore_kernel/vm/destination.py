@@ -1,26 +1,33 @@
-"""Where a shell is and how to be let in. Everything here may block."""
+"""Which session is meant, and how to be let in. Everything here may block."""
 
 import os
+import re
 import time
 import uuid
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from glob import has_magic
+from typing import Any
 
 from agentcore_kernel.account import sessions, targets
 from agentcore_kernel.account.auth import Auth, address_in_url
 from agentcore_kernel.account.sessions import SessionRecord
 from agentcore_kernel.account.stop_call import StopAnswer, request_stop
+from agentcore_kernel.account.vm_notes import VmNotes, stopped_sessions
 from agentcore_kernel.base.errors import UsageError
-from agentcore_kernel.base.settings import LOCAL, Settings, clean
+from agentcore_kernel.base.settings import LOCAL, Settings, clean_id
 from agentcore_kernel.emulator.behaviour import LOCAL_ARN
 from agentcore_kernel.emulator.local import LocalEmulator, ensure_local, find_local, require_linux
-from agentcore_kernel.wire.address import Address, Arn, new_shell_id
+from agentcore_kernel.wire.address import SHORTEST_SESSION_ID, Address, Arn, new_shell_id
 
 NO_TARGET = (
     "No target is set, so nothing ran. Connect first, or set AGENTCORE_TARGET:\n"
     "  %agentcore connect NAME_OR_ARN   a runtime or harness (`%agentcore targets` lists them)\n"
     "  %agentcore connect local         this machine, with no sandbox"
 )
+_CREDENTIALS = {"auth", "bearer_token", "bearer_token_file"}
+# An id of this form was made up, so no other id starts with it, and no other target has it.
+_MADE_UP = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 @dataclass(frozen=True)
@@ -32,22 +39,51 @@ class Destination:
 
     @classmethod
     def find(cls, settings: Settings, fresh_id: str | None = None) -> "Destination":
+        """`fresh_id` is for the session, if the settings lead to none."""
         if settings.presigned_url:
             return cls(settings, address_in_url(settings.presigned_url))
+        if record := find_record(settings):
+            return cls.of(record, settings)
         if not settings.target:
             raise UsageError(NO_TARGET)
-        if settings.target == LOCAL:
-            require_linux()
-            arn = Arn.parse(LOCAL_ARN)
-        else:
-            arn = targets.resolve(settings.target, settings.profile, settings.region)
         session_id = settings.session_id or fresh_id or str(uuid.uuid4())
-        address = Address(arn, session_id, settings.shell_id or new_shell_id(), settings.qualifier)
-        return cls(settings, address, is_fresh=not settings.session_id)
+        return cls._at(settings, session_id, is_fresh=not settings.session_id)
 
     @classmethod
-    def of(cls, session: SessionRecord, profile: str | None = None) -> "Destination":
-        return cls.find(Settings.load(**flags_of(session) | ({"profile": profile} if profile else {})))
+    def of(cls, record: SessionRecord, settings: Settings | None = None) -> "Destination":
+        """The settings' arguments win over the record, and that wins over the environment."""
+        settings = settings or replace(Settings.load(), name=None)
+        given = settings.given | (_CREDENTIALS if settings.given & _CREDENTIALS else set())
+        filled: dict[str, Any] = {
+            name: value for name, value in flags_of(record).items() if name not in given
+        }
+        filled |= {"target": record.target, "session_id": record.session_id, "presigned_url": None}
+        return cls._at(replace(settings, **filled), record.session_id)
+
+    @classmethod
+    def matching(cls, settings: Settings) -> "list[Destination]":
+        """As `find`, but the session may be a pattern of names, or of ids that people chose."""
+        pattern, records = settings.session_id or "", sessions.readable()
+        if not has_magic(pattern) or any(record.session_id == pattern for record in records):
+            return [cls.find(settings)]
+
+        def matches(record: SessionRecord) -> bool:
+            words = [record.name, None if _MADE_UP.fullmatch(record.session_id) else record.session_id]
+            return any(fnmatchcase(word, pattern) for word in words if word)
+
+        if not (found := _on_target(list(filter(matches, sessions.recorded())), settings)):
+            raise UsageError(f"No recorded session has a name like {pattern!r}. `sessions` lists them.")
+        return [cls.of(record, settings) for record in found]
+
+    @classmethod
+    def everything(cls, settings: Settings) -> "list[Destination]":
+        """Every recorded session, or those on a target that is given."""
+        return [cls.of(record, settings) for record in _on_target(sessions.recorded(), settings)]
+
+    @classmethod
+    def _at(cls, settings: Settings, session_id: str, is_fresh: bool = False) -> "Destination":
+        shell_id = settings.shell_id or new_shell_id()
+        return cls(settings, Address(_arn_of(settings), session_id, shell_id, settings.qualifier), is_fresh)
 
     @property
     def is_local(self) -> bool:
@@ -68,6 +104,9 @@ class Destination:
     def in_session(self, session_id: str) -> "Destination":
         return replace(self, address=replace(self.address, session_id=session_id), is_fresh=False)
 
+    def named(self, name: str | None) -> "Destination":
+        return replace(self, settings=replace(self.settings, name=name))
+
     def auth(self) -> Auth:
         """Starts the local emulator, if that is the target."""
         if self.is_local:
@@ -76,6 +115,16 @@ class Destination:
         return Auth(
             given.auth_kind, given.profile, given.bearer_token, given.bearer_token_file, given.presigned_url
         )
+
+    def listed(self) -> SessionRecord | None:
+        return next(filter(self.is_at, sessions.readable()), None)
+
+    def refuse_if_stopped(self) -> None:
+        if VmNotes(self.target, self.session_id).stops() and not self.listed():
+            raise UsageError(
+                f"Session {self.session_id} was stopped, so nothing was done. To start a new VM with that "
+                f"id: agentcore-kernel start --session-id {self.session_id}"
+            )
 
     def record(self) -> SessionRecord:
         given, now = self.settings, time.time()
@@ -87,9 +136,10 @@ class Destination:
             self.address.qualifier,
             given.profile or inherited or None,
             given.auth_kind,
-            given.bearer_token_file and os.path.abspath(given.bearer_token_file),
+            given.bearer_token_file,
             now,
             now,
+            given.name,
         )
 
     def request_stop(self) -> StopAnswer:
@@ -99,20 +149,64 @@ class Destination:
         return request_stop(_local_auth(emulator), self.address) if emulator else StopAnswer.NOT_FOUND
 
 
-def flags_of(session: SessionRecord) -> dict[str, str | None]:
+def flags_of(record: SessionRecord) -> dict[str, str]:
     """The settings that lead back to a recorded session."""
     names = ("target", "session_id", "qualifier", "profile", "auth", "bearer_token_file")
-    return {name: getattr(session, name) for name in names}
+    return {name: value for name in names if (value := getattr(record, name))}
 
 
-def with_recorded_flags(flags: dict[str, str | None]) -> dict[str, str | None]:
-    """A session id, or its start, needs no target if the session is on record."""
-    given = {name: value for name, value in flags.items() if value is not None}
-    if "session_id" in given and "target" not in given:
-        with suppress(UsageError):
-            recorded = flags_of(sessions.find(clean(given["session_id"])))
-            return recorded | given | {"session_id": recorded["session_id"]}
-    return flags
+def find_record(settings: Settings) -> SessionRecord | None:
+    """By its id, its name or the start of its id. None means a session that this machine doesn't know."""
+    if not settings.session_id:
+        named = [record for record in sessions.readable() if settings.name and record.name == settings.name]
+        return next(iter(_on_target(named, settings)), None)
+    word = settings.session_id
+    is_whole = len(word) >= SHORTEST_SESSION_ID
+    records = sessions.readable() if is_whole else sessions.recorded()
+    found = [each for each in records if word in (clean_id(each.session_id), each.name)] or [
+        each
+        for each in stopped_sessions(word) or records
+        if each.session_id.startswith(word)
+        and not (is_whole and settings.target and not _MADE_UP.fullmatch(each.session_id))
+    ]
+    found = _on_target(found, settings)
+    if len(found) > 1 and len({each.session_id for each in found}) == 1 and settings.target:
+        found = _on_target(found, replace(settings, given=frozenset({"target"}))) or found
+    if len(found) > 1:
+        raise UsageError(f"Several recorded sessions start with {word!r}. Give the whole id, and the target.")
+    if not (found or is_whole):
+        raise UsageError(
+            f"No recorded session has the name {word!r}, or an id that starts so. It may have been stopped. "
+            "`agentcore-kernel sessions` lists them, and `agentcore-kernel start --name NAME` starts one. "
+            f"A new session id has {SHORTEST_SESSION_ID} to 256 characters."
+        )
+    return found[0] if found else None
+
+
+def is_called(target: str, word: str) -> bool:
+    """An ARN ends in the id, which is the name and a suffix."""
+    its_id = target.rpartition("/")[2]
+    return word in (target, its_id) or (word != LOCAL and word == its_id.rpartition("-")[0])
+
+
+def _on_target(records: list[SessionRecord], settings: Settings) -> list[SessionRecord]:
+    """The environment's target counts only for a session that is from there too."""
+    is_from_environment = settings.session_id and "session_id" not in settings.given
+    if not (records and settings.target and ("target" in settings.given or is_from_environment)):
+        return records
+    called = [each for each in records if is_called(each.target, settings.target)]
+    if len({each.target for each in called}) == 1 and not settings.region:
+        return called
+    target = LOCAL if settings.target == LOCAL else _arn_of(settings).text
+    return [each for each in records if each.target == target]
+
+
+def _arn_of(settings: Settings) -> Arn:
+    assert settings.target
+    if settings.target == LOCAL:
+        require_linux()
+        return Arn.parse(LOCAL_ARN)
+    return targets.resolve(settings.target, settings.profile, settings.region)
 
 
 def _local_auth(emulator: LocalEmulator) -> Auth:

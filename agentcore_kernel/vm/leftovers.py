@@ -11,6 +11,8 @@ from agentcore_kernel.wire.link_state import LinkState, Phase
 
 TRIES = 3
 LOOK_EVERY = 0.05
+# How long a close waits for its shells to be freed, and a first dial for other clients' leftovers.
+PATIENCE_SECONDS = 10
 
 
 class Leftovers:
@@ -39,8 +41,9 @@ class Leftovers:
 
     async def wait_while_going_well(self) -> None:
         """Until all have been dealt with, or a dial has failed."""
-        while self._freeing and not any(link.state.value.detail for link in self._links):
-            await self.wait(seconds=LOOK_EVERY)
+        for _ in range(int(PATIENCE_SECONDS / LOOK_EVERY)):
+            if self._freeing and not any(link.state.value.detail for link in self._links):
+                await self.wait(seconds=LOOK_EVERY)
 
     async def _free(self, shell_id: str, connection: Connection | None) -> None:
         for _ in range(TRIES):

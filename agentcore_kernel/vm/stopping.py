@@ -1,64 +1,44 @@
-"""Stopping a VM, from any process, and saying only what happened. All of it may block."""
+"""Stopping VMs, from any process, and saying only what happened. All of it may block."""
 
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
-from enum import Enum
 
 from agentcore_kernel.account import sessions
-from agentcore_kernel.account.sessions import SessionRecord
 from agentcore_kernel.account.stop_call import StopAnswer
-from agentcore_kernel.account.vm_notes import VmNotes, stopped_sessions
-from agentcore_kernel.base.errors import AgentCoreError, LinkError
-from agentcore_kernel.base.settings import Settings, clean
+from agentcore_kernel.account.vm_notes import VmNotes
+from agentcore_kernel.base.errors import AgentCoreError, LinkError, UsageError
 from agentcore_kernel.base.trace import trace
 from agentcore_kernel.vm.destination import Destination
-from agentcore_kernel.wire.address import SHORTEST_SESSION_ID
 
-
-class StopOutcome(Enum):
-    STOPPED = "is stopped"
-    HAD_ENDED = "had already ended"
+STOPS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
 class StopReport:
     destination: Destination
-    outcome: StopOutcome
+    answer: StopAnswer
     warnings: tuple[str, ...]
 
     def __str__(self) -> str:
-        return " ".join([f"Session {self.destination.session_id} {self.outcome.value}.", *self.warnings])
-
-
-def find_session(session: str, target: str | None = None, profile: str | None = None) -> Destination:
-    """Takes a session id, or the start of a recorded one."""
-    session, target = clean(session), clean(target or "")
-    known = _known(session)
-    if not target and (known or len(session) < SHORTEST_SESSION_ID or not Settings.load().target):
-        return Destination.of(known[0] if len(known) == 1 else sessions.find(session), profile)
-    whole_id = known[0].session_id if len({record.session_id for record in known}) == 1 else session
-    named = Destination.find(Settings.load(target=target, session_id=whole_id, profile=profile))
-    # The record has the qualifier and the auth that the session was opened with.
-    return next((Destination.of(record, profile) for record in known if named.is_at(record)), named)
+        outcome = "is stopped" if self.answer is StopAnswer.STOPPED else "had already ended"
+        return " ".join([f"Session {self.destination.session_id} {outcome}.", *self.warnings])
 
 
 def stop_vm(destination: Destination, *, was_reached: bool = False) -> StopReport:
     """Raises unless the VM is known to have ended. No client on this machine dials it meanwhile."""
     target, session_id = destination.target, destination.session_id
-    notes, known = VmNotes(target, session_id), _known(session_id)
-    others = sorted(
-        {record.target for record in sessions.readable() if record.session_id == session_id} - {target}
-    )
+    notes = VmNotes(target, session_id)
+    targets = {record.target for record in sessions.readable() if record.session_id == session_id}
+    others = sorted(targets - {target})
     warnings = [f"A session of that id is also recorded on {other}, and was not stopped." for other in others]
     with notes.stopping():
         answer = destination.request_stop()
         trace("session %s: the stop's answer is %s", session_id, answer.name.lower())
         # The service says the same of a VM that has ended and of a wrong target.
-        if answer is StopAnswer.NOT_FOUND and not (was_reached or any(map(destination.is_at, known))):
-            hint = (
-                f"It is recorded on {others[0]}."
-                if others
-                else "Its VM has ended, or that is the wrong target."
-            )
+        if answer is StopAnswer.NOT_FOUND and not (was_reached or target in targets or notes.stops()):
+            hint = f"It is recorded on {others[0]}." if others else "It has ended, or the target is wrong."
             raise LinkError(f"Nothing was stopped: {target} has no session {session_id}. {hint}")
         try:
             sessions.forget(target, session_id)
@@ -70,9 +50,24 @@ def stop_vm(destination: Destination, *, was_reached: bool = False) -> StopRepor
             warnings.append(
                 f"Other programs here can't be told ({error.strerror}), so each may dial it once."
             )
-    outcome = StopOutcome.STOPPED if answer is StopAnswer.STOPPED else StopOutcome.HAD_ENDED
-    return StopReport(destination, outcome, tuple(warnings))
+    return StopReport(destination, answer, tuple(warnings))
 
 
-def _known(session: str) -> list[SessionRecord]:
-    return sessions.matching(sessions.readable(), session) or stopped_sessions(session)
+def stop_vms(destinations: Sequence[Destination], on_ended: Callable[[StopReport], object]) -> None:
+    """Tries them all, and then raises for any whose VM may still run."""
+    failures: list[AgentCoreError] = []
+    with ThreadPoolExecutor(STOPS_AT_ONCE) as pool:
+        stops = [pool.submit(copy_context().run, stop_vm, each) for each in destinations]
+        for destination, stop in zip(destinations, stops, strict=True):
+            try:
+                on_ended(stop.result())
+            except AgentCoreError as error:
+                kind = UsageError if isinstance(error, UsageError) else LinkError
+                failures.append(kind(f"Session {destination.session_id}: {error}"))
+    if failures:
+        raise failures[0] if len(failures) == 1 else LinkError("\n".join(map(str, failures)))
+
+
+def was_used_since(destination: Destination, moment: float | None) -> bool:
+    """By a client on this machine, which may then have started the VM that is there."""
+    return bool(moment and (record := destination.listed()) and record.last_used > moment)

@@ -30,3 +30,4 @@ class Upgrade:
     # Whether its keys were kept from an earlier request, and how to have new ones loaded for the next.
     has_old_keys: bool = False
     forget_keys: Callable[[], None] = ignore
+    keys: object = None

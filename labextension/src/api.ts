@@ -6,8 +6,11 @@ import { ServerConnection } from '@jupyterlab/services';
 export interface ISession {
   target: string;
   session_id: string;
+  name: string | null;
   profile: string | null;
   last_used: number;
+  /** The seconds for which its VM lives with no connection. */
+  idle_limit: number;
   /** The name of its VM. A session that is stopped and started again has another. */
   vm: string;
   /** The state of the server's link for its files. */
@@ -63,9 +66,9 @@ export class Api {
     return this.request('GET', `kernels/${id}`);
   }
 
-  /** Returns the directory in which a new shell starts. */
-  async connectFiles(vm: string): Promise<string> {
-    return (await this.request<{ directory: string }>('POST', `vms/${vm}/connection`)).directory;
+  /** Returns the directory in which a new shell starts, and any news, such as that the VM is new. */
+  connectFiles(vm: string): Promise<{ directory: string; news: string }> {
+    return this.request('POST', `vms/${vm}/connection`);
   }
 
   async checkFiles(vm: string): Promise<void> {

@@ -81,7 +81,7 @@ class ChoiceForm extends Widget implements Dialog.IBodyWidget<IChoice> {
   private listSessions(): void {
     const { arn = '', session_id: own } = this.inForce;
     const option = (id: string, remark: string) => new Option(`${id} (${remark})`, id, false, id === this.picked);
-    const used = (session: ISession) => `used ${span(Date.now() / 1000 - session.last_used)} ago`;
+    const used = ({ name, last_used }: ISession) => `${name ? `${name}, ` : ''}used ${span(Date.now() / 1000 - last_used)} ago`;
     const others = this.sessions.listing.sessions.filter(each => each.session_id !== own && this.isTyped(each.target));
     this.session.replaceChildren(
       new Option('A new session', ''),

@@ -7,6 +7,8 @@ import pytest
 from agentcore_kernel import UsageError
 from agentcore_kernel.account import sessions
 from agentcore_kernel.base.private_files import state_folder
+from agentcore_kernel.base.settings import Settings
+from agentcore_kernel.vm.destination import find_record
 
 
 def session(name, at=None):
@@ -37,15 +39,15 @@ def test_a_session_is_kept_for_the_longest_life_of_a_vm():
 
 
 def test_a_session_keeps_its_age_and_is_found_by_its_start():
-    first = sessions.remember(session("abc", time.time() - 100))
+    _, first = sessions.remember(session("abc", time.time() - 100))
     sessions.remember(session("abc"))
     sessions.remember(session("abd"))
-    assert sessions.find("abc").started == first.started
+    assert find_record(Settings.load(session_id="abc")).started == first.started
     with pytest.raises(UsageError, match="Several"):
-        sessions.find("ab")
+        find_record(Settings.load(session_id="ab"))
 
 
-@pytest.mark.parametrize(("text", "advice"), [('{"version": 2}', "Upgrade"), ('{"vers', "move it away")])
+@pytest.mark.parametrize(("text", "advice"), [('{"version": 3}', "Upgrade"), ('{"vers', "move it away")])
 def test_a_record_that_cannot_be_read_is_left_alone(text, advice):
     (path := state_folder() / "sessions.json").write_text(text)
     with pytest.raises(UsageError, match=advice):

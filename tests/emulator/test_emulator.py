@@ -197,4 +197,4 @@ def test_the_command_runs_it_alone():
 def test_a_call_that_is_not_implemented_is_refused(service):
     client = botocore.session.Session().create_client("bedrock-agentcore-control")
     with pytest.raises(ClientError, match="does not implement"):
-        client.get_agent_runtime(agentRuntimeId="local-0000000000")
+        client.delete_agent_runtime(agentRuntimeId="local-0000000000")

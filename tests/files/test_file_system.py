@@ -14,7 +14,8 @@ import pytest
 from fsspec.tests import abstract
 
 from agentcore_kernel import AgentCoreError, Shell, UsageError, stop_session
-from agentcore_kernel.base import loop, visit
+from agentcore_kernel.base import loop
+from agentcore_kernel.client import visit
 from agentcore_kernel.client.file_system import routing
 from support import eventually
 from support.isolation import isolated_environment
@@ -127,7 +128,7 @@ def test_an_idle_reader_does_not_redial_a_vm_that_expired(service, shell, settle
     shell.detach()
     assert fsspec.filesystem("agentcore", session_id=shell.session_id).isdir("/")
     service.stop_vms()
-    eventually(lambda: not visit._present)
+    eventually(lambda: not visit.visitor_to(routing.record_of(shell.session_id)).state.value.active)
     settle()
     assert not service.emulator.vms
 
@@ -165,7 +166,7 @@ def test_two_vms_are_two_file_systems(service):
         with pytest.raises(UsageError, match="several VMs"):
             fsspec.url_to_fs(urls[0])[0].mv(*urls)
         for shell in (one, two):
-            loop.submit(routing._visit(shell.session_id, os.getpid()).let_go()).result()
+            loop.submit(visit.visitor_to(routing.record_of(shell.session_id)).close()).result()
 
 
 def test_pandas_and_arrow_read_and_write_through_urls(service, shell):
@@ -182,4 +183,4 @@ def test_pandas_and_arrow_read_and_write_through_urls(service, shell):
         assert list(pandas.read_parquet(f"{url}/{name}")["n"]) == list(frame["n"])
         assert len(dask.dataframe.read_parquet(f"{url}/{name}").compute()) == len(frame)
     assert pandas.read_parquet(f"{service.home}/out.parquet", filesystem=shell.files).equals(frame)
-    loop.submit(routing._visit(shell.session_id, os.getpid()).let_go()).result()
+    loop.submit(visit.visitor_to(routing.record_of(shell.session_id)).close()).result()

@@ -208,5 +208,5 @@ def test_a_vm_that_ends_on_the_way_fails_it_and_leaves_no_base_for_the_next(serv
         service.stop_vms()
         with pytest.raises(AgentCoreError):
             call.result()
-    eventually(lambda: shell._client.session.state is VmState.ENDED)
+    eventually(lambda: shell._client.lifetime.state is VmState.ENDED)
     assert (len(shell.sync("app", "~/app").sent), contents(here)) == (4, before)

@@ -23,7 +23,9 @@ def test_words_and_streams_pass_as_they_are_and_the_vm_is_stopped(service):
     words = [b"", b"a b", b"$(x) '\"", b"*", b"--", b"--help", b"\xff\r\n"]
     script, data = 'cat; printf "<%s>" "$@" >&2; exit 42', random.Random(1).randbytes(3_000_000)
     expected = b"".join(b"<%b>" % word for word in words)
-    assert run("--", "bash", "-c", script, "-", *words, input=data) == (data, expected, 42)
+    stdout, stderr, exit_code = run("--", "bash", "-c", script, "-", *words, input=data)
+    notice, _, stderr = stderr.partition(b"\n")
+    assert (stdout, stderr, exit_code, b"Started a new VM" in notice) == (data, expected, 42, True)
     assert not service.emulator.vms
     assert run("--session-id", SESSION, "--", "no-such-program")[2] == 127
     assert (len(service.emulator.vms), service.shells) == (1, {})
@@ -59,6 +61,7 @@ def test_a_signal_reaches_the_command(service, number):
 
 
 def test_a_reader_that_leaves_ends_the_command(service):
+    cli("start", "--session-id", SESSION)
     command = [*EXEC, "--session-id", SESSION, "--", "bash", "-c", "echo $$; exec yes"]
     with subprocess.Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE) as ours:
         pid = ours.stdout.readline()

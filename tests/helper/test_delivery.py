@@ -18,7 +18,7 @@ def said(series, number, words, *lines):
 def greeted(nonce="n", accepted=0, token="t", delivery=None):
     delivery = delivery or Delivery()
     delivery.greet(nonce, 1, 1)
-    (event,) = delivery.receive(said(nonce, accepted, f"hello {token}"))
+    (event,) = delivery.receive(said(nonce, accepted, f"hello {token} vm"))
     return delivery, event
 
 
@@ -34,7 +34,7 @@ def test_reports_come_once_and_in_order_whatever_the_cut_and_the_replay(cut, sta
     delivery.disconnect()
     delivery.greet("n2", 1, 1)
     replay = STREAM[: min(start, end)] + STREAM[max(start, end) :]
-    heard = replay + said("n2", 0, "hello t") + STREAM.replace(b"\r\n", b"\r\na job's \x1b[1moutput")
+    heard = replay + said("n2", 0, "hello t vm") + STREAM.replace(b"\r\n", b"\r\na job's \x1b[1moutput")
     for first, last in pairwise([0, *sorted(splits), len(heard)]):
         events += delivery.receive(heard[first:last])
     reports = [event.report for event in events if isinstance(event, Reported)]
@@ -54,7 +54,7 @@ def test_a_hello_settles_which_orders_were_obeyed():
     assert all(map(delivery.post, orders[:2]))
     delivery.disconnect()
     assert delivery.post(orders[2]) == b""
-    assert greeted("n2", 1, delivery=delivery)[1] == Greeted(False, orders[1:])
+    assert greeted("n2", 1, delivery=delivery)[1] == Greeted(False, orders[1:], "vm")
     assert greeted("n3", 0, "other", delivery)[1].is_new_helper
 
 

@@ -120,10 +120,10 @@ def test_processes_end_once_a_killed_client_could_no_longer_be_retrying(service)
         from agentcore_kernel import Shell
         from agentcore_kernel.helper import exchange
         exchange.SPARE_PATIENCE = 1
-        print(next(Shell(retry_for=1).start({SLEEPER!r}).stream()), flush=True)
+        print(next(Shell(retry_for=1, stop_on_close=False).start({SLEEPER!r}).stream()), flush=True)
         os._exit(0)"""
     pid = subprocess.check_output([sys.executable, "-c", program])
-    eventually(lambda: not is_running(pid) and len(service.shells) == 1)
+    eventually(lambda: not is_running(pid) and not service.shells)
 
 
 def test_a_quiet_process_is_kept_and_keeps_an_idle_shell_attached(service, monkeypatch):

@@ -72,7 +72,7 @@ def test_bad_arguments_run_nothing(shell):
         shell.start("echo ran", cwd="missing")
     for arguments, cause in [
         ({"cwd": ""}, "not a path"),
-        ({"env": {"a b": "1"}}, "can't be the name"),
+        ({"env": {"a=b": "1"}}, "can't be the name"),
         ({"env": {"a": 1}}, "takes strings"),
         ({"env": {"a": "\0"}}, "NUL"),
         ({"env": {"UID": "1"}}, "read-only"),
@@ -85,10 +85,24 @@ def test_bad_arguments_run_nothing(shell):
         assert not caught.value.stdout
     with pytest.raises(UsageError, match=r"shlex\.join"):
         shell.exec(["echo", "ran"])
-    shell.run("mkdir ~/brief; cd ~/brief; rmdir ~/brief")
-    with pytest.raises(UsageError, match="directory is gone"):
-        shell.exec("echo ran")
+
+
+def test_a_process_runs_in_a_folder_that_was_deleted_or_renamed(image, shell):
+    shell.run("mkdir ~/brief; cd ~/brief; rm -r ~/brief")
+    ran = shell.exec("echo ran $# ${PWD##*/}; ls; exit 3")
+    assert (ran.stdout, ran.stderr, ran.exit_code) == ("ran 0 brief\n", "", 3)
     assert shell.exec("pwd", cwd="/").stdout == "/\n"
+    shell.run("mkdir ~/old; cd ~/old; : >mine")
+    os.rename(*(shell.exec(f"printf %s ~/{name}").stdout for name in ("old", "new")))
+    assert shell.exec("ls").stdout == "mine\n"
+
+
+@pytest.mark.parametrize("padding", ["", "#" * 200_000], ids=["short", "long"])
+def test_env_takes_names_that_only_programs_can_read(image, shell, padding):
+    env = {"queue.depth": "a b '$c' \\n ${x}\n", "-i": "", "plain": "1"}
+    ran = shell.exec(f"cat /proc/self/environ {padding}", env=env, check=True)
+    assert {f"{name}={value}" for name, value in env.items()} <= set(ran.stdout.split("\0"))
+    assert ("__ack_" in ran.stdout, ran.stderr) == (False, "")
 
 
 def test_commands_may_be_long_or_saved_on_windows(shell):
@@ -143,7 +157,7 @@ def test_sending_much_before_reading_does_not_deadlock(shell):
     assert cat.wait().stdout == part * 16
 
 
-def test_many_run_at_once_on_two_shells(service, shell):
+def test_many_run_at_once_on_one_shell(service, shell):
     cats = list(ThreadPoolExecutor(8).map(shell.start, ["cat"] * 200))
     with pytest.raises(UsageError, match="200 processes"):
         shell.exec("true")
@@ -151,7 +165,7 @@ def test_many_run_at_once_on_two_shells(service, shell):
         cat.send(f"{number}\n" * 100)
         cat.close_stdin()
     assert [cat.wait().stdout for cat in cats] == [f"{number}\n" * 100 for number in range(200)]
-    assert len(service.shells) == 2
+    assert len(service.shells) == 1
     helper = max(service.shells.items())[1].process.pid
     family = psutil.Process(helper).children
     eventually(lambda: len(family(recursive=True)) == 2 and all(each.num_fds() < 10 for each in family(True)))

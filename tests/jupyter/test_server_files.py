@@ -13,7 +13,7 @@ from agentcore_kernel.account import sessions
 from agentcore_kernel.client import visit
 from agentcore_kernel.files import operations
 from agentcore_kernel.jupyter.server.line_ends import with_line_ends_of
-from agentcore_kernel.jupyter.server.vms import Vm, vm_name
+from agentcore_kernel.jupyter.server.vms import NotConnectedError, Vm
 from support import eventually
 from support.lab import TOKEN, Lab
 
@@ -34,7 +34,7 @@ def test_files_are_reached_only_when_asked_and_stay_with_their_vm(service, shell
             return status, json.loads(text or "null")
 
         assert (call("GET", "")[0], len(service.shells)) == (428, 1)
-        assert lab.call("POST", f"{vm}/connection", {}) == (200, '{"directory": "/"}')
+        assert lab.call("POST", f"{vm}/connection", {}) == (200, '{"directory": "/", "news": ""}')
         assert call("GET", "text?type=file&format=text")[1]["content"] == "\ufeffa\r\nb\nc\r\n"
         saved = call("PUT", "text", {"format": "text", "content": "\ufeffa\r\nb\r\nnew\r\nc\r\n"})[1]
         assert (home / "text").read_bytes() == b"\xef\xbb\xbfa\r\nb\nnew\r\nc\r\n"
@@ -66,13 +66,13 @@ def test_files_are_reached_only_when_asked_and_stay_with_their_vm(service, shell
 def test_an_idle_visit_lets_go_and_dials_unasked_only_for_a_while(service, shell, monkeypatch):
     shell.run("true")
     monkeypatch.setattr(visit, "IDLE_SECONDS", 0.05)
-    vm = Vm(vm_name(sessions.recorded()[0]))
+    vm = Vm(sessions.recorded()[0])
     for is_asked in (True, False):
         asyncio.run(vm.do(operations.describe, "/", is_asked=is_asked))
-        eventually(lambda: vm.visit.presence is visit.Presence.RESTING and len(service.shells) == 1)
-    monkeypatch.setattr(visit, "RESTING_SECONDS", 0)
+        eventually(lambda: vm.presence == "resting" and len(service.shells) == 1)
+    vm._client.lifetime.idle_limit = 0
     dials = len(service.emulator.upgrades)
-    with pytest.raises(visit.NotConnectedError):
+    with pytest.raises(NotConnectedError):
         asyncio.run(vm.do(operations.describe, "/"))
     assert len(service.emulator.upgrades) == dials
 

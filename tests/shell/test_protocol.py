@@ -65,7 +65,7 @@ class ModelGate:
         while not self.running and (whole := re.match(rb"((?:[^\\\n]|\\.)*)\n", self._typed, re.DOTALL)):
             self._typed, line = self._typed[whole.end() :], whole[1].replace(b"\\\n", b"").decode()
             if line[:31] == f"#{TOKEN}{self._ticket:09}{len(line):09}":
-                self._start(line[43:].strip())
+                self._start(line[41:].strip())
                 if line[31] == "r":
                     self.end(0)
 

@@ -10,8 +10,9 @@ from contextlib import suppress
 import pytest
 
 from agentcore_kernel import LinkError, Shell, ShellLostError, stop_session
-from agentcore_kernel.base import loop, session
+from agentcore_kernel.base import loop
 from agentcore_kernel.emulator.shell_socket import ShellSocket
+from agentcore_kernel.vm import dialler, vm
 from agentcore_kernel.wire.link_state import Phase
 from support import ROOT, SESSION, eventually, hurried
 
@@ -39,7 +40,7 @@ def test_a_cell_after_a_stop_that_is_slow_to_act_does_not_meet_the_old_shell(ser
 
 
 def test_a_stop_waits_for_a_dial_that_is_on_its_way(service, settle, monkeypatch):
-    open_socket, dialling = session.open_socket, threading.Event()
+    open_socket, dialling = dialler.open_socket, threading.Event()
 
     async def open_slowly(*arguments):
         dialling.set()
@@ -48,10 +49,10 @@ def test_a_stop_waits_for_a_dial_that_is_on_its_way(service, settle, monkeypatch
 
     with Shell(bearer_token=service.keys.token) as warm_up:
         warm_up.run("true")
-    monkeypatch.setattr(session, "LOOK_EVERY", 2)
+    monkeypatch.setattr(vm, "LOOK_EVERY", 2)
     with Shell(session_id=SESSION) as shell:
         shell.run("true")
-        monkeypatch.setattr(session, "open_socket", open_slowly)
+        monkeypatch.setattr(dialler, "open_socket", open_slowly)
         service.cut()
         dialling.wait()
         stop_session(SESSION)

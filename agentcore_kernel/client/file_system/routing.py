@@ -1,25 +1,25 @@
 """Which VM a file system's path is on, and which path it is there."""
 
-import os
 import posixpath
 from collections.abc import Awaitable, Callable
-from functools import cache, partial
 from typing import Any, TypeVar
 
 from fsspec import AbstractFileSystem
 from fsspec.utils import stringify_path, tokenize
 
+from agentcore_kernel.account.sessions import SessionRecord
 from agentcore_kernel.base.errors import UsageError
-from agentcore_kernel.base.events import Event, Progress, Sink
+from agentcore_kernel.base.settings import Settings
+from agentcore_kernel.client.client import Client
 from agentcore_kernel.client.following import finish
 from agentcore_kernel.client.job import Job
-from agentcore_kernel.client.visit import Visit, find_record
+from agentcore_kernel.client.visit import NotRecordedError, visitor_to
 from agentcore_kernel.files import operations
 from agentcore_kernel.files.chores import ChoreWork
 from agentcore_kernel.files.entries import below
+from agentcore_kernel.vm.destination import Destination, find_record
 
 T = TypeVar("T")
-Do = Callable[[ChoreWork[Any], Sink], Awaitable[Any]]
 
 _SCHEME = "agentcore://"
 
@@ -94,33 +94,33 @@ class Routing(AbstractFileSystem):  # type: ignore[misc]
             return path_in(text)
         return str(text if text.startswith(("/", "~/")) or text == "~" else below(self._folder, text) or ".")
 
-    def _doer_for(self, session_id: str | None) -> Do:
-        return _visit(session_id or "", os.getpid()).do
+    def _client_for(self, session: str | None) -> Client:
+        return visitor_to(record_of(session or ""))
 
     def _do(self, paths: list[Any], work: ChoreWork[T]) -> T:
         """On the VM that has the paths."""
         own = self._session_id()
-        first, *others = {session_in(stringify_path(path)) or own for path in paths} or [own]
+        sessions = {session_in(stringify_path(path)) or own for path in paths} or {own}
+        client, *others = set(map(self._client_for, sessions))
         if others:
             raise UsageError(
                 "Those paths are on several VMs. Take one VM at a time, and copy through this machine."
             )
-        do = self._doer_for(first)
-
-        def start(job: Job[T]) -> Awaitable[T]:
-            def tell(event: Event) -> None:
-                if not isinstance(event, Progress):
-                    job.emit(event)
-
-            return do(work, tell)
-
-        return finish(Job(start))
+        return finish(Job(lambda _: client.do_chores(work)), shows_progress=False)
 
 
-@cache
-def _visit(session_id: str, _process: int) -> Visit:
-    """Each URL makes a new file system, and they share the connection."""
-    return Visit(partial(find_record, session_id))
+def record_of(session: str) -> SessionRecord:
+    """By its id, its name or the start of its id."""
+    try:
+        record = find_record(Settings.load(session_id=session)) if session else None
+    except UsageError as error:
+        raise NotRecordedError(str(error)) from None
+    if not (record and Destination.of(record).listed()):
+        raise NotRecordedError(
+            f"No session {session!r} is recorded, so nothing was dialled. It was stopped, or was not "
+            "opened from this machine. `agentcore-kernel sessions` lists them."
+        )
+    return record
 
 
 def session_in(text: str) -> str | None:

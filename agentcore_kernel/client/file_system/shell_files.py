@@ -1,19 +1,23 @@
 """`Shell.files`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.client.client import Client
 from agentcore_kernel.client.file_system.file_system import AgentCoreFileSystem
-from agentcore_kernel.client.file_system.routing import Do, path_in, session_in
+from agentcore_kernel.client.file_system.routing import path_in, record_of, session_in
 
 
 class ShellFileSystem(AgentCoreFileSystem):
     """That of a `Shell`. What leaves this process has the shell's session and directory in its place."""
 
-    def __init__(self, session_id: Callable[[], str | None], do: Do, shell: object) -> None:
+    def __init__(
+        self, session_id: Callable[[], str | None], use: Callable[[], Client], shell: object
+    ) -> None:
         super().__init__()
-        self._session_id, self._own_do, self._shell = session_id, do, shell
+        self._session_id, self._use, self._shell = session_id, use, shell
         # fsspec also calls it on the class, which has no session to check.
         self._strip_protocol = self._own_path  # type: ignore[method-assign]
 
@@ -42,9 +46,14 @@ class ShellFileSystem(AgentCoreFileSystem):
         if isinstance(path, list):
             return list(map(self._own_path, path))
         text = AgentCoreFileSystem._strip_protocol(path)
-        if (session_id := session_in(text)) and session_id != self._session_id():
+        if (session_id := session_in(text)) and not self._is_own(session_id):
             raise UsageError(f"{path} is in another session than this file system.")
         return text if session_id is None else path_in(text)
 
-    def _doer_for(self, session_id: str | None) -> Do:
-        return self._own_do
+    def _is_own(self, session: str) -> bool:
+        with suppress(UsageError):
+            return session == self._session_id() or record_of(session).session_id == self._session_id()
+        return False
+
+    def _client_for(self, session: str | None) -> Client:
+        return self._use()

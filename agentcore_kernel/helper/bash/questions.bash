@@ -43,13 +43,15 @@ __ack_in_cell() {
     [[ -e /proc/$shell/fd/48 && ! /proc/$shell/fd/48 -ef /dev/null ]]
 }
 
-# Finds our shell with token $1 by its feeder, and prints its identity and journal.
+# Finds our shell by its feeder, and prints its token, identity and journal. The last letter of token $1
+# names the release, and may differ.
 __ack_locate() {
-    local process folder
+    local process folder found
     for process in /proc/[0-9]*; do
-        if __ack_inspect "${process##*/}" && [[ $name == "ack$1" ]] && __ack_inspect "$group"; then
+        if __ack_inspect "${process##*/}" && [[ $name == "ack${1%?}"? ]] && found=${name#ack} &&
+            __ack_inspect "$group"; then
             [[ $(__ack_survivors "$group:$born") ]] || continue
-            echo "$group:$born"
+            echo "$found $group:$born"
             for folder in {"${TMPDIR:-/tmp}",/tmp}/agentcore-kernel-*".$parent.$1"; do
                 [[ ! -d $folder ]] || echo "$folder"
             done

@@ -1,6 +1,6 @@
 # Starting a process. `data` holds the script for it, which command.py writes.
 
-# Sets `environment` from the cells' shell with identity $1. See shell/bash/environment.bash.
+# Sets `environment` from the cells' shell with identity $1. See login.bash.
 __ack_fetch_environment() {
     local note
     exec {note}<"/proc/${1%:*}/fd/43" || return
@@ -20,14 +20,16 @@ __ack_refill() {
     fi
 }
 
-# Starts process $1 in the environment of the cells' shell with identity $2.
+# Starts process $1 in the environment of the cells' shell with identity $2, or of our own login.
 __ack_start() {
-    local environment='' shell=${2%:*} input stdout stderr
-    if ! (($1 > 0)) || ! __ack_alive "$2"; then
+    local environment=$login shell=${2%:*} input stdout stderr
+    if ! (($1 > 0)) || { [[ $2 ]] && ! __ack_alive "$2"; }; then
         __ack_tell report "$1" refused gone
         return
+    elif [[ $2 ]] && ! __ack_fetch_environment "$2"; then
+        __ack_tell report "$1" refused environment
+        return
     fi
-    __ack_fetch_environment "$2" || environment=''
     exec {stdout}< <(:) {stderr}< <(:)
     stdouts[$1]=$stdout stderrs[$1]=$stderr
     exec {input}> >(__ack_run "$1")
@@ -56,7 +58,7 @@ __ack_run() {
 
 # Prints a script for a new bash, in which no variable of the user's can meet one of ours.
 __ack_compose() {
-    declare -f __ack_tell __ack_refuse __ack_inherit __ack_take_bearings __ack_begin
+    declare -f __ack_tell __ack_refuse __ack_inherit __ack_take_bearings __ack_begin __ack_follow_shell __ack_become
     printf '__ack_%s=%q ' number "$1" bash "$BASH" environment "$environment" shell "$shell" path "$PATH" home "$HOME"
     printf '\n%s\n' "$data"
 }
@@ -70,7 +72,6 @@ __ack_refuse() {
 
 # Takes on the shell's exported variables and umask, and sets __ack_folder.
 __ack_inherit() {
-    [[ $__ack_environment ]] || __ack_refuse environment
     # An attribute such as integer or read-only would be in the way of the client's own values.
     # shellcheck disable=SC2317,SC2329
     declare() { [[ $1 == *[aAn]* ]] || export -- "${2?}"; }
@@ -80,16 +81,43 @@ __ack_inherit() {
 
 # For a chore: sets __ack_folder, HOME and the umask, which are the first line of the shell's note.
 __ack_take_bearings() {
-    local line key
-    PATH=$__ack_path HOME=$__ack_home __ack_folder=/proc/$__ack_shell/cwd
-    if [[ $__ack_environment ]]; then
-        line=${__ack_environment%%$'\n'*} && eval "$line"
-    else
-        # A cell may have closed the note. With no word from the kernel either, private is the safe guess.
-        while read -r key line && [[ $key != Umask: ]]; do :; done <"/proc/$__ack_shell/status"
-        umask "${line:=077}"
+    local line=${__ack_environment%%$'\n'*}
+    PATH=$__ack_path __ack_umask=${line##* }
+    eval "$line"
+}
+
+# Enters the shell's own directory, which has lost its name. A running cell may have left it, though.
+__ack_follow_shell() {
+    local cell=/proc/$__ack_shell/fd/48
+    [[ $__ack_shell ]] && cd "/proc/$__ack_shell/cwd" || return
+    [[ ! -e $cell || $cell -ef /dev/null ]] || ! (cd -Pe .) || return
+    PWD=${__ack_folder%/.} __ack_in_place=1
+}
+
+# Runs the code $1. Further arguments are variables with names that only `env` can set.
+__ack_become() {
+    local __ack_env=() __ack_words='--' __ack_count
+    if (($# > 1)); then
+        __ack_env=("$(PATH=$__ack_path type -P env)")
+        if "${__ack_env[0]}" -S "${__ack_env[0]}" &>/dev/null; then
+            # So the values stay out of `ps`.
+            for ((__ack_count = 2; __ack_count <= $#; __ack_count++)); do
+                export "__ack_$__ack_count=${!__ack_count}"
+                __ack_env+=(-u "__ack_$__ack_count") __ack_words+=" \${__ack_$__ack_count}"
+            done
+            __ack_env+=(-S "$__ack_words")
+        else
+            __ack_env+=(-- "${@:2}")
+        fi
+    elif [[ ${__ack_in_place-} ]]; then
+        # A new bash would complain of the directory.
+        eval -- "set --; $1"
+        exit
     fi
-    __ack_umask=${line##* }
+    # Linux allows 128 KB in one argument, and a character may take four bytes.
+    ((${#1} > 30000)) || exec "${__ack_env[@]}" "$__ack_bash" -c -- "$1" bash
+    # shellcheck disable=SC2016
+    exec "${__ack_env[@]}" "$__ack_bash" -c 'eval -- "$(</dev/fd/3)" 3<&-' bash 3< <(printf %s "$1")
 }
 
 __ack_begin() {

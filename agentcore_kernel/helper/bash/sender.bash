@@ -27,7 +27,7 @@ __ack_on_hello() {
     local number
     nonce=$1 token=${token:-t$1} patience=$5
     __ack_on_received "$3" "$4"
-    __ack_say "$nonce" "$2" "hello $token"
+    __ack_say "$nonce" "$2" "hello $token $fingerprint"
     for number in "${!heads[@]}"; do
         body=${bodies[number]}
         __ack_say "$token" "$number" "${heads[number]}"
@@ -83,7 +83,7 @@ __ack_on_message() {
     hello | received | open | seen | go | forget) "__ack_on_$1" "${@:2}" ;;
     accepted) heard=$SECONDS && __ack_say "$nonce" "$2" accepted ;;
     report) __ack_report "${@:2}" ;;
-    started) groups[$2]=$3 && __ack_report "$2" started ;;
+    started) groups[$2]=$3 && __ack_report "$2" started "$3" ;;
     hold) holds[$2.$3]=${holds[$2.$3]-asked} ;;
     signal) [[ ! ${groups[$2]-} ]] || kill "-$3" -- "-${groups[$2]}" ;;
     esac
@@ -118,12 +118,13 @@ __ack_end_everything() {
     kill -PIPE $$
 }
 
-# It ends when the client has been silent for its patience, or with no process for ten minutes.
+# It ends when the client has been silent for its patience, or for ten minutes if no process runs.
 __ack_send() {
     # These are global, since the trap may run after this function's own are gone.
     declare -gA pipes=() watchers=() holds=()
     declare -ga heads=() bodies=() queue=() groups=()
-    local token='' sent=0 received=0 kept=0 window=0 heard=$SECONDS patience drain left message
+    local token='' sent=0 received=0 kept=0 window=0 heard=$SECONDS patience drain left message fingerprint
+    fingerprint=$(__ack_print_fingerprint)
     exec 5>/proc/self/fd/0
     trap __ack_end_everything EXIT
     while true; do

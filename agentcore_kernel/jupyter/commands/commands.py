@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from agentcore_kernel.base import loop
 from agentcore_kernel.base.errors import INTERRUPTED, CellInterruptedError, UsageError
 from agentcore_kernel.base.events import Arrival, Ended, Event
-from agentcore_kernel.base.settings import Settings, time_limit
-from agentcore_kernel.client import reports
+from agentcore_kernel.base.settings import ON_SUCCESS, Settings
+from agentcore_kernel.client import sessions
 from agentcore_kernel.client.client import Client
 from agentcore_kernel.client.job import Batch, Job
-from agentcore_kernel.files.chores import ChoreWork
 from agentcore_kernel.jupyter.commands.syntax import (
     help_text,
     parse,
@@ -26,8 +25,8 @@ from agentcore_kernel.jupyter.notebook.runner import Work
 from agentcore_kernel.jupyter.output.frontend import Frontend
 from agentcore_kernel.jupyter.output.presenter import Tap, show_all
 from agentcore_kernel.shell.protocol.launch import Launch
-from agentcore_kernel.vm.destination import Destination, with_recorded_flags
-from agentcore_kernel.vm.stopping import StopReport, find_session
+from agentcore_kernel.vm.destination import Destination
+from agentcore_kernel.vm.stopping import StopReport, stop_vms
 from agentcore_kernel.wire.link_state import Phase
 
 if TYPE_CHECKING:
@@ -85,7 +84,7 @@ class Commands:
 
     def _read_variables(self, names: set[str], may_connect: bool) -> dict[str, str]:
         async def read(client: Client, _: object) -> dict[str, str]:
-            return await (await client.wake()).read_variables(sorted(filter(str.isascii, names)))
+            return await (await client.cells()).read_variables(sorted(filter(str.isascii, names)))
 
         is_connected = self._notebook.status.link.value.phase is Phase.CONNECTED
         return self._follow(read) if names and (may_connect or is_connected) else {}
@@ -106,7 +105,7 @@ class Commands:
     def _invoke(self, prompt: str, timeout: str | None) -> "Reply":
         from agentcore_kernel.jupyter.commands.prompting import prompt_agent
 
-        return prompt_agent(self._notebook, self._frontend, prompt, time_limit(timeout))
+        return prompt_agent(self._notebook, self._frontend, prompt, timeout)
 
     def _terminal_cell(self, code: str) -> Ended:
         if not self._frontend.keyboard:
@@ -117,7 +116,7 @@ class Commands:
         return run_in_terminal(self._notebook, self._frontend, code)
 
     def _connect(self, new: bool, **flags: str | None) -> None:
-        self._open(partial(self._runner.connect, self._frontend, with_recorded_flags(flags), new))
+        self._open(partial(self._runner.connect, self._frontend, flags, new))
 
     def _reconnect(self) -> None:
         self._open(partial(self._follow, lambda client, _: client.connect()))
@@ -136,8 +135,9 @@ class Commands:
 
     def _describe_stop_rule(self) -> list[str]:
         client = self._choice.client()
-        if client.stops_vm:
-            return ["The VM will be stopped when this kernel shuts down."]
+        if client.lifetime.wants_stop and client.lifetime.is_ours:
+            unless = ", unless its last cell has failed" * (client.settings.stop_on_close == ON_SUCCESS)
+            return [f"The VM will be stopped when this kernel shuts down{unless}."]
         unowned = "This kernel will not stop the VM, since it can't show that it started it."
         return [unowned] if client.settings.stop_on_close else []
 
@@ -161,7 +161,7 @@ class Commands:
         self._print(f"Detached. The shell goes on until its VM expires. To reattach:\n{line}\n")
 
     def _sessions(self) -> None:
-        self._print(reports.list_sessions())
+        self._print(sessions.table_of_sessions())
 
     def _stop(
         self, all: bool, session: str = "", target: str | None = None, profile: str | None = None
@@ -170,12 +170,15 @@ class Commands:
             raise UsageError("%agentcore stop takes a session or --all, but not both.")
         own = loop.call(lambda: self._choice.current.destination if self._choice.current else None)
         session = session or (own.session_id if own else self._choice.settings.session_id or "")
-        if all:
-            chosen = self._wait_for(partial(reports.recorded_destinations, target, profile))
-        elif own and session == own.session_id and not (target or profile or own.settings.presigned_url):
+        if (
+            not all
+            and own
+            and session == own.session_id
+            and not (target or profile or own.settings.presigned_url)
+        ):
             chosen = [own]
-        elif session:
-            chosen = [self._wait_for(partial(find_session, session, target, profile))]
+        elif all or session:
+            chosen = self._wait_for(partial(sessions.to_stop, [] if all else [session], target, profile))
         else:
             raise UsageError("This notebook has no session. Name one from `%agentcore sessions`.")
         if own and not own.settings.presigned_url and any(map(own.is_at, chosen)):
@@ -184,13 +187,13 @@ class Commands:
             # Its own has any token that the record lacks.
             chosen = [own if own.is_at(each) and not profile else each for each in chosen]
         if not chosen:
-            self._print(reports.nothing_to_stop(target))
+            self._print(sessions.nothing_to_stop(target))
         self._stop_all(chosen, own)
 
     def _stop_all(self, chosen: list[Destination], own: Destination | None) -> None:
         stopped: list[StopReport] = []
         try:
-            self._wait_for(partial(reports.stop_sessions, chosen, stopped.append))
+            self._wait_for(partial(stop_vms, chosen, stopped.append))
         finally:
             self._print("".join(f"{report}\n" for report in stopped))
             if own and any(own.is_at(report.destination) for report in stopped):
@@ -198,20 +201,20 @@ class Commands:
 
     def _targets(self, **flags: str) -> None:
         settings = Settings.load(**self._choice.flags | flags)
-        table, problems = self._wait_for(lambda: reports.list_targets(settings))
+        table, problems = self._wait_for(lambda: sessions.table_of_targets(settings))
         self._print(table)
         for problem in problems:
             self._frontend.notify(problem)
 
     def _put(self, local: list[str], remote: str = ".", timeout: str | None = None) -> None:
-        from agentcore_kernel.files.upload import put, report
+        from agentcore_kernel.files.upload import report
 
-        self._print(report(local, self._transfer(lambda chores: put(chores, local, remote), timeout)) + "\n")
+        self._print(report(local, self._follow(lambda client, _: client.put(local, remote, timeout))) + "\n")
 
     def _get(self, remote: list[str], local: str = ".", timeout: str | None = None) -> None:
-        from agentcore_kernel.files.download import get, report
+        from agentcore_kernel.files.download import report
 
-        self._print(report(remote, self._transfer(lambda chores: get(chores, remote, local), timeout)) + "\n")
+        self._print(report(remote, self._follow(lambda client, _: client.get(remote, local, timeout))) + "\n")
 
     def _sync(self, **given: Any) -> None:
         self._mirror("sync", **given)
@@ -219,18 +222,14 @@ class Commands:
     def _pull(self, path: Sequence[str] = (), **given: Any) -> None:
         self._mirror("pull", paths=path, **given)
 
-    def _mirror(self, verb: str, no_ignore: bool, timeout: str | None = None, **given: Any) -> None:
-        from agentcore_kernel.files.sync.comparison import Order, Verb
-        from agentcore_kernel.files.sync.mirror import mirror
-
-        order = Order(Verb(verb), ignore=not no_ignore, **given)
-        self._show_at_length(str(self._transfer(partial(mirror, order=order), timeout)) + "\n")
+    def _mirror(self, verb: str, no_ignore: bool, **given: Any) -> None:
+        synced = self._follow(lambda client, _: client.mirror(verb, ignore=not no_ignore, **given))
+        self._show_at_length(f"{synced}\n")
 
     def _diff(self, local: str, remote: str, no_ignore: bool, timeout: str | None = None) -> None:
-        from agentcore_kernel.files.sync.mirror import diff
         from agentcore_kernel.files.sync.patch import for_screen
 
-        patch = self._transfer(partial(diff, local=local, remote=remote, ignore=not no_ignore), timeout)
+        patch = self._follow(lambda client, _: client.diff(local, remote, not no_ignore, timeout))
         self._show_at_length(for_screen(patch) or "The VM has changed nothing.\n")
 
     def _show_at_length(self, text: str) -> None:
@@ -246,15 +245,15 @@ class Commands:
 
         edit(self._notebook, self._frontend, remote)
 
-    def _transfer(self, work: ChoreWork[T], timeout: str | None) -> T:
-        seconds = time_limit(timeout or None)
-        return self._follow(lambda client, job: client.do_chores(work, job.emit, seconds))
-
     def _env(self, name: list[str]) -> None:
         if any("=" in each for each in name):
             raise UsageError("Give only the name: a value here would be saved in the notebook.")
         values = {each: os.environ.get(each) or self._ask_secret(each) for each in name}
-        self._follow(lambda client, _: client.export(values))
+
+        async def export(client: Client, _: object) -> None:
+            await (await client.cells()).assign(values, export=True)
+
+        self._follow(export)
 
     def _ask_secret(self, name: str) -> str:
         keyboard = self._frontend.keyboard

@@ -22,7 +22,7 @@ def edit(notebook: Notebook, frontend: Frontend, remote: str) -> None:
         raise UsageError(NEEDS_LAB)
     with explaining(f"{remote} can't be opened", ""):
         found = notebook.runner.follow(
-            frontend, lambda client, job: client.do_chores(lambda chores: resolve(chores, remote), job.emit)
+            frontend, lambda client, _: client.do_chores(lambda chores: resolve(chores, remote))
         )
     view = notebook.status.view.value
     where = {"target": view["target"], "session": view["session"], "path": found.path}

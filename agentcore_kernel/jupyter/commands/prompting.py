@@ -12,7 +12,7 @@ from agentcore_kernel.jupyter.output.limits import Limits
 from agentcore_kernel.jupyter.output.reply_view import ReplyView
 
 
-def prompt_agent(notebook: Notebook, frontend: Frontend, prompt: str, timeout: float | None) -> Reply:
+def prompt_agent(notebook: Notebook, frontend: Frontend, prompt: str, timeout: str | None) -> Reply:
     transcript, limits = Transcript(), Limits.of(notebook.choice.settings.output_limit)
     view = ReplyView(frontend, transcript, limits) if frontend.can_update_displays else PlainView(transcript)
 
@@ -25,7 +25,7 @@ def prompt_agent(notebook: Notebook, frontend: Frontend, prompt: str, timeout: f
     try:
         with transcript:
             notebook.runner.follow(
-                frontend, lambda client, job: invoke(client, prompt, transcript, job.emit, timeout), draw
+                frontend, lambda client, _: invoke(client, prompt, transcript, timeout), draw
             )
     except OutputCarryingError as error:
         error._is_output_shown = True

@@ -94,8 +94,10 @@ class AgentCoreKernel(Kernel):
                 "evalue": str(error),
                 "traceback": error._render_traceback_(),
             }
+            self.notebook.end_cell(True, frontend.notify)
             frontend.send("error", failure)
             return {"status": "error", "execution_count": self.execution_count, **failure}
+        self.notebook.end_cell(False, frontend.notify)
         return {
             "status": "ok",
             "execution_count": self.execution_count,

@@ -1,8 +1,8 @@
 """`%agentshell` and `%agentcore` for Python notebooks."""
 
 import asyncio
-import atexit
 import re
+import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -91,7 +91,6 @@ class AgentCoreMagics(Magics):
         ipython.events.register("pre_run_cell", self._before_cell)
         ipython.events.register("post_run_cell", self._after_cell)
         ipython.set_hook("complete_command", _complete, re_key="%%?agentcore")
-        atexit.register(self.notebook.close)
         if self._kernel:
             lab_comm.serve(self.notebook)
             self._kernel.finish_metadata = partial(self._add_metadata, self._kernel.finish_metadata)
@@ -104,7 +103,8 @@ class AgentCoreMagics(Magics):
         if awaits:
             let_stop_reach_python()
 
-    def _after_cell(self, _: object) -> None:
+    def _after_cell(self, result: Any) -> None:
+        self.notebook.end_cell(not (result and result.success), partial(print, file=sys.stderr))
         self._depth = max(self._depth - 1, 0)
 
     def _rewrite(self, lines: list[str]) -> list[str]:

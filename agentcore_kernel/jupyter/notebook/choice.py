@@ -7,16 +7,16 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from agentcore_kernel.account import aws, sessions
+from agentcore_kernel.account import aws
 from agentcore_kernel.base.errors import AgentCoreError
 from agentcore_kernel.base.events import Notice, Sink
 from agentcore_kernel.base.settings import LOCAL, Settings
 from agentcore_kernel.base.waiting import Tasks, ignore
-from agentcore_kernel.client.client import Client, StopRule, Use
+from agentcore_kernel.client.client import Client
 from agentcore_kernel.jupyter.kernel_record import KernelRecord, KernelRecordFile
-from agentcore_kernel.vm.destination import Destination
-from agentcore_kernel.vm.lifetime import Origin
-from agentcore_kernel.vm.watchdog import Guardian
+from agentcore_kernel.vm.destination import Destination, find_record, flags_of
+from agentcore_kernel.vm.lifetime import HOLDER, Owner
+from agentcore_kernel.vm.news import how_to_enter
 from agentcore_kernel.wire.frames import DEFAULT_SIZE
 
 Flags = dict[str, Any]
@@ -32,13 +32,12 @@ class ShellChoice:
         self.current: Client | None = None
         # One that `connect` is trying. The notebook moves to it only if that isn't interrupted.
         self.candidate: Client | None = None
-        self._record_file, self._guardian, self._tasks = record_file, Guardian(), Tasks()
-        self._clients: list[Client] = []
+        self._record_file, self._tasks = record_file, Tasks()
         self._next_flags: Flags = {}
 
     @property
     def open_client(self) -> Client | None:
-        return client if (client := self.current) and client.use is not Use.CLOSED else None
+        return client if (client := self.current) and not client.is_closed else None
 
     @property
     def settings(self) -> Settings:
@@ -60,35 +59,41 @@ class ShellChoice:
         if client := self.open_client:
             return client
         settings = self._next_settings()
-        self.current = self._make(self.flags, settings, None)
+        self.current = self._make(settings, None)
         self._on_client_change()
         return self.current
 
-    async def connect(self, flags: Flags, is_new: bool, sink: Sink) -> None:
-        flags = flags if "target" in flags else self.flags | flags
-        flags = flags | {"session_id": None} if is_new else flags
-        settings = Settings.load(**flags)
-        destination = await asyncio.to_thread(
-            Destination.find,
-            replace(settings, session_id=None),
-            None if is_new else self._promised_id(settings),
-        )
+    async def connect(self, given: Flags, is_new: bool, sink: Sink) -> None:
+        flags = await asyncio.to_thread(self._flags_after, given, is_new)
+        settings, old = Settings.load(**flags), self.open_client
         # Running `connect` again, as Run All does, must not start a second VM.
-        known = None if flags.get("session_id") else self._session_on(destination)
-        session_id = None if is_new or settings.presigned_url else known or settings.session_id
-        settings = replace(settings, session_id=session_id)
-        destination = destination.in_session(session_id) if session_id else destination
-        old = self.open_client
-        is_same_vm = old and old.destination and old.destination.is_at(destination)
-        if old and is_same_vm and old.stops_vm and not settings.stop_on_close:
+        ours = old.destination if old and not (flags.get("session_id") or settings.presigned_url) else None
+        destination = await asyncio.to_thread(self._find, settings, is_new, ours)
+        if is_new or not destination.is_fresh:
+            settings = replace(settings, session_id=None if is_new else destination.session_id)
+        if not (old and old.destination and old.destination.is_at(destination)):
+            return await self._move(self._make(settings, destination), flags, sink)
+        if old.lifetime.must_stop and not settings.stop_on_close:
             sink(Notice("The VM will no longer be stopped with this kernel, since --stop-on-close is off."))
-        if old and is_same_vm and _shell_settings(old.settings) == _shell_settings(settings):
-            self.flags, old.settings, old.stop_rule = flags, settings, _stop_rule(flags, settings)
-            self._on_client_change()
-            await old.connect()
-        else:
-            origin = Origin.STARTED_EARLIER if old and is_same_vm and old.started_vm else None
-            await self._move(self._make(flags, settings, destination, origin), flags, sink)
+        if _shell_settings(old.destination.settings) != _shell_settings(destination.settings):
+            new = self._make(settings, destination)
+            new.lifetime.owner = Owner.US if old.lifetime.is_ours else Owner.NOBODY
+            return await self._move(new, flags, sink)
+        if settings.name:
+            await old.prepare().vm.record.rename(settings.name)
+        self.flags, old.lifetime.settings = flags, settings
+        old.lifetime.notify()
+        await old.connect()
+
+    def note_outcome(self, has_failed: bool) -> str | None:
+        """Of a cell. Returns what to say, if the VM would now be kept for that failure."""
+        if (client := self.open_client) and client.lifetime.has_failed != has_failed:
+            client.lifetime.has_failed = has_failed
+            client.lifetime.notify()
+        is_kept = client and client.destination and client.lifetime.is_kept_for_failure
+        return (
+            how_to_enter(client.destination.session_id) if client and client.destination and is_kept else None
+        )
 
     async def forget_session(self) -> None:
         """After its VM was stopped. The next cell gets a new one."""
@@ -113,15 +118,35 @@ class ShellChoice:
 
     async def close(self, *, is_restart: bool) -> None:
         record = self._record()
-        if is_restart:
-            self._guardian.guard([])
-        await asyncio.gather(*(client.close(keep_vm=is_restart) for client in self._clients))
+        clients = filter(None, (self.current, self.candidate))
+        await asyncio.gather(*(client.close(keep_vm=is_restart) for client in clients))
         self._save(record and replace(record, held_shells=[]))
 
     def resize(self, columns: int, rows: int) -> None:
         self.size = (columns, rows)
         if self.current:
             self.current.resize(columns, rows)
+
+    def _flags_after(self, given: Flags, is_new: bool) -> Flags:
+        """A recorded session brings its own. Otherwise the last ones stay, until a new target."""
+        if is_new:
+            return (given if "target" in given else self.flags | {"name": None} | given) | {
+                "session_id": None
+            }
+        if given.keys() & {"session_id", "name"} and (record := find_record(Settings.load(**given))):
+            return flags_of(record) | given | {"target": record.target, "session_id": record.session_id}
+        kept = self.flags | {"name": None} if "session_id" in given else self.flags
+        return given if "target" in given else kept | given
+
+    def _find(self, settings: Settings, is_new: bool, ours: Destination | None) -> Destination:
+        if is_new or ours:
+            target = settings.target or (ours and ours.target) or None
+            fresh = Destination.find(replace(settings, target=target, session_id=None, name=None))
+            if is_new:
+                return fresh.named(settings.name)
+            if ours and (ours.target, ours.address.qualifier) == (fresh.target, fresh.address.qualifier):
+                return fresh.in_session(ours.session_id).named(settings.name)
+        return Destination.find(settings, self._promised_id(settings))
 
     def _next_settings(self) -> Settings:
         settings = Settings.load(**self.flags)
@@ -143,27 +168,18 @@ class ShellChoice:
             return
         # With a session id, the record has an ARN, so finding it doesn't block.
         destination = Destination.find(settings := Settings.load(**self.flags))
-        listed, origin = next(filter(destination.is_at, sessions.readable()), None), None
-        if listed:
-            origin = Origin.STARTED_EARLIER if listed.started == record.own_vm_started else Origin.LISTED
-        self.current = self._make(self.flags, settings, destination, origin)
-        session, _ = self.current.prepare()
-        session.inherit(record.held_shells, listed.started if listed else None)
-        self._on_client_change()
-
-    def _session_on(self, destination: Destination) -> str | None:
-        ours = self.open_client.destination if self.open_client else None
-        wanted = (destination.target, destination.address.qualifier)
-        return ours.session_id if ours and (ours.target, ours.address.qualifier) == wanted else None
+        self.current = self._make(settings, destination)
+        self.current.prepare().vm.inherit(record.held_shells, record.own_vm_started)
 
     async def _move(self, new: Client, flags: Flags, sink: Sink) -> None:
         self.candidate = new
         try:
             await new.connect()
         except asyncio.CancelledError:
-            is_ours = new.destination and new.destination.is_fresh
-            self.candidate, new.stop_rule = None, StopRule.IF_STARTED if is_ours else StopRule.NEVER
-            self._tasks.start(new.close())
+            # A VM that was started for nothing is stopped.
+            new.lifetime.settings = replace(new.settings, stop_on_close=True)
+            self.candidate = None
+            self._tasks.start(new.close(keep_vm=not (new.destination and new.destination.is_fresh)))
             self._on_client_change()
             raise
         except Exception:
@@ -177,36 +193,25 @@ class ShellChoice:
         self._on_client_change()
         if not old:
             return
-        left = old.destination if old.may_have_vm else None
+        left = old.destination if old.lifetime.may_run else None
         is_same_vm = bool(left and new.destination and left.is_at(new.destination))
         # The move is made, so an interrupt only ends the wait.
         with suppress(asyncio.CancelledError):
-            await asyncio.shield(self._tasks.start(old.close(keep_vm=keep_vm or is_same_vm)))
+            await old.close(keep_vm=keep_vm or is_same_vm)
         if left and not is_same_vm:
             still_runs = (
                 f"The earlier VM runs until it expires. To end it now: %agentcore stop {left.session_id}"
             )
-            sink(Notice(still_runs if old.may_have_vm else "The earlier VM is stopped."))
+            sink(Notice(still_runs if old.lifetime.may_run else "The earlier VM is stopped."))
 
-    def _make(
-        self, flags: Flags, settings: Settings, destination: Destination | None, origin: Origin | None = None
-    ) -> Client:
-        client = Client(
-            settings, destination, _stop_rule(flags, settings), origin, self._promised_id(settings)
-        )
+    def _make(self, settings: Settings, destination: Destination | None) -> Client:
+        client = Client(settings, HOLDER, destination, self._promised_id(settings))
         self._next_flags = {}
         client.resize(*self.size)
         client.on_change = self._on_client_change
-        # One that is closed stays while its VM is yet to be stopped.
-        self._clients = [each for each in self._clients if each.use is not Use.CLOSED or each.stops_vm] + [
-            client
-        ]
         return client
 
     def _on_client_change(self) -> None:
-        self._guardian.guard(
-            [each.destination for each in self._clients if each.destination and each.stops_vm]
-        )
         self._save(self._record())
         self.on_change()
 
@@ -214,29 +219,23 @@ class ShellChoice:
         client = self.open_client
         if not (client and client.destination) or client.settings.presigned_url:
             return None
-        flags = self.flags | {
-            "target": client.destination.target,
-            "session_id": client.destination.session_id,
-        }
-        is_ours = client.started_vm and client.use is not Use.LEFT
-        started = client.session.listing.started if client.session and is_ours else None
-        return KernelRecord(flags, client.shells_to_free, started)
+        where = {"target": client.destination.target, "session_id": client.destination.session_id}
+        entry, held = (client.vm.record.entry, client.vm.tenants.held_shells) if client.vm else (None, [])
+        return KernelRecord(
+            # The session's own record has its name.
+            {name: value for name, value in self.flags.items() if name != "name" or not entry} | where,
+            [shell_id for shell_id in held if not (client.keeps_shell and shell_id == client.shell_id)],
+            entry.started if entry and client.lifetime.is_ours and not client.lifetime.is_left else None,
+        )
 
     def _save(self, record: KernelRecord | None) -> None:
         if self._record_file and record:
             self._record_file.save(record)
 
 
-def _stop_rule(flags: Flags, settings: Settings) -> StopRule:
-    if not settings.stop_on_close or settings.presigned_url:
-        return StopRule.NEVER
-    # A standing setting in the environment is no order to stop a session that one `connect` names.
-    is_visit = flags.get("session_id") and not flags.get("stop_on_close")
-    return StopRule.IF_STARTED if is_visit else StopRule.UNLESS_JOINED
-
-
 def _shell_settings(settings: Settings) -> Settings:
     """Without what can change under a running shell."""
-    return replace(
-        settings, target=None, session_id=None, region=None, timeout=None, output_limit=0, stop_on_close=None
+    unbound = dict.fromkeys(
+        ["target", "session_id", "name", "region", "timeout", "output_limit", "stop_on_close"]
     )
+    return replace(settings, auth=settings.auth_kind, **unbound)  # type: ignore[arg-type]

@@ -4,6 +4,7 @@ The loop thread owns the state of all three. The kernel's other threads, which r
 interrupts and widgets' messages, reach it through `loop` or the runner's methods.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -53,6 +54,12 @@ class Notebook:
             "exit_code": ended and ended.exit_code,
             "duration": ended and ended.duration,
         }
+
+    def end_cell(self, has_failed: bool, notify: Callable[[str], object]) -> None:
+        client = self.choice.open_client
+        is_news = client and (has_failed or client.lifetime.has_failed)
+        if is_news and (text := loop.call(self.choice.note_outcome, has_failed)):
+            notify(text)
 
     def act(self, message: Any) -> None:
         """What the buttons of the status line and bar do. It never blocks; a failure shows in the status."""

@@ -62,7 +62,7 @@ class StatusView:
                 if destination.is_local
                 else destination.address.arn.id,
                 "session": destination.session_id,
-                "started": client.session and client.session.listing.started,
+                "started": client.vm and client.vm.record.entry and client.vm.record.entry.started,
                 "directory": client.shell.directory if client.shell else "",
                 "reattach": _reattach_line(destination, client.shell_id),
             }

@@ -6,10 +6,10 @@ from concurrent.futures import wait
 from contextlib import closing
 from typing import Any, TypeVar
 
-from agentcore_kernel.base.caller import CodeRequest
 from agentcore_kernel.base.events import (
     Arrival,
     Background,
+    CodeRequest,
     Display,
     Event,
     NoPrompt,

@@ -10,10 +10,13 @@ from jupyter_server.auth.decorator import authorized
 from tornado import web
 from tornado.iostream import StreamClosedError
 
+from agentcore_kernel.base.caller import Caller
 from agentcore_kernel.base.errors import AgentCoreError, UsageError
+from agentcore_kernel.base.events import Arrival, CodeRequest, Event, Notice
 from agentcore_kernel.files import operations
 from agentcore_kernel.jupyter.server.contents import Contents, Model, decode_base64, new_model
 from agentcore_kernel.jupyter.server.handler import Handler
+from agentcore_kernel.jupyter.server.vms import Vm
 
 
 class ConnectionHandler(Handler):
@@ -23,7 +26,7 @@ class ConnectionHandler(Handler):
         """Fails as a request for a file would, unless that needs no new word from the user."""
 
         async def check() -> None:
-            (await self.vms.get(vm)).visit.check_may_dial()
+            (await Vm.named(vm)).check_may_dial()
 
         await self.answer(check())
 
@@ -31,8 +34,17 @@ class ConnectionHandler(Handler):
     @authorized(action="execute")  # type: ignore[untyped-decorator]
     async def post(self, vm: str) -> None:
         async def connect() -> dict[str, str]:
-            found = await (await self.vms.get(vm)).do(operations.resolve, ".", is_asked=True)
-            return {"directory": found.path}
+            news: list[str] = []
+
+            def keep(event: Event) -> None:
+                if isinstance(event, CodeRequest):
+                    event.answer(None)
+                elif isinstance(event, Notice | Arrival):
+                    news.append(event.text)
+
+            with Caller(keep):
+                found = await (await Vm.named(vm)).do(operations.resolve, ".", is_asked=True)
+            return {"directory": found.path, "news": " ".join(news)}
 
         await self.answer(connect())
 
@@ -76,12 +88,12 @@ class ContentsHandler(Handler):
         )
 
     async def _save(self, vm: str, path: str) -> Model:
-        body, found = self._body(), await self.vms.get(vm)
+        body, found = self._body(), await Vm.named(vm)
         if not isinstance(chunk := body.get("chunk"), int):
             return await Contents(found).save(path, body)
         # Before the chunk is taken, so that it can be sent again.
-        found.visit.check_may_dial()
-        if whole := self.vms.uploads.add(f"{vm}/{path}", chunk, decode_base64(body)):
+        found.check_may_dial()
+        if whole := self.uploads.add(f"{vm}/{path}", chunk, decode_base64(body)):
             await Contents(found).write(path, whole)
         return new_model(path)
 
@@ -98,7 +110,7 @@ class ContentsHandler(Handler):
         await (await self._contents(vm)).delete(path)
 
     async def _contents(self, vm: str) -> Contents:
-        return Contents(await self.vms.get(vm))
+        return Contents(await Vm.named(vm))
 
     def _body(self) -> dict[str, Any]:
         if not isinstance(body := self.get_json_body() or {}, dict):
@@ -129,7 +141,7 @@ class DownloadHandler(Handler):
             asyncio.run_coroutine_threadsafe(self._pass_on(path, data), server_loop).result()
 
         try:
-            await (await self.vms.get(vm)).do(operations.stream, path, pass_on)
+            await (await Vm.named(vm)).do(operations.stream, path, pass_on)
             await self._pass_on(path, b"")
         except StreamClosedError:
             pass

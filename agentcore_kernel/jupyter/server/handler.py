@@ -7,10 +7,11 @@ from typing import Any
 from jupyter_server.base.handlers import APIHandler
 
 from agentcore_kernel.base.errors import AgentCoreError, UsageError
-from agentcore_kernel.client.visit import NotConnectedError, NotRecordedError
+from agentcore_kernel.client.visit import NotRecordedError
 from agentcore_kernel.jupyter.server.contents import DownloadOnlyError
 from agentcore_kernel.jupyter.server.terminals import RESOURCE, Terminals
-from agentcore_kernel.jupyter.server.vms import Vms
+from agentcore_kernel.jupyter.server.uploads import Uploads
+from agentcore_kernel.jupyter.server.vms import NotConnectedError
 
 # JupyterLab acts on 404 and 409, and drive.ts on 413 and 428. The first that fits counts.
 _STATUSES = {NotRecordedError: 410, NotConnectedError: 428, DownloadOnlyError: 413, UsageError: 400}
@@ -20,8 +21,8 @@ _ERRNO_STATUSES = {errno.ENOENT: 404, errno.EEXIST: 409, errno.EACCES: 403, errn
 class Handler(APIHandler):
     auth_resource = RESOURCE
 
-    def initialize(self, terminals: Terminals, vms: Vms) -> None:
-        self.terminals, self.vms = terminals, vms
+    def initialize(self, terminals: Terminals, uploads: Uploads) -> None:
+        self.terminals, self.uploads = terminals, uploads
 
     async def answer(self, work: Awaitable[dict[str, Any] | None], status: int = 200) -> None:
         """Sends the result of the work, or its error."""

@@ -1,7 +1,6 @@
 """The Jupyter server extension. It signs and relays, so that credentials never reach the browser."""
 
 import asyncio
-from dataclasses import asdict
 from typing import Any
 
 from jupyter_server.auth.decorator import authorized
@@ -16,8 +15,10 @@ from agentcore_kernel.jupyter import kernel_record
 from agentcore_kernel.jupyter.server.file_routes import ConnectionHandler, ContentsHandler, DownloadHandler
 from agentcore_kernel.jupyter.server.handler import Handler
 from agentcore_kernel.jupyter.server.terminals import Terminals, TerminalSocket
-from agentcore_kernel.jupyter.server.vms import Vms, find_vm, vm_name
+from agentcore_kernel.jupyter.server.uploads import Uploads
+from agentcore_kernel.jupyter.server.vms import Vm, find_vm, vm_name
 from agentcore_kernel.vm.destination import Destination
+from agentcore_kernel.vm.lifetime import USUAL_IDLE_LIMIT
 from agentcore_kernel.vm.stopping import stop_vm
 
 
@@ -31,11 +32,18 @@ class SessionsHandler(Handler):
         await self.answer(self._list())
 
     async def _list(self) -> dict[str, Any]:
-        shown, listed = ("target", "session_id", "profile", "started", "last_used"), []
-        for record in await asyncio.to_thread(sessions.recorded):
-            name = vm_name(record)
-            files = self.vms.presence_on(name).name.lower()
-            listed.append({key: asdict(record)[key] for key in shown} | {"vm": name, "files": files})
+        listed = [
+            {
+                key: getattr(record, key)
+                for key in ("target", "session_id", "name", "profile", "started", "last_used")
+            }
+            | {
+                "idle_limit": record.idle_limit or USUAL_IDLE_LIMIT,
+                "vm": vm_name(record),
+                "files": Vm(record).presence,
+            }
+            for record in await asyncio.to_thread(sessions.recorded)
+        ]
         return {"sessions": listed, "terminals": self.terminals.describe()}
 
 
@@ -44,7 +52,7 @@ class SessionHandler(Handler):
     @authorized
     async def delete(self, session_id: str) -> None:
         def stop() -> dict[str, str]:
-            destination = Destination.of(sessions.find(session_id))
+            destination = Destination.find(Settings.load(session_id=session_id))
             report = stop_vm(destination)
             loop.submit(self.terminals.end_all(destination)).result()
             return {"message": f"{report}\n"}
@@ -97,7 +105,7 @@ class TerminalsHandler(Handler):
         if not isinstance(body, dict) or not all(isinstance(value, str | None) for value in body.values()):
             raise web.HTTPError(400, "The body must be an object of strings.")
         await self.answer(
-            asyncio.to_thread(lambda: self.terminals.open(_settings_for(body), body.get("cwd")))
+            asyncio.to_thread(lambda: self.terminals.open(_destination_for(body), body.get("cwd")))
         )
 
 
@@ -108,18 +116,15 @@ class TerminalHandler(Handler):
         await self.answer(asyncio.wrap_future(loop.submit(self.terminals.end(name))))
 
 
-def _settings_for(body: dict[str, Any]) -> Settings | None:
+def _destination_for(body: dict[str, Any]) -> Destination | None:
     """A request names a VM, or a target, a profile and a session. Never an endpoint or a local file."""
     if body.get("vm"):
-        return Destination.of(find_vm(body["vm"])).settings
+        return Destination.of(find_vm(body["vm"]))
     chosen = {name: body[name] for name in ("target", "profile", "session_id") if body.get(name)}
     record = kernel_record.load(body["kernel_id"]) if body.get("kernel_id") and not chosen else None
     wanted = record.flags | record.next_flags if record else chosen
-    for session in sessions.recorded():
-        if (session.target, session.session_id) == (wanted.get("target"), wanted.get("session_id")):
-            return Destination.of(session, chosen.get("profile")).settings
     settings = Settings.load(**wanted)
-    return settings if settings.target else None
+    return Destination.find(settings) if settings.target or settings.session_id else None
 
 
 def _load_jupyter_server_extension(app: Any) -> None:
@@ -135,6 +140,6 @@ def _load_jupyter_server_extension(app: Any) -> None:
         "vms/([^/]+)/contents(/.*|)": ContentsHandler,
         "vms/([^/]+)/download(/.*)": DownloadHandler,
     }
-    shared = {"terminals": Terminals(), "vms": Vms()}
+    shared = {"terminals": Terminals(), "uploads": Uploads()}
     root = url_path_join(app.base_url, "agentcore/api")
     app.web_app.add_handlers(".*$", [(f"{root}/{path}", handler, shared) for path, handler in routes.items()])

@@ -1,11 +1,10 @@
 """Terminals that the server holds for JupyterLab's panels. They outlive a page reload."""
 
 import asyncio
-import atexit
 import json
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from jupyter_core.utils import ensure_async
@@ -15,19 +14,18 @@ from tornado import web
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
 from agentcore_kernel.base import loop
-from agentcore_kernel.base.settings import Settings
 from agentcore_kernel.base.waiting import Tasks
 from agentcore_kernel.client.client import Client
 from agentcore_kernel.jupyter.link_view import label
 from agentcore_kernel.jupyter.terminal_relay import Page, TerminalRelay
 from agentcore_kernel.shell.terminal.terminal import Terminal
 from agentcore_kernel.vm.destination import Destination
+from agentcore_kernel.vm.lifetime import HOLDER
 from agentcore_kernel.wire.refusals import TAKEN_OVER
 
 RESOURCE = "agentcore"
 # A connected shell keeps its VM billed, so one that no page shows is ended.
 ABANDONED_SECONDS = 600
-EXIT_SECONDS = 3
 
 
 @dataclass
@@ -54,13 +52,12 @@ class Terminals:
     def __init__(self) -> None:
         self.held: dict[str, Held] = {}
         self._tasks = Tasks()
-        atexit.register(self._end_at_exit)
 
-    def open(self, settings: Settings | None, folder: str | None) -> dict[str, Any]:
-        """May block. Without settings, the page is told to ask for a target."""
-        if not settings:
+    def open(self, destination: Destination | None, folder: str | None) -> dict[str, Any]:
+        """May block. Without a destination, the page is told to ask for a target."""
+        if not destination:
             return {"name": None}
-        return loop.submit(self._open(Destination.find(settings), folder)).result()
+        return loop.submit(self._open(destination, folder)).result()
 
     def describe(self) -> list[dict[str, Any]]:
         return [held.describe(name) for name, held in self.held.copy().items()]
@@ -69,23 +66,20 @@ class Terminals:
         if held := self.held.pop(name, None):
             await held.client.close()
 
-    async def end_all(self, on: Destination | None = None) -> None:
-        names = [name for name, held in self.held.items() if not on or held.destination.is_at(on)]
+    async def end_all(self, on: Destination) -> None:
+        names = [name for name, held in self.held.items() if held.destination.is_at(on)]
         await asyncio.gather(*map(self.end, names))
 
     async def _open(self, destination: Destination, folder: str | None) -> dict[str, Any]:
-        client, name = Client(destination.settings, destination), uuid.uuid4().hex
+        # The VM is its notebook's, or the user's.
+        settings = replace(destination.settings, stop_on_close=False)
+        client, name = Client(settings, HOLDER, destination), uuid.uuid4().hex
         terminal = await client.open_terminal(folder)
         relay = TerminalRelay(terminal, ABANDONED_SECONDS, lambda: self._tasks.start(self.end(name)))
         # No page shows it yet, and perhaps none ever will.
         relay.await_page()
         self.held[name] = Held(client, destination, terminal, relay)
         return self.held[name].describe(name)
-
-    def _end_at_exit(self) -> None:
-        with suppress(TimeoutError):
-            if self.held:
-                loop.submit(self.end_all()).result(EXIT_SECONDS)
 
 
 class TerminalSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):

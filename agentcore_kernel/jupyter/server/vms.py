@@ -3,16 +3,20 @@
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any, TypeVar
 
 from agentcore_kernel.account import sessions
 from agentcore_kernel.account.sessions import SessionRecord
 from agentcore_kernel.base import loop
-from agentcore_kernel.client.visit import NotRecordedError, Presence, Visit
-from agentcore_kernel.jupyter.server.uploads import Uploads
+from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.client.visit import NotRecordedError, visitor_to
+from agentcore_kernel.wire.link_state import Phase
 
 T = TypeVar("T")
+
+
+class NotConnectedError(UsageError):
+    """The user must ask to connect."""
 
 
 def vm_name(record: SessionRecord) -> str:
@@ -29,28 +33,35 @@ def find_vm(name: str) -> SessionRecord:
 
 
 class Vm:
-    def __init__(self, name: str) -> None:
-        self.visit = Visit(partial(find_vm, name))
+    def __init__(self, record: SessionRecord) -> None:
+        self._client = visitor_to(record)
+
+    @classmethod
+    async def named(cls, name: str) -> "Vm":
+        return cls(await asyncio.to_thread(find_vm, name))
+
+    @property
+    def presence(self) -> str:
+        """As api.ts has it. Resting means that we let go so lately that the VM is taken to be running."""
+        state, lifetime = self._client.state.value, self._client.lifetime
+        if state.phase is not Phase.DETACHED:
+            return "connected" if state.active else "lost"
+        return (
+            "resting" if lifetime.may_run and lifetime.unseen_seconds < lifetime.idle_limit / 3 else "absent"
+        )
+
+    def check_may_dial(self) -> None:
+        if self.presence not in ("connected", "resting"):
+            raise NotConnectedError("The VM is not connected, so nothing was done.")
 
     async def do(
         self, operation: Callable[..., Awaitable[T]], *arguments: Any, is_asked: bool = False, **keywords: Any
     ) -> T:
         """Does one of files/operations.py. `is_asked` says that the user has asked to connect."""
-        work = self.visit.do(lambda chores: operation(chores, *arguments, **keywords), is_asked=is_asked)
-        return await asyncio.wrap_future(loop.submit(work))
 
+        async def work() -> T:
+            if not is_asked:
+                self.check_may_dial()
+            return await self._client.do_chores(lambda chores: operation(chores, *arguments, **keywords))
 
-class Vms:
-    """It lives on the server's loop."""
-
-    def __init__(self) -> None:
-        self.uploads = Uploads()
-        self._known: dict[str, Vm] = {}
-
-    async def get(self, name: str) -> Vm:
-        if name not in self._known:
-            await asyncio.to_thread(find_vm, name)
-        return self._known.setdefault(name, Vm(name))
-
-    def presence_on(self, name: str) -> Presence:
-        return self._known[name].visit.presence if name in self._known else Presence.ABSENT
+        return await asyncio.wrap_future(loop.submit(work()))

@@ -11,8 +11,7 @@ from ipywidgets import Button
 from agentcore_kernel.base import loop
 from agentcore_kernel.base.errors import AgentCoreError, UsageError
 from agentcore_kernel.client.client import Client
-from agentcore_kernel.client.job import Job
-from agentcore_kernel.client.reports import span
+from agentcore_kernel.client.sessions import span
 from agentcore_kernel.helper.command import Command
 from agentcore_kernel.helper.messages import Source
 from agentcore_kernel.helper.process import RemoteProcess
@@ -35,8 +34,8 @@ def run_in_background(notebook: Notebook, frontend: Frontend, code: str) -> None
     # In one pipe the two streams keep their order.
     process = RemoteProcess(Command(f"exec 2>&1; {code}"))
 
-    async def start(client: Client, job: Job[Client]) -> Client:
-        await (await client.launcher(job.emit)).start(process)
+    async def start(client: Client, _: object) -> Client:
+        await client.start(process)
         return client
 
     BackgroundView(notebook, frontend, notebook.runner.follow(frontend, start), process)

@@ -11,7 +11,7 @@ from traitlets import Dict
 
 from agentcore_kernel.base import loop
 from agentcore_kernel.base.errors import AgentCoreError
-from agentcore_kernel.client.reports import span
+from agentcore_kernel.client.sessions import span
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.rich import Bundle
 from agentcore_kernel.jupyter.widgets.assets import static, widget_bundle

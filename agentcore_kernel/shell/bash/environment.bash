@@ -1,13 +1,5 @@
 # The shell's directory and exported variables, for others on the VM to start from.
-
-# Processes start beside a running cell, so the helper finds this on descriptor 43 at any time.
-__ack_print_environment() {
-    # A cell may have assigned to PWD.
-    builtin cd . || builtin :
-    builtin printf '__ack_folder=%q HOME=%q; ' "$PWD" "${HOME-}"
-    builtin umask -p
-    builtin export -p
-} 2>/dev/null
+# Processes start beside a running cell, so the helper finds them on descriptor 43 at any time.
 
 # Also recalls our variables. Forks are most of what a small cell costs, so the two share one.
 __ack_note_environment() {

@@ -42,9 +42,9 @@ __ack_read_launch() {
         __ack_phase=between __ack_prompt=
         builtin printf -v __ack_size '#%s%09d%09d' "$__ack_token" "$__ack_ticket" "${#__ack_typed}"
         if [[ ${__ack_typed:0:31} == "$__ack_size" ]]; then
-            __ack_mode=${__ack_typed:31:1} __ack_size=$((10#${__ack_typed:34:9})) __ack_guest='' __ack_open=''
-            builtin printf -v __ack_code %b "${__ack_typed:43:__ack_size}"
-            __ack_data=${__ack_typed:43+__ack_size}
+            __ack_mode=${__ack_typed:31:1} __ack_size=$((10#${__ack_typed:32:9})) __ack_guest='' __ack_open=''
+            builtin printf -v __ack_code %b "${__ack_typed:41:__ack_size}"
+            __ack_data=${__ack_typed:41+__ack_size}
             if ((__ack_size == 0)); then
                 __ack_code=$(\builtin printf %s "$__ack_data" | __ack_tool base64 -d 2>&47) ||
                     __ack_code='\builtin false'

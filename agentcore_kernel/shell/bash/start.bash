@@ -1,12 +1,5 @@
 # Turns a shell at its prompt into one that runs cells.
 
-__ack_use_utf8() {
-    builtin local __ack_letter=$'\xc3\xa9' __ack_locale
-    for __ack_locale in C.UTF-8 en_US.UTF-8; do
-        ((${#__ack_letter} == 1)) || builtin export "LANG=$__ack_locale" ${LC_ALL:+"LC_ALL=$__ack_locale"}
-    done
-}
-
 # $1 is the token for marks. $2 is "journal" to keep one.
 __ack_boot() {
     __ack_keep_options
@@ -16,8 +9,7 @@ __ack_boot() {
     builtin declare -gA __ack_traps
     __ack_traps=()
     __ack_hide_prompts
-    __ack_use_utf8
-    builtin export PAGER=cat GIT_PAGER=cat MANPAGER=cat SYSTEMD_PAGER=cat AWS_PAGER=''
+    __ack_export_defaults
     [[ $2 != journal ]] || __ack_enter_journal
     __ack_start
 } 2>/dev/null

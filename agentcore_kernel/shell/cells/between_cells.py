@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from agentcore_kernel.base.events import Arrival, Background, Notice, Sink
+from agentcore_kernel.base.events import Background, Notice, Sink
 
 KEPT_BYTES = 64 * 1024
 KEPT_NOTICES = 20
@@ -14,9 +14,9 @@ class BetweenCells:
         self._output = bytearray()
         self._omitted = 0
         # Each with the count of bytes that came before it.
-        self._notices: deque[tuple[int, Notice | Arrival]] = deque(maxlen=KEPT_NOTICES)
+        self._notices: deque[tuple[int, Notice]] = deque(maxlen=KEPT_NOTICES)
 
-    def put(self, event: Background | Notice | Arrival) -> None:
+    def put(self, event: Background | Notice) -> None:
         if self._sink:
             self._sink(event)
         elif isinstance(event, Background):

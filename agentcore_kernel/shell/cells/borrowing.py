@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from agentcore_kernel.base.errors import AgentCoreError, ShellLostError
 from agentcore_kernel.base.events import Ended, Event, Notice
 from agentcore_kernel.base.waiting import Changes
+from agentcore_kernel.helper.delivery import Greeted
 from agentcore_kernel.helper.exchange import Exchange
 from agentcore_kernel.helper.starter import helper_command
 from agentcore_kernel.shell.cells.remote import RemoteShell
@@ -20,11 +21,11 @@ LEAVING_SECONDS = 2
 class BorrowedHelper:
     """It waits its turn among the cells, and later ones wait for it."""
 
-    def __init__(self, shell: RemoteShell, retry_for: float) -> None:
+    def __init__(self, shell: RemoteShell) -> None:
         self._shell, self._changes = shell, Changes()
-        self._exchange = Exchange(self, retry_for, self._changes)
+        self._exchange = Exchange(self, shell.vm.timing.retry_for, self._changes)
         # The dot tells us that typing will reach it.
-        command = helper_command('"$__ack_path"')
+        command = helper_command('"$__ack_path"', login="''")
         self._cell = shell.start(Launch.request(f"\\builtin printf .; {command} <&47"), self._take)
         self._cell.outcome.add_done_callback(self._on_end)
         self._unwatch = shell.state.watch(self._on_link_state)
@@ -40,6 +41,9 @@ class BorrowedHelper:
 
     def type_hello(self, keys: bytes) -> None:
         self._cell.type(keys)
+
+    def meet(self, greeted: Greeted) -> bool:
+        return False
 
     async def reach(self) -> Exchange:
         await self._changes.until(lambda: self._exchange.is_live or self._cell.outcome.done())
@@ -84,8 +88,8 @@ class BorrowedHelper:
 
 
 @asynccontextmanager
-async def borrowed_helper(shell: RemoteShell, retry_for: float) -> AsyncIterator[BorrowedHelper]:
-    helper = BorrowedHelper(shell, retry_for)
+async def borrowed_helper(shell: RemoteShell) -> AsyncIterator[BorrowedHelper]:
+    helper = BorrowedHelper(shell)
     try:
         yield helper
     finally:

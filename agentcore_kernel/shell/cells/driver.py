@@ -9,9 +9,8 @@ from agentcore_kernel.base.errors import ShellLostError
 from agentcore_kernel.base.events import Background, Notice
 from agentcore_kernel.base.waiting import ignore
 from agentcore_kernel.helper.channel import NoAnswerError
-from agentcore_kernel.helper.helper import ShellGoneError
+from agentcore_kernel.helper.helper import Helper, ShellGoneError
 from agentcore_kernel.shell.cells.between_cells import BetweenCells
-from agentcore_kernel.shell.host import Host
 from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.shell.protocol.machine import ShellProtocol
 from agentcore_kernel.shell.protocol.marks import Item, token_for
@@ -33,12 +32,13 @@ Listener = Callable[[Output | Verdict], None]
 
 
 class Driver:
-    def __init__(self, host: Host, shell_id: str, is_named: bool, between_cells: BetweenCells) -> None:
-        self.host, self.is_named, self.between_cells = host, is_named, between_cells
-        self.token = token_for(host.session_id, shell_id)
-        self.link = host.open_link(shell_id, self._receive)
+    def __init__(self, helper: Helper, shell_id: str, is_named: bool, between_cells: BetweenCells) -> None:
+        self.helper, self.vm = helper, helper.vm
+        self.is_named, self.between_cells = is_named, between_cells
+        self.token = token_for(helper.vm.session_id, shell_id)
+        self.link = helper.vm.open_link(shell_id, self._receive)
         self.protocol = ShellProtocol(self.token, shell_id)
-        self.output = OrderedOutput(self.link, host, self.token, self._take)
+        self.output = OrderedOutput(self.link, helper, self.token, self._take)
         # What this connection has shown while the shell is booting.
         self.greeting = bytearray()
         self._listener: Listener = ignore
@@ -145,7 +145,7 @@ class Driver:
         self.link.changes.notify()
 
     def _start(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
-        return self.host.tasks.start(work)
+        return self.vm.tasks.start(work)
 
     def _recover(self) -> None:
         self.output.keep_back()
@@ -154,11 +154,11 @@ class Driver:
 
     async def _catch_up(self, received_before: int) -> None:
         recognition = await self.output.catch_up()
-        is_unproven = recognition is Recognition.UNPROVEN and not self.host.is_vouched_for(self.link)
+        is_unproven = recognition is Recognition.UNPROVEN and not self.vm.is_vouched_for(self.link)
         if recognition is Recognition.GONE or (is_unproven and await self._seems_new(received_before)):
             await self._report_gone()
         else:
-            self.host.confirm(self.link, self.output.identity)
+            self.vm.confirm(self.link, self.output.identity)
 
     async def _seems_new(self, received_before: int) -> bool:
         """With no helper to ask: a new shell prints a prompt sooner or later, and answers no poke."""
@@ -170,7 +170,7 @@ class Driver:
             ):
                 return True
             # The other links need not wait for what may be a long cell.
-            self.host.confirm(link)
+            self.vm.confirm(link)
             wait = min(wait * 2, LAST_POKE_WAIT)
         return False
 
@@ -179,8 +179,8 @@ class Driver:
         may_be_anothers = self.is_named and bool(self.link.reconnected)
         with suppress(NoAnswerError):
             if self.is_named and not may_be_anothers:
-                may_be_anothers = bool(await self.host.helper.locate(self.token))
-        await self.host.report_gone(self.link, may_be_anothers=may_be_anothers)
+                may_be_anothers = bool(await self.helper.locate(self.token))
+        await self.vm.report_gone(self.link, self.helper.are_all_gone, may_be_anothers=may_be_anothers)
 
     def _restart_poking(self) -> None:
         if self._poking:
@@ -195,7 +195,7 @@ class Driver:
                 # A resize doesn't reach the gate of every bash.
                 try:
                     with suppress(NoAnswerError):
-                        await self.host.helper.poke(self.output.identity, unless=self.is_sure)
+                        await self.helper.poke(self.output.identity, unless=self.is_sure)
                 except ShellGoneError:
                     await self._report_gone()
                     return

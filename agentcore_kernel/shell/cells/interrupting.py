@@ -52,13 +52,13 @@ class Interrupter:
             if await self._stops_within(wait):
                 return
             with suppress(NoAnswerError):
-                await driver.host.helper.stop(driver.output.identity, signal, unless=self._has_stopped)
+                await driver.helper.stop(driver.output.identity, signal, unless=self._has_stopped)
             if not self._has_stopped():
                 driver.ask_if_idle()
         # Its end may lie in output that we have yet to catch up with.
         while not await self._stops_within(0.1):
             if driver.is_online and await self._is_stuck():
-                driver.host.free(self._link, "The command could not be stopped, so its shell was ended.")
+                driver.vm.free(self._link, "The command could not be stopped, so its shell was ended.")
 
     async def _is_stuck(self) -> bool:
         deadline = float("inf")
@@ -87,12 +87,12 @@ class Interrupter:
 
         async def warn() -> None:
             with suppress(NoAnswerError):
-                await driver.host.helper.warn(
+                await driver.helper.warn(
                     driver.output.identity, unless=lambda: self._has_stopped() or time.monotonic() > due
                 )
 
         self._link.discard_unsent_input()
-        self._warning = driver.host.tasks.start(warn())
+        self._warning = driver.vm.tasks.start(warn())
         await asyncio.wait([self._warning], timeout=WARNING_SECONDS)
         if self._link.connected and self._protocol.interrupt_state is InterruptState.WANTED:
             self._link.send(self._protocol.ctrl_c())

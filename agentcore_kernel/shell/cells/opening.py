@@ -6,7 +6,15 @@ import time
 from contextlib import suppress
 from enum import Enum, auto
 
-from agentcore_kernel.base.bash_text import CLEAR_LINE, call, loading_lines, mark_opening, source_of
+from agentcore_kernel.base.bash_text import (
+    NEEDS_BASH,
+    WHICH_BASH,
+    WRONG_SHELL,
+    call,
+    is_wrong_shell,
+    loading_lines,
+    source_of,
+)
 from agentcore_kernel.base.errors import LinkError
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import TerminalFacts
@@ -18,10 +26,10 @@ LONGEST_RETYPE_SECONDS = 40
 MOST_LOST_VMS = 6
 SETTLE_SECONDS = 0.4
 END_OF_LINE = b"\x05"
-# Any shell answers this line, and most answer it with a mark. csh says that it has no such variable.
-WHICH_BASH = CLEAR_LINE + b""" printf '\\033]7770;bash;%s\\007' "$BASH_VERSION"\n"""
-_WRONG_SHELL = re.compile(rb"\x1b\]7770;bash;(?:\a|[0-3]\.|4\.[0-3]\.)|BASH_VERSION: Undefined")
-_NEEDS_BASH = "The profile must end at the prompt of bash 4.4 or later."
+OLD_SHELL = (
+    "This shell was begun by an earlier release of agentcore-kernel, so nothing ran. Its VM and files are "
+    "still there: choose another --shell-id, or none."
+)
 
 
 class Found(Enum):
@@ -45,11 +53,17 @@ async def open_shell(driver: Driver, *, journal: bool) -> Found:
     return Found.NEW_SHELL if is_new else Found.SHELL_WITH_STATE
 
 
+def fingerprint_in(greeting: bytearray) -> bytes | None:
+    return next(map(bytes, reversed(re.findall(rb"\x1b\]7770;vm;(\w+)\a", greeting))), None)
+
+
 async def _boot(driver: Driver, journal: bool) -> None:
     link, output = driver.link, driver.output
     script = loading_lines(
         "__ack_b=$(\\shopt -p extglob expand_aliases || :); \\shopt -s extglob; \\shopt -u expand_aliases\n"
-        f'{source_of("agentcore_kernel.shell")}\\eval "$__ack_b"; \\unset __ack_b; '
+        + source_of("agentcore_kernel.helper", "login")
+        + f'{source_of("agentcore_kernel.shell")}\\eval "$__ack_b"; \\unset __ack_b; '
+        + "\\builtin printf '\\e]7770;vm;'; \\__ack_print_fingerprint; \\builtin printf '\\a'; "
         + call("boot", driver.token, "journal" if journal else "no")
     )
     tries = lost_vms = 0
@@ -66,12 +80,12 @@ async def _boot(driver: Driver, journal: bool) -> None:
             tries, waited = tries + 1, waited + time.monotonic() - began
         # A VM that ends each time before its shell is ready must not be started for ever.
         lost_vms += link.generation != generation and link.reconnected is False
-        if _WRONG_SHELL.search(driver.greeting):
-            driver.host.free(link, f"The VM's login profile ends in another shell. {_NEEDS_BASH}")
+        if is_wrong_shell(driver.greeting):
+            driver.vm.free(link, WRONG_SHELL)
         elif (lost_vms >= MOST_LOST_VMS or waited >= link.patience) and not output.identity:
-            driver.host.free(link, f"The shell never became ready. {_NEEDS_BASH}")
+            driver.vm.free(link, f"The shell never became ready. {NEEDS_BASH}")
     await driver.until(lambda: link.connected)
-    driver.host.confirm(link, output.identity)
+    driver.vm.confirm(link, output.identity)
     # Only then can the mark that we saw be nothing but the answer to our scripts.
     if tries == link.generation == 1 and (idle := driver.protocol.last_idle) and idle.ticket == 1:
         driver.protocol.boot()
@@ -83,7 +97,7 @@ async def _await_boot(driver: Driver, seconds: float, may_be_done: bool) -> None
     link, generation, deadline = driver.link, driver.link.generation, time.monotonic() + seconds
 
     def is_over() -> object:
-        return driver.output.identity or link.generation != generation or _WRONG_SHELL.search(driver.greeting)
+        return driver.output.identity or link.generation != generation or is_wrong_shell(driver.greeting)
 
     while not is_over() and time.monotonic() < deadline:
         if may_be_done:
@@ -93,15 +107,23 @@ async def _await_boot(driver: Driver, seconds: float, may_be_done: bool) -> None
 
 
 async def _is_ours(driver: Driver) -> bool:
+    token = await _find_token(driver)
+    if token and token != driver.token:
+        driver.link.detach()
+        raise LinkError(OLD_SHELL)
+    return bool(token)
+
+
+async def _find_token(driver: Driver) -> str | None:
     with suppress(NoAnswerError):
-        if found := await driver.host.helper.locate(driver.token):
+        if found := await driver.helper.locate(driver.token):
             driver.output.identity, driver.output.journal = found.identity, found.journal
-        return bool(found)
+        return found.token if found else None
     await driver.until(lambda: driver.link.connected)
     await driver.link.nudge()
-    opening = mark_opening(driver.token)
-    await driver.link.waits_in_vain(lambda: opening in driver.greeting, SETTLE_SECONDS)
-    return opening in driver.greeting
+    mark = re.compile(rb"\x1b\]7770;(%b\w);" % driver.token[:-1].encode())
+    await driver.link.waits_in_vain(lambda: mark.search(driver.greeting), SETTLE_SECONDS)
+    return seen[1].decode() if (seen := mark.search(driver.greeting)) else None
 
 
 async def _is_new(driver: Driver, began: float) -> bool:
@@ -116,7 +138,7 @@ async def _is_new(driver: Driver, began: float) -> bool:
         await link.waits_in_vain(lambda: len(driver.greeting) > heard, SETTLE_SECONDS)
         redrawn = len(driver.greeting) > heard
         with suppress(NoAnswerError):
-            facts = await driver.host.helper.describe_terminal(*telltale)
+            facts = await driver.helper.describe_terminal(*telltale)
     finally:
         link.resize(*usual)
     await driver.until(lambda: link.connected)

@@ -95,9 +95,7 @@ class Prompter:
 
     async def _look(self) -> Reader | NoReader:
         driver = self._driver
-        return await driver.host.helper.find_reader(
-            driver.output.identity, unless=lambda: not self._may_look()
-        )
+        return await driver.helper.find_reader(driver.output.identity, unless=lambda: not self._may_look())
 
     async def _look_with_output(self) -> Reader | NoReader:
         """Returns once all that the reader has written is here. The helper's link may be ahead of ours."""

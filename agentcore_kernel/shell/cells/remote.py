@@ -3,25 +3,27 @@
 import asyncio
 import base64
 import os
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from agentcore_kernel.base.bash_text import call, check_variable, quote
 from agentcore_kernel.base.errors import AgentCoreError, ShellLostError, UsageError
-from agentcore_kernel.base.events import Event, Notice, Sink
+from agentcore_kernel.base.events import Arrival, Event, Notice, Sink
 from agentcore_kernel.base.waiting import Observable
+from agentcore_kernel.helper.command import Context
+from agentcore_kernel.helper.helper import Helper
 from agentcore_kernel.shell.cells.between_cells import BetweenCells
 from agentcore_kernel.shell.cells.cell import Cell
 from agentcore_kernel.shell.cells.driver import Driver
 from agentcore_kernel.shell.cells.interrupting import WARNING_SECONDS
-from agentcore_kernel.shell.cells.opening import Found, open_shell
-from agentcore_kernel.shell.host import Host
+from agentcore_kernel.shell.cells.opening import Found, fingerprint_in, open_shell
+from agentcore_kernel.shell.cells.place import Place
 from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.shell.protocol.machine import UNLOCK
 from agentcore_kernel.shell.protocol.states import InterruptState, ShellState
+from agentcore_kernel.vm.lifetime import Owner
 from agentcore_kernel.wire.address import new_shell_id
-from agentcore_kernel.wire.frames import DEFAULT_SIZE
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
 # How soon after a cell a named shell starts to take lines that a person types in another client.
@@ -29,13 +31,6 @@ UNLOCK_AFTER = 0.3
 FAREWELL_SECONDS = 2
 # How long `connect` waits to hear who used the shell last. A busy one never says.
 SETTLE_SECONDS = 1
-
-
-@dataclass(frozen=True)
-class Options:
-    named: bool
-    journal: bool
-    detach_after: float | None
 
 
 @dataclass(frozen=True)
@@ -49,18 +44,18 @@ class Reply:
 
 
 class RemoteShell:
-    def __init__(
-        self, host: Host, shell_id: str, options: Options, on_first_open: Callable[[Found], None]
-    ) -> None:
-        self.shell_id, self.options = shell_id, options
+    def __init__(self, helper: Helper, size: tuple[int, int]) -> None:
+        self.vm, self.size, self.shell_id = helper.vm, size, helper.vm.destination.address.shell_id
         self.state = Observable(LinkState(Phase.DETACHED))
         self.between_cells = BetweenCells()
-        self.size = DEFAULT_SIZE
         self.driver: Driver | None = None
-        self._host = host
-        self._on_first_open: Callable[[Found], None] | None = on_first_open
-        # How many stops the VM had had when the driver was made.
-        self._stops_before = 0
+        self._helper, self._settings, self._has_opened = helper, helper.vm.lifetime.settings, False
+        self._is_named = self._settings.names_shell
+        # What to say of the next shell, once the user has lost one.
+        self._replaced = ""
+        self._place = Place(self.vm.record.notes, self.shell_id if self._is_named else None)
+        # The VM's stops, as they were when the driver was made.
+        self._stops_before = self.vm.record.stops
         self._lock = asyncio.Lock()
         self._opening: asyncio.Task[AgentCoreError | None] | None = None
         self._idling: asyncio.Task[None] | None = None
@@ -76,7 +71,7 @@ class RemoteShell:
         return idle.cwd if (idle := self.driver and self.driver.protocol.last_idle) else ""
 
     def start(self, launch: Launch, sink: Sink, timeout: float | None = None) -> Cell:
-        cell, driver = Cell(self._turn, self._host.tasks, launch, sink, timeout), self.driver
+        cell, driver = Cell(self._turn, self.vm.tasks, launch, sink, timeout), self.driver
         # Its turn may be as far off as the link's return.
         if driver and driver.protocol.last_idle and driver.link.active and not driver.is_online:
             cell.start_clock()
@@ -124,12 +119,12 @@ class RemoteShell:
                 return f"source /proc/{idle.identity.partition(':')[0]}/fd/44 2>/dev/null"
         return f"cd -- {quote(idle.cwd)}"
 
-    async def identify(self) -> str:
-        """Opens the shell if need be, without waiting for a running cell, and returns its identity."""
-        driver = await self._open(take_back=False)
+    async def context(self) -> Context:
+        """Opens the shell if need be, without waiting for a running cell."""
+        identity = (await self._open(take_back=False)).output.identity
         if not self._lock.locked():
             self._begin_idling()
-        return driver.output.identity
+        return Context(identity, check_folder=self._place.check_for(identity))
 
     async def connect(self) -> None:
         """Opens the shell, or takes it back after a detach, a failure or a takeover."""
@@ -138,10 +133,10 @@ class RemoteShell:
             await driver.until(lambda: driver.is_online)
             await driver.until(driver.is_sure, SETTLE_SECONDS)
         except ShellLostError:
-            if self._stops_before != self._host.stops_seen:
+            if self._stops_before != self.vm.record.stops:
                 raise
             # The user has just asked for a shell, and the old one turns out to be gone.
-            self._host.wake()
+            self.vm.wake()
             await self._open(take_back=True)
         if not self._lock.locked():
             self._begin_idling()
@@ -203,10 +198,12 @@ class RemoteShell:
             try:
                 yield await self._open(take_back=False)
             finally:
+                self._see_place()
                 self._begin_idling()
 
     async def _open(self, take_back: bool) -> Driver:
-        self._host.check_open()
+        self.vm.check_open()
+        self._see_place()
         if not self.driver or self.driver.link.phase is Phase.ENDED:
             self.driver, self._opening = self._new_driver(), None
         driver = self.driver
@@ -216,28 +213,30 @@ class RemoteShell:
         if driver.protocol.state is ShellState.BOOTING:
             if not self._opening or self._opening.done():
                 # It goes on if this cell is interrupted, so that a half-typed boot is never left.
-                self._opening = self._host.tasks.start(self._open_shell(driver))
+                self._opening = self.vm.tasks.start(self._open_shell(driver))
             if error := await asyncio.shield(self._opening):
                 raise error
         return driver
 
+    def _see_place(self) -> None:
+        if idle := self.driver and self.driver.protocol.last_idle:
+            self._place.see(idle.identity, idle.cwd)
+
     def _new_driver(self) -> Driver:
-        if self.driver and not self.options.named:
+        if self.driver and not self._is_named:
             # The old shell may outlive our link, as while its VM is stopping, and must not pass for the new.
             self.shell_id = new_shell_id()
-        if self.driver and not self._on_first_open:
-            self.between_cells.put(
-                Notice(f"{self.driver.link.state.value.detail} {self._describe_new_shell()}")
-            )
-        self._stops_before = self._host.stops_seen
-        driver = Driver(self._host, self.shell_id, self.options.named, self.between_cells)
+        if self.driver and self._has_opened and not self._replaced:
+            self._replaced = f"{self.driver.link.state.value.detail} {self._describe_new_shell()}"
+        self._stops_before = self.vm.record.stops
+        driver = Driver(self._helper, self.shell_id, self._is_named, self.between_cells)
         driver.link.size = self.size
         driver.link.state.watch(self._on_link_state)
         return driver
 
     def _describe_new_shell(self) -> str:
-        session = self._host.session_id
-        if self._stops_before != self._host.stops_seen:
+        session = self.vm.session_id
+        if self._stops_before != self.vm.record.stops:
             return (
                 f"This is a new shell on a new VM, in session {session}: variables, jobs and files are gone."
             )
@@ -249,14 +248,32 @@ class RemoteShell:
     async def _open_shell(self, driver: Driver) -> AgentCoreError | None:
         """Returns its error, since nobody may be waiting any more."""
         try:
-            found = await open_shell(driver, journal=self.options.journal)
+            found = await open_shell(
+                driver, journal=self._settings.journal and not self._settings.presigned_url
+            )
         except AgentCoreError as error:
             return error
         self.state.set(driver.link.state.value)
-        announce, self._on_first_open = self._on_first_open, None
-        if announce:
-            announce(found)
+        self._see_place()
+        self._announce(found, fingerprint_in(driver.greeting) if found is Found.NEW_SHELL else None)
         return None
+
+    def _announce(self, found: Found, fingerprint: bytes | None) -> None:
+        news = self.vm.news
+        is_new_vm = fingerprint and self.vm.record.shows_new_vm(fingerprint, self.vm.tasks)
+        if self._replaced:
+            news.announce(Notice(self._replaced))
+        elif is_new_vm:
+            news.announce(news.replacement)
+        elif found is Found.SHELL_WITH_STATE:
+            news.announce(
+                Arrival(f"Joined session {self.vm.session_id}, and the shell that was running there.")
+            )
+        elif self._is_named and self.vm.lifetime.owner is Owner.OTHER:
+            news.announce(Notice(f"No shell was called {self.shell_id}. {news.arrival(with_shell=True)}"))
+        elif news.is_due:
+            news.announce(Arrival(news.arrival(with_shell=True)))
+        self._has_opened, self._replaced = True, ""
 
     def _on_link_state(self, state: LinkState) -> None:
         is_booting = self.driver and self.driver.protocol.state is ShellState.BOOTING
@@ -273,18 +290,18 @@ class RemoteShell:
 
     def _begin_idling(self) -> None:
         self._stop_idling()
-        if self.driver and self.driver.link.active and (self.options.named or self.options.detach_after):
-            self._idling = self._host.tasks.start(self._idle(self.driver))
+        if self.driver and self.driver.link.active and (self._is_named or self._settings.detach_after):
+            self._idling = self.vm.tasks.start(self._idle(self.driver))
 
     async def _idle(self, driver: Driver) -> None:
         await driver.link.changes.until(lambda: driver.is_idle and driver.is_online)
         await asyncio.sleep(UNLOCK_AFTER)
-        if self.options.named and self.available:
+        if self._is_named and self.available:
             driver.link.send(driver.protocol.unlock())
-        if self.options.detach_after:
-            rest = self.options.detach_after
+        if self._settings.detach_after:
+            rest = self._settings.detach_after
             while rest > 0:
                 await asyncio.sleep(rest)
-                rest = self.options.detach_after - self._host.helper.seconds_without_processes
+                rest = self._settings.detach_after - self._helper.seconds_without_processes
             self.between_cells.put(Notice("The shell was detached while it was idle."))
             driver.link.detach()

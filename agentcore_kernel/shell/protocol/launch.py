@@ -14,10 +14,8 @@ MAX_CELL_BYTES = 16_000_000
 _LARGE = 16_000
 # Doubled backslashes and all, a line stays within a terminal's 4096 bytes.
 _LINE = 2000
-_HEADER = 43
+_HEADER = 41
 _NEEDS_ESCAPE = re.compile(rb"[^ -\[\]-~]")
-# Only a shell that an earlier release began reads these two. They make it parse a cell whole.
-_RESERVED = "-g"
 
 
 class Kind(Enum):
@@ -67,7 +65,7 @@ class Launch:
             code, data = b"", base64.b64encode(self.code)
         else:
             code, data = _NEEDS_ESCAPE.sub(lambda match: b"\\x%02x" % match[0][0], self.code or b" "), b""
-        mode = _KIND_LETTERS[self.kind] + _RESERVED
+        mode = _KIND_LETTERS[self.kind]
         header = f"#{token}{ticket:09}{_HEADER + len(code) + len(data):09}{mode}{len(code):09}"
         line = header.encode() + code + data
         pieces = (line[start : start + _LINE] for start in range(0, len(line), _LINE))

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from agentcore_kernel.base.bash_text import mark_opening
 
+# A token ends in the version of what passes between us and the shell. The first ones ended in hex.
+VERSION = "g"
 # The longest is an idle mark, which holds two paths.
 MAX_MARK = 10_000
 
@@ -63,7 +65,7 @@ Item = bytes | Mark | Gap
 
 def token_for(session_id: str, shell_id: str) -> str:
     """The same for every client of a shell, so that a new one can attach."""
-    return hashlib.sha256(f"{session_id}/{shell_id}".encode()).hexdigest()[:12]
+    return hashlib.sha256(f"{session_id}/{shell_id}".encode()).hexdigest()[:11] + VERSION
 
 
 class MarkParser:

@@ -10,8 +10,7 @@ from enum import Enum, auto
 from agentcore_kernel.base.bash_text import spell_mark
 from agentcore_kernel.base.trace import trace
 from agentcore_kernel.helper.channel import NoAnswerError
-from agentcore_kernel.helper.helper import ShellGoneError
-from agentcore_kernel.shell.host import Host
+from agentcore_kernel.helper.helper import Helper, ShellGoneError
 from agentcore_kernel.shell.protocol.marks import Gap, Idle, Item
 from agentcore_kernel.shell.recovery.overlap import REPLAY_WINDOW
 from agentcore_kernel.shell.recovery.replay import Backlog, await_replay
@@ -45,9 +44,10 @@ class Resumption:
 
 
 class OrderedOutput:
-    def __init__(self, link: Link, host: Host, token: str, deliver: Callable[[list[Item]], None]) -> None:
+    def __init__(self, link: Link, helper: Helper, token: str, deliver: Callable[[list[Item]], None]) -> None:
         self.identity = self.journal = ""
-        self._link, self._host, self._token, self._deliver = link, host, token, deliver
+        self._link, self._token, self._deliver = link, token, deliver
+        self._helper, self._vm = helper, helper.vm
         self._transcript = Transcript(token)
         self._find_resumption = self._find_place
         # There is one only while we catch up.
@@ -98,7 +98,7 @@ class OrderedOutput:
         offset, gap = resumption.offset, resumption.gap
         trace("shell %s: goes on at offset %d of the connection, %r", self._link.shell_id, offset, gap)
         if resumption.recognition is Recognition.SAME:
-            self._host.confirm(self._link, self.identity)
+            self._vm.confirm(self._link, self.identity)
         await self._link.changes.until(lambda: backlog.end >= offset)
         backlog.skip_to(offset)
         while gap or offset < backlog.end:
@@ -127,11 +127,11 @@ class OrderedOutput:
         )
         if (place := transcript.find_place(replay)) is not None:
             return Resumption(place)
-        if self._host.is_vouched_for(self._link):
-            self._host.confirm(self._link)
+        if self._vm.is_vouched_for(self._link):
+            self._vm.confirm(self._link)
         mark_at, in_journal = await self._sync(backlog)
         if mark_at is not None and in_journal is not None and transcript.journal_offset is not None:
-            self._host.confirm(self._link)
+            self._vm.confirm(self._link)
             return Resumption(mark_at, await self._read_journal(in_journal))
         if mark_at is None:
             await await_replay(self._link, backlog, MARK_SECONDS)
@@ -165,7 +165,7 @@ class OrderedOutput:
         with suppress(NoAnswerError):
             # The shell may have been dying when a mark was written, so the next try finds it gone.
             for _ in range(MARK_TRIES if self.identity else 0):
-                in_journal = await self._host.helper.write_mark(self.identity, new_mark, self.journal)
+                in_journal = await self._helper.write_mark(self.identity, new_mark, self.journal)
                 if not await link.waits_in_vain(lambda: backlog.mark_at is not None, MARK_SECONDS):
                     break
             if backlog.mark_at is not None:
@@ -181,9 +181,7 @@ class OrderedOutput:
             trace("shell %s: reads the journal from offset %d to %d", self._link.shell_id, offset, end)
             part = None
             with suppress(NoAnswerError):
-                part = await self._host.helper.read_journal(
-                    self.journal, offset, min(end - offset, JOURNAL_STEP)
-                )
+                part = await self._helper.read_journal(self.journal, offset, min(end - offset, JOURNAL_STEP))
             if not part or part.start >= end:
                 transcript.skip(end - offset)
                 return Gap(end - offset)

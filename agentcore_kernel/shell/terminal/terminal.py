@@ -9,7 +9,7 @@ from enum import Enum, auto
 from agentcore_kernel.base.bash_text import CLEAR_LINE
 from agentcore_kernel.base.errors import CLOSED
 from agentcore_kernel.helper.channel import NoAnswerError
-from agentcore_kernel.shell.host import Host
+from agentcore_kernel.helper.helper import Helper
 from agentcore_kernel.shell.protocol.machine import CTRL_C
 from agentcore_kernel.shell.recovery.new_shells import stays_quiet
 from agentcore_kernel.shell.recovery.overlap import Recent
@@ -36,13 +36,11 @@ class _Stage(Enum):
 
 
 class Terminal:
-    def __init__(
-        self, host: Host, shell_id: str, setup: Callable[[], Awaitable[str]], describe: Callable[[], str]
-    ) -> None:
-        """`setup` gives a command to run unseen before the first prompt, and `describe` the first line."""
-        self.link, self.screen = host.open_link(shell_id, self._receive), Screen()
+    def __init__(self, helper: Helper, shell_id: str, setup: Callable[[], Awaitable[str]]) -> None:
+        """`setup` gives a command to run unseen before the first prompt."""
+        self.link, self.screen = helper.vm.open_link(shell_id, self._receive), Screen()
         self.state = self.link.state
-        self._host, self._setup, self._describe = host, setup, describe
+        self._helper, self._vm, self._setup = helper, helper.vm, setup
         self._stage, self._identity = _Stage.OPENING, ""
         self._recent, self._backlog = Recent(), Backlog()
         self._greeting, self._typed_ahead = bytearray(), bytearray()
@@ -69,15 +67,15 @@ class Terminal:
 
     def redraw(self) -> None:
         if self.screen.has_wrapped:
-            self._host.tasks.start(self.link.nudge())
+            self._vm.tasks.start(self.link.nudge())
 
     def reconnect(self) -> None:
         if self.link.phase is not Phase.ENDED:
-            self._host.wake()
+            self._vm.wake()
             self.link.start()
 
     def close(self) -> None:
-        self._host.free(self.link, CLOSED)
+        self._vm.free(self.link, CLOSED)
 
     def _say(self, text: str) -> None:
         self.screen.show(f"\x1b[2m[agentcore] {text}\x1b[0m\r\n".encode())
@@ -95,7 +93,7 @@ class Terminal:
                 if self._stage is not _Stage.OPENING:
                     self._stage = _Stage.CHECKING
                     self._typed_ahead.clear()
-                self._settling = self._host.tasks.start(
+                self._settling = self._vm.tasks.start(
                     self._set_up() if self._stage is _Stage.OPENING else self._check()
                 )
             case bytes():
@@ -108,18 +106,20 @@ class Terminal:
             if (ready := _READY.search(self._greeting)) and ready[1]:
                 self._identity = f"{int(ready[1])}:{int(ready[2])}"
                 if self._stage is not _Stage.CHECKING:
-                    self._host.confirm(self.link, self._identity)
+                    self._vm.confirm(self.link, self._identity)
 
     async def _set_up(self) -> None:
         await self.link.await_greeting()
         # A later connection may be to yet another VM, so it counts only once the shell is set up.
         if self.link.generation == 1:
-            self._host.confirm(self.link)
+            self._vm.confirm(self.link)
         setup = await self._setup()
         self.link.send(CLEAR_LINE + f"{setup}; ".encode() + _REPORT)
         await self.link.changes.until(lambda: _READY.search(self._backlog.head), SETUP_SECONDS)
-        self._host.confirm(self.link)
-        self._say(self._describe())
+        self._vm.confirm(self.link)
+        news, usual = self._vm.news, f"This is a new shell, in session {self._vm.session_id}."
+        self._say(news.arrival(with_shell=True) if news.is_due else usual)
+        news.is_due = False
         greeting = self._backlog.take(MAX_BACKLOG)
         hidden = ready.end() if (ready := _READY.search(greeting)) else 0
         self._recent.add(greeting[:hidden])
@@ -127,12 +127,12 @@ class Terminal:
 
     async def _check(self) -> None:
         repeated = self._recent.repeated_by(await await_replay(self.link, self._backlog, REPLAY_PAUSE))
-        if self._host.is_vouched_for(self.link) or await self._has_survived(repeated):
-            self._host.confirm(self.link)
+        if self._vm.is_vouched_for(self.link) or await self._has_survived(repeated):
+            self._vm.confirm(self.link)
             self._backlog.skip_to(repeated)
             self._go_live(self._backlog.take(MAX_BACKLOG))
         else:
-            await self._host.report_gone(self.link)
+            await self._vm.report_gone(self.link, self._helper.are_all_gone)
 
     async def _has_survived(self, repeated: int) -> bool:
         # A new shell's first prompt can match a few bytes by chance, but not this many.
@@ -140,7 +140,7 @@ class Terminal:
             return True
         with suppress(NoAnswerError):
             if self._identity:
-                return bool(await self._host.helper.survivors(self._identity))
+                return bool(await self._helper.survivors(self._identity))
         # A new shell would print a prompt.
         return not self._backlog.head and await stays_quiet(self.link, PROMPT_SECONDS)
 

@@ -1,6 +1,6 @@
 /** One VM's drive and browser, and the rule for when they may dial it. */
 
-import { Dialog } from '@jupyterlab/apputils';
+import { Dialog, Notification } from '@jupyterlab/apputils';
 import { IDocumentManager } from '@jupyterlab/docmanager';
 
 import { confirm } from '../confirmation';
@@ -69,7 +69,11 @@ export class VmFiles {
     if (!isSafe && !(await confirm('Connect to this VM?', doubt, Dialog.okButton({ label: 'Connect' })))) {
       return false;
     }
-    this.home = await this.sessions.api.connectFiles(this.vm);
+    const { directory, news } = await this.sessions.api.connectFiles(this.vm);
+    this.home = directory;
+    if (news) {
+      Notification.warning(news, { autoClose: false });
+    }
     await this.sessions.refresh();
     return true;
   }

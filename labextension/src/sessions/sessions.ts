@@ -13,11 +13,9 @@ import { INotebookView, span } from '../link';
 import { NotebookLink } from '../notebookLink';
 
 const POLL_MILLISECONDS = 3000;
-// The service's default life for a VM with no connection.
-const IDLE_LIMIT_SECONDS = 15 * 60;
 
-export function nameOf({ target, session_id }: ISession): string {
-  return `${target.replace(/.*\//, '').replace(/-\w{10}$/, '')} ${session_id.slice(0, 8)}`;
+export function nameOf({ target, session_id, name }: ISession): string {
+  return `${target.replace(/.*\//, '').replace(/-\w{10}$/, '')} ${name ?? session_id.slice(0, 8)}`;
 }
 
 export class Sessions {
@@ -90,7 +88,7 @@ export class Sessions {
   /** Whether nothing suggests that its VM has ended. */
   seemsToRun(session: ISession): boolean {
     const hasFailed = session.files === 'lost' || this.labelsOf(session).some(label => /Ended|Reconnecting/.test(label));
-    return this.isLive(session) || (!hasFailed && Date.now() / 1000 - session.last_used < IDLE_LIMIT_SECONDS);
+    return this.isLive(session) || (!hasFailed && Date.now() / 1000 - session.last_used < session.idle_limit);
   }
 
   stateOf(session: ISession): string {
