@@ -1,15 +1,18 @@
-"""Cells and processes under random cuts, stops and expiries, counting the VMs and the shells left."""
+"""Cells, processes and commands under random cuts, stops, kills and expiries, counting VMs and shells."""
 
 import logging
 import os
 import random
+import signal
+import subprocess
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
 from agentcore_kernel import Shell, ShellLostError, list_sessions, stop_session
 from agentcore_kernel.account.vm_notes import VmNotes
-from support import SESSION, eventually
+from support import SESSION, cli, eventually, program
 from support.proxy import Relay
 
 CELLS_PER_VM = 20
@@ -83,3 +86,35 @@ def test_cells_run_once_and_vms_stay_ended_under_random_cuts(service, settle, re
     assert (emulator.vms_started, service.shells, caplog.messages) == (1 + endings.total(), {}, [])
     assert relay.cuts >= cells // 10
     print(f"{cells} cells and processes, {relay.cuts} cuts, {dict(endings)}, {emulator.vms_started} VMs")
+
+
+@pytest.mark.timeout(3600)
+def test_clients_that_are_killed_leave_no_vm_and_none_starts_unannounced(service, request):
+    """A kill can come between a dial and its notice, but then that VM is stopped."""
+    choices, lives, emulator = random.Random(3), random.Random(4), service.emulator
+    script = "shell = Shell(); shell.{}('sleep 0.3')"
+    with Relay(service.endpoint, lambda: lives.uniform(0.3, 0.9)) as relay:
+        os.environ["AWS_ENDPOINT_URL_BEDROCK_AGENTCORE"] = relay.endpoint
+        held, runs = cli("start", "--name", "held").split()[0], 0
+        for _ in range(request.config.getoption("--soak") // 8):
+            started, expires = emulator.vms_started, choices.random() < 0.4
+            if expires:
+                service.stop_vms()
+                runs = 0
+            said = cli("exec", "--session-id", "held", "--", "bash", "-c", "printf x >>~/runs; cat ~/runs")
+            runs += 1
+            assert said.partition("agentcore-kernel: ")[0] == "x" * runs
+            assert (emulator.vms_started - started, "new VM" in said) == (expires, expires)
+            if verb := choices.choice(["run", "exec", None]):
+                client = program(script.format(verb))
+            else:
+                client = subprocess.Popen(
+                    ["agentcore-kernel", "exec", "--", "sleep", "0.3"], stdin=subprocess.PIPE
+                )
+            with client:
+                eventually(lambda: emulator.vms_started > started + expires)
+                with suppress(subprocess.TimeoutExpired):
+                    client.wait(choices.choice([0, 0.05, 0.2, 0.5]))
+                client.send_signal(choices.choice([signal.SIGKILL, signal.SIGTERM, signal.SIGHUP]))
+            eventually(lambda: len(emulator.vms) == len(list_sessions()) == 1)
+    assert [session for _, session in emulator.vms] == [held]

@@ -9,7 +9,7 @@ from agentcore_kernel.base.errors import UsageError
 
 CLEAR_LINE = b"\x15"
 # Any shell answers this line, and most answer it with a mark. csh says that it has no such variable.
-WHICH_BASH = CLEAR_LINE + b""" printf '\\033]7770;bash;%s\\007' "$BASH_VERSION"\n"""
+WHICH_BASH = CLEAR_LINE + b""" \\printf '\\033]7770;bash;%s\\007' "$BASH_VERSION"\n"""
 NEEDS_BASH = "The profile must end at the prompt of bash 4.4 or later."
 WRONG_SHELL = f"The VM's login profile ends in another shell. {NEEDS_BASH}"
 

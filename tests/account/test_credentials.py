@@ -4,6 +4,8 @@ import getpass
 import hashlib
 import json
 import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -16,7 +18,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from agentcore_kernel import LinkError, Shell, UsageError
 from agentcore_kernel.account.targets import everywhere
 from agentcore_kernel.emulator.behaviour import LOCAL_ARN, REFUSALS
-from support import cli, eventually
+from agentcore_kernel.vm.destination import Destination
+from support import cli, eventually, program
 from support.issuer import SESSION_TOKEN, Issuer
 
 MFA = """role_arn=arn:aws:iam::000000000000:role/work
@@ -110,6 +113,37 @@ def test_the_kernel_asks_once_in_a_masked_box(service, issuer, start_kernel):
     assert "is stopped" in kernel.out("%agentcore stop")
     assert issuer.codes == ["123456"]
     assert not any(secret in str(kernel.heard) for secret in ("123456'", SESSION_TOKEN))
+
+
+def test_the_code_is_asked_of_the_call_that_needs_it(service, monkeypatch):
+    use_profile(MFA)
+    del os.environ["AWS_PROFILE"]
+    newer_is_waiting, find = threading.Event(), Destination.find
+    askers = []
+    monkeypatch.setattr(getpass, "getpass", lambda _: askers.append(threading.current_thread()) or "123456")
+    monkeypatch.setattr(
+        Destination, "find", lambda given, _: (not given.profile or newer_is_waiting.wait()) and find(given)
+    )
+    with (
+        ThreadPoolExecutor(1) as pool,
+        Shell(profile="work") as first,
+        Shell(bearer_token=service.keys.token) as newer,
+    ):
+        thread = pool.submit(threading.current_thread).result()
+        asking = pool.submit(first.exec, "true")
+        eventually(first._client._finding.locked)
+        next(running := newer.stream("echo on; sleep 600"))
+        newer_is_waiting.set()
+        assert (asking.result(30).exit_code, askers) == (0, [thread])
+        running.close()
+
+
+def test_the_watchdog_needs_no_code(service, issuer):
+    use_profile(MFA)
+    with program("import getpass; getpass.getpass = lambda _: '123456'; Shell().exec('true'); os._exit(0)"):
+        pass
+    eventually(lambda: not service.emulator.vms)
+    assert (issuer.codes, service.emulator.vms_started) == (["123456"], 1)
 
 
 def test_a_stop_that_needs_a_code_and_cannot_ask_says_so(service):

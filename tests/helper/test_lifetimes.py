@@ -137,7 +137,8 @@ def test_a_quiet_process_is_kept_and_keeps_an_idle_shell_attached(service, monke
 
 
 @pytest.mark.parametrize("cause", ["quota", "presigned"])
-def test_without_a_second_shell_exec_borrows_the_cells(image, service, cause):
+def test_without_a_second_shell_exec_borrows_the_cells(image, service, monkeypatch, cause):
+    monkeypatch.setattr("agentcore_kernel.client.launcher.WAITING_SECONDS", 2)
     service.behaviour.max_shells = 1 if cause == "quota" else 10
     url = cli("presign").strip() if cause == "presigned" else None
     data = random.Random(1).randbytes(200_000)

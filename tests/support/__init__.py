@@ -2,7 +2,10 @@
 
 import os
 import subprocess
+import sys
+import textwrap
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -50,6 +53,24 @@ def hurried(shell, **timing):
 
 def cli(*arguments, exit_code=0):
     """Runs the command in a process of its own, and returns all that it said."""
-    ran = subprocess.run(["agentcore-kernel", *arguments], capture_output=True, text=True)
+    ran = subprocess.run(["agentcore-kernel", *arguments], capture_output=True, text=True, input="")
     assert ran.returncode == exit_code, ran.stdout + ran.stderr
     return ran.stdout + ran.stderr
+
+
+def program(code, **options):
+    """A script of a user's, in a process group of its own. Its last line need not be indented."""
+    *body, last = code.split("\n")
+    lines = ["import os; from agentcore_kernel import *", textwrap.dedent("\n".join(body)), last.strip()]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    return subprocess.Popen(
+        [sys.executable, "-c", "\n".join(lines)], start_new_session=True, **pipes | options
+    )
+
+
+def watchdogs(pid):
+    found = []
+    for child in psutil.Process(pid).children():
+        with suppress(psutil.Error):
+            found += [child] * "".join(child.cmdline()).endswith("watchdog_process.py")
+    return found
