@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks import cells, files, keys, processes, volume
+from benchmarks import cells, command_line, files, keys, processes, volume
 from benchmarks.rig import emulator
 from support.isolation import isolated_environment
 
@@ -23,6 +23,8 @@ BENCHMARKS = {
     "log": files.log,
     "sidebar": files.sidebar,
     "exec": processes.round_trips,
+    "command": command_line.round_trips,
+    "imports": command_line.imports,
     "pipes": processes.throughput,
     "stream": processes.memory,
     "keys": keys.echo,
