@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -64,16 +64,27 @@ def readable() -> list[SessionRecord]:
         return []
 
 
-def remember(session: SessionRecord) -> tuple[SessionRecord | None, SessionRecord]:
+def check_name(session: SessionRecord, others: Iterable[SessionRecord]) -> None:
+    """A name belongs to one session, and a session has one name."""
+    for other in others:
+        is_same = (other.target, other.session_id) == (session.target, session.session_id)
+        if session.name and other.name and is_same != (other.name == session.name):
+            raise NameTakenError(
+                f"The name {other.name} belongs to session {other.session_id}, on {other.target}, until "
+                "that is stopped. Choose another name, or another session."
+            )
+
+
+def remember(session: SessionRecord, needs_name: bool = True) -> tuple[SessionRecord | None, SessionRecord]:
     """Returns the entry as it was, and as it is now. It keeps what the new one doesn't know."""
     key = (session.target, session.session_id)
     with _editing() as sessions:
-        for place, other in sessions.items():
-            if session.name and other.name == session.name and place != key:
-                raise NameTakenError(
-                    f"The name {other.name} belongs to session {other.session_id}, on {other.target}. "
-                    f"Choose another, or free it: agentcore-kernel stop {other.name}"
-                )
+        try:
+            check_name(session, sessions.values())
+        except NameTakenError:
+            if needs_name:
+                raise
+            session = replace(session, name=None)
         if earlier := sessions.get(key):
             kept = {name: getattr(earlier, name) for name in ("started", "idle_limit", "fingerprint")}
             session = replace(session, name=session.name or earlier.name, **kept)

@@ -33,6 +33,11 @@ class VmNotes:
     def __init__(self, target: str, session_id: str) -> None:
         self._folder = state_path("vms", f"{_digest(session_id)}-{_digest(target)}")
 
+    @classmethod
+    def of_name(cls, name: str) -> "VmNotes":
+        """Only for its stop, after which the name must not pass for the start of another's id."""
+        return cls("", f"name {name}")
+
     def stops(self) -> set[str]:
         """A name for each stop that was made."""
         return self._names(_STOPPED)

@@ -93,3 +93,8 @@ class CellInterruptedError(OutputCarryingError):
 
 class CellTimeoutError(OutputCarryingError, TimeoutError):
     """The command was stopped because its time ran out."""
+
+
+def is_failure(error: BaseException | None) -> bool:
+    """Of what ends a run."""
+    return bool(error.code) if isinstance(error, SystemExit) else not isinstance(error, GeneratorExit | None)

@@ -14,6 +14,13 @@ ON_SUCCESS = "success"
 AUTH_KINDS = ("sigv4", "presigned", "bearer")
 # botocore reads these from its own variables.
 _AWS_OWN = ("profile", "region")
+# Each says where to go, so an argument for one overrules the environment's other.
+_OVERRULED_BY = {
+    "presigned_url": ("target", "session_id", "name"),
+    "session_id": ("name",),
+    "name": ("session_id",),
+}
+MADE_UP_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def clean(text: str) -> str:
@@ -23,6 +30,8 @@ def clean(text: str) -> str:
 
 def clean_id(text: str) -> str:
     """Also without the punctuation that comes with it from a sentence or from Markdown."""
+    if ours := re.fullmatch(rf"[\W_]*({MADE_UP_ID.pattern})[\W_]*", text):
+        return ours[1]
     return re.sub(r"^[\s\"'`(<]+|[\s\"'`)>.,;:\u201d\u2019]+$", "", clean(text))
 
 
@@ -122,7 +131,7 @@ class Settings:
         values = {}
         for setting in _SETTINGS:
             name, value = setting.name, given.get(setting.name)
-            overruled = name in _AWS_OWN or (name == "presigned_url" and given.get("target"))
+            overruled = name in _AWS_OWN or any(map(given.get, _OVERRULED_BY.get(name, ())))
             if (value is None or value == "") and not overruled:
                 name = f"AGENTCORE_{name.upper()}"
                 value = os.environ.get(name)

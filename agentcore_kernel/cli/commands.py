@@ -66,6 +66,9 @@ def main() -> int:
         # Python would fail again, when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return KILLED_BY_SIGPIPE
+    except OSError as error:
+        print(f"agentcore-kernel: {error}", file=sys.stderr)
+        return failure
     finally:
         log.removeHandler(notices)
 

@@ -150,6 +150,8 @@ class Doctor:
             if connection := link.halt(LinkState(Phase.ENDED)):
                 await connection.close()
         await shell.connect()
+        # That shell is still there, so these dials have started no VM.
+        shell.vm.news.is_due = False
         return replay
 
     def _ask(self, code: str) -> str:

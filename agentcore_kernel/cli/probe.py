@@ -99,7 +99,7 @@ class Probe:
     async def _start_vm(self, destination: Destination) -> BareConnection:
         sessions.remember(destination.record())
         self._running.append(destination)
-        loop.call(watchdog.guard, destination, Order(destination, dict(os.environ), None, None))
+        loop.call(watchdog.guard, destination, Order(destination, dict(os.environ)))
         try:
             return await BareConnection.dial(destination, new_shell_id("probe"))
         except AgentCoreError as error:

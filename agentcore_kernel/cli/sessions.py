@@ -58,7 +58,7 @@ def presign(expires: int, **flags: str | None) -> None:
     destination = Destination.find(Settings.load(auth="presigned", **flags))
     if destination.is_local or destination.settings.presigned_url:
         raise UsageError("Only a runtime or harness can be presigned. Name one.")
-    destination.refuse_if_stopped()
+    destination.refuse_unmeant_start()
     url = destination.auth().upgrade(destination.address, expires).url
     remember(destination.record())
     print(url)

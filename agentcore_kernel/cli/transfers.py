@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from agentcore_kernel.base.errors import UsageError
-from agentcore_kernel.base.settings import Settings
+from agentcore_kernel.base.settings import ON_SUCCESS, Settings
 from agentcore_kernel.cli.one_off import Flags, names_target, one_off_client, recorded_target
 from agentcore_kernel.cli.usage import TRANSFERS
 from agentcore_kernel.client.client import Client
@@ -93,7 +93,10 @@ def _read(command: str, words: Sequence[str], flags: Flags) -> tuple[Settings, S
             f"Give a source and a destination: `agentcore-kernel {command} [TARGET] {TRANSFERS[command]}`."
         )
     settings = Settings.load(**flags)
-    is_temporary = not settings.names_vm and settings.stop_on_close is None
+    is_temporary = not (settings.names_vm or "name" in settings.given) and settings.stop_on_close in (
+        None,
+        ON_SUCCESS,
+    )
     if command in ("put", "sync") and is_temporary and not find_record(settings):
         raise UsageError(
             "No session is named, so the files would go to a new VM that is stopped at once. Start one with "

@@ -69,6 +69,8 @@ class Client:
             # The URL has expired long before the hour, so a renewal could only lose the link.
             self.timing = replace(self.timing, renew_when_idle=float("inf"))
         self._fresh_id, self._size, self._finding = fresh_id, DEFAULT_SIZE, asyncio.Lock()
+        # Under which to note the place of a shell that has no name, for a later client.
+        self.place_key: str | None = None
         self._closing: asyncio.Task[None] | None = None
         self._pid: int | None = None
         self.state.watch(lambda _: self.on_change())
@@ -144,11 +146,15 @@ class Client:
         return helper
 
     async def cells(self) -> "RemoteShell":
-        helper = await self.wake()
+        await self.wake()
+        return self.prepare_cells()
+
+    def prepare_cells(self) -> "RemoteShell":
+        """From now on, every act starts from the cells' shell."""
         if not self.shell:
             from agentcore_kernel.shell.cells.remote import RemoteShell
 
-            self.shell = RemoteShell(helper, self._size)
+            self.shell = RemoteShell(self.prepare(), self._size, self.place_key)
             self.shell.state.watch(self.state.set)
         return self.shell
 
@@ -159,9 +165,9 @@ class Client:
             shell = await self.cells()
             context = await shell.context()
             shell.between_cells.flush(tell)
-            return Launcher(helper, shell, context)
+            return Launcher(helper, lambda: shell, context)
         helper.vm.tenants.helper_leads |= not helper.vm.tenants.has_lead
-        return Launcher(helper, None, Context())
+        return Launcher(helper, lambda: self.shell, Context())
 
     def limit(self, timeout: Seconds) -> float | None:
         return time_limit(timeout) or self.settings.timeout
@@ -259,10 +265,12 @@ class Client:
 
     async def stop(self) -> StopReport | None:
         """Ends the VM, whoever started it. Returns None if there is no session yet."""
-        if not (self.destination or self.settings.names_vm or self.settings.name):
+        if not (self.destination or self._finding.locked() or self.settings.names_vm or self.settings.name):
             return None
         vm = (await self.find()).vm
-        if vm.destination.is_fresh and not (self.lifetime.may_run or vm.record.stops):
+        if vm.destination.is_fresh and not (self.lifetime.may_run or vm.record.stops or vm.tenants):
+            if self.settings.name:
+                raise UsageError(f"No recorded session has the name {self.settings.name!r}.")
             return None
         if not self.settings.presigned_url:
             await self.run_exit_trap()

@@ -1,18 +1,19 @@
 """Starting the processes of one act, and seeing that they end."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
 from agentcore_kernel.base.caller import tell
 from agentcore_kernel.base.errors import CellInterruptedError, CellTimeoutError, LinkError, ShellLostError
 from agentcore_kernel.base.events import Notice
-from agentcore_kernel.helper.channel import REST_SECONDS, NoAnswerError
+from agentcore_kernel.helper.channel import REST_SECONDS, WAITING_SECONDS, NoAnswerError
 from agentcore_kernel.helper.command import Context
 from agentcore_kernel.helper.exchange import Exchange
 from agentcore_kernel.helper.helper import Helper
 from agentcore_kernel.helper.process import RemoteProcess, Stage
+from agentcore_kernel.vm.lifetime import VmState
 from agentcore_kernel.wire.link_state import Phase
 
 if TYPE_CHECKING:
@@ -22,22 +23,30 @@ if TYPE_CHECKING:
 KILL_SECONDS = 5
 # A timeout doesn't count the opening of a second shell, unless that takes longer than this.
 OPENING_SECONDS = 20
-# How long a process that can't borrow the cells' shell waits for another to be free.
-WAITING_SECONDS = 15
 
 
 class Launcher:
-    def __init__(self, helper: Helper, shell: "RemoteShell | None", context: Context) -> None:
+    def __init__(self, helper: Helper, shell: "Callable[[], RemoteShell | None]", context: Context) -> None:
+        """`shell` gives the cells' shell, which may be opened meanwhile."""
         self.vm, self.context = helper.vm, context
         self._helper, self._shell = helper, shell
 
     @property
     def is_online(self) -> bool:
-        return (self._shell or self._helper).state.value.phase is Phase.CONNECTED
+        return (self._leading_shell or self._helper).state.value.phase is Phase.CONNECTED
+
+    @property
+    def awaits_start(self) -> bool:
+        """Whether a VM may have to start first, which no timeout counts."""
+        return self.vm.lifetime.state in (VmState.NEW, VmState.STARTING)
+
+    @property
+    def _leading_shell(self) -> "RemoteShell | None":
+        return self._shell() if self.context.shell else None
 
     async def arrive(self, process: RemoteProcess | None = None) -> None:
         """Returns once we are on the VM, however long that takes to start. `process` may have begun."""
-        if self._shell or self._helper.has_opened:
+        if self.context.shell or self._helper.has_opened:
             return
 
         def start_early(exchange: Exchange) -> None:
@@ -47,7 +56,11 @@ class Launcher:
         try:
             await self._helper.reach(start_early=start_early)
         except NoAnswerError:
-            self._raise_if_offline(process)
+            await self._fall_back(process)
+        except asyncio.CancelledError:
+            if process and process.stage is Stage.SENT and (link := self._helper.link):
+                # Its order still waits in the terminal, and would run late.
+                self.vm.free(link, "The helper was given up.")
             raise
 
     async def start(self, process: RemoteProcess) -> None:
@@ -75,15 +88,15 @@ class Launcher:
     async def running(self, process: RemoteProcess, timeout: float | None = None) -> AsyncIterator[None]:
         """It is on its way when the block begins, and is killed if it outlasts the block."""
         async with AsyncExitStack() as stack:
-            async with self.limiting(process):
+            async with self.limiting(process, None if self.awaits_start else timeout):
                 await self.arrive(process)
             allowance = OPENING_SECONDS if self.is_online and not self._helper.has_opened else 0
             async with self.limiting(process, timeout and timeout + allowance, timeout):
                 if not await self._send(process):
                     from agentcore_kernel.shell.cells.borrowing import borrowed_helper
 
-                    assert self._shell
-                    borrowed = await stack.enter_async_context(borrowed_helper(self._shell))
+                    assert self._leading_shell
+                    borrowed = await stack.enter_async_context(borrowed_helper(self._leading_shell))
                     while process.stage is Stage.NEW:
                         await (await borrowed.reach()).start(process, self.context)
             async with self.limiting(process, timeout):
@@ -132,15 +145,18 @@ class Launcher:
             while process.stage is Stage.NEW:
                 await (await self._helper.reach()).start(process, self.context)
             return True
-        self._raise_if_offline(process)
+        await self._fall_back(process)
         return False
 
-    def _raise_if_offline(self, process: RemoteProcess | None) -> None:
+    async def _fall_back(self, process: RemoteProcess | None) -> None:
+        """There is no helper. Raises unless the cells' shell is there to go on with."""
         if process and process.error:
             raise process.error
-        link = self._shell.driver and self._shell.driver.link if self._shell else self._helper.link
+        if (shell := self._shell()) and not self.context.shell:
+            self.context.shell = (await shell.context()).shell
+        link = shell.driver and shell.driver.link if shell else self._helper.link
         if link and link.phase is Phase.ENDED:
             raise ShellLostError(f"{link.state.value.detail} The command did not run.")
-        if not (link and link.active and self._shell):
+        if not (link and link.active and shell):
             self.vm.check_open()
             raise link.error if link else LinkError("The shell was detached.")

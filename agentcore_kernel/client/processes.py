@@ -104,6 +104,7 @@ class _Verbs:
 
     def poll(self) -> int | None:
         """The exit code, or None while it runs. Raises if it was lost."""
+        loop.soon(self._process.note_poll)
         if self._process.error and self._process.exit_code is None:
             raise self._process.error
         return self._process.exit_code

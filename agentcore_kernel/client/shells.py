@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Generic, Literal, Self, TypedDict, TypeVar, Un
 
 from agentcore_kernel.agent.reply import Reply, Transcript
 from agentcore_kernel.agent.request import Payload
-from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.base.errors import UsageError, is_failure
 from agentcore_kernel.base.events import Ended
-from agentcore_kernel.base.settings import Settings
+from agentcore_kernel.base.settings import ON_SUCCESS, Settings
 from agentcore_kernel.client.client import Client
 from agentcore_kernel.client.collector import Collector, Result
 from agentcore_kernel.client.following import Steps, awaited, blocking, follow, follow_async, wait_for
@@ -23,6 +23,7 @@ from agentcore_kernel.helper.command import Command
 from agentcore_kernel.helper.process import RemoteProcess
 from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.vm.lifetime import PROGRAM
+from agentcore_kernel.vm.watchdog import watchdog
 
 if TYPE_CHECKING:
     from agentcore_kernel.client.file_system.file_system import AgentCoreFileSystem
@@ -54,6 +55,7 @@ class ShellSettings(TypedDict, total=False):
 
 class _Verbs(Generic[P]):
     _process_type: type[P]
+    _earlier_error: BaseException | None = None
 
     def __init__(self, target: str | None = None, **settings: Unpack[ShellSettings]) -> None:
         """Connects on first use. What is not given comes from the environment.
@@ -61,6 +63,9 @@ class _Verbs(Generic[P]):
         Closing stops a VM that this object started, unless an id leads back to it or `stop_on_close` is off.
         """
         self._own_client = Client(Settings.load(target=target, **settings), PROGRAM)
+        self._earlier_error = sys.exception()
+        if self._own_client.settings.stop_on_close == ON_SUCCESS:
+            watchdog.watch_exit_code()
 
     @property
     def session_id(self) -> str | None:
@@ -210,14 +215,11 @@ class _Verbs(Generic[P]):
 
     def _close(self) -> Steps[None]:
         """Ends the shell, or detaches from a named one."""
-        return self._leave(sys.exception())
+        return self._leave(None if sys.exception() is self._earlier_error else sys.exception())
 
     def _leave(self, error: BaseException | None) -> Steps[None]:
-        is_success = isinstance(error, GeneratorExit | None) or (
-            isinstance(error, SystemExit) and not error.code
-        )
         if not (client := self._client).is_inherited:
-            yield from wait_for(Job(lambda _: client.close(has_failed=not is_success)))
+            yield from wait_for(Job(lambda _: client.close(has_failed=is_failure(error))))
 
 
 def _as_list(paths: Paths) -> list[str]:

@@ -33,6 +33,9 @@ class Runner(Protocol):
     @property
     def is_online(self) -> bool: ...
 
+    @property
+    def awaits_start(self) -> bool: ...
+
     async def arrive(self) -> None: ...
 
     def running(self, process: RemoteProcess) -> AbstractAsyncContextManager[None]: ...
@@ -133,7 +136,8 @@ async def do_chores(connect: Callable[[], Awaitable[Runner]], work: ChoreWork[T]
     limit = asyncio.timeout(None)
 
     async def connect_and_start_clock() -> Runner:
-        await (runner := await connect()).arrive()
+        if (runner := await connect()).awaits_start:
+            await runner.arrive()
         limit.reschedule(seconds and asyncio.get_running_loop().time() + seconds)
         return runner
 

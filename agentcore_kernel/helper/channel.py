@@ -18,6 +18,8 @@ from agentcore_kernel.wire.link_state import LinkState, Phase
 REPLY_SECONDS = 20
 # After a refusal, such as for a full quota, don't ask the service again at once.
 REST_SECONDS = 2
+# How long we wait for a shell to be free.
+WAITING_SECONDS = 15
 # How long an unused helper takes up a shell beside the user's own.
 UNUSED_SECONDS = 300
 # How long a client that leaves waits for its processes to be killed.
@@ -35,7 +37,7 @@ class HelperChannel:
         self._changes, self._turn = Changes(), asyncio.Lock()
         self._callers = 0
         self._used_at = self._rest_until = 0.0
-        vm.dialler.spare_shell = lambda: bool(self.seconds_without_processes and self.dismiss())
+        vm.dialler.spare_shell = self._spare_shell
         # Its connection would keep the VM billed.
         vm.lifetime.watchers.append(lambda: vm.may_use_helper or self.dismiss())
 
@@ -125,6 +127,17 @@ class HelperChannel:
         else:
             line.link.detach()
         return line.is_dismissed
+
+    async def _spare_shell(self) -> bool:
+        # Alone, it may have taken the only shell that was free.
+        for _ in range(10 * WAITING_SECONDS):
+            if (
+                self.vm.tenants.helper_leads
+                and self.state.value.active
+                and not self.seconds_without_processes
+            ):
+                await asyncio.sleep(0.1)
+        return bool(self.seconds_without_processes) and self.dismiss()
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:

@@ -51,6 +51,8 @@ class Line:
         is_replaced = greeted.is_new_helper and self.has_met
         if is_replaced or not self.has_met:
             is_new_vm = vm.record.shows_new_vm(greeted.fingerprint.encode(), vm.tasks)
+            if is_new_vm and is_replaced and self._leads:
+                vm.lifetime.find_other_vm()
             vm.news.meet_helper(is_new_vm, leads=self._leads, has_lost_one=is_replaced or self._has_lost_one)
         self.has_met = True
         if is_replaced and self._leads and not self.is_awaited():

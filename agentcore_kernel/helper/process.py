@@ -80,7 +80,7 @@ class RemoteProcess:
         self._on_change: Callable[[], None] = ignore
         self._began = self._ended = 0.0
         self._input, self._queued, self._unread_pieces = Input.OPEN, bytearray(), 0
-        self._waiters = 0
+        self._waiters, self._is_polled = 0, False
         self._signals: list[str] = []
 
     @property
@@ -120,6 +120,12 @@ class RemoteProcess:
         if self._input is Input.OPEN:
             self._input = Input.CLOSING
             self._close_input_if_due()
+
+    def note_poll(self) -> None:
+        """From now on someone waits for its end, so a stream that nobody reads must not hold it up."""
+        if not self._is_polled:
+            self._is_polled = True
+            self._count_waiter((), 1)
 
     def count_reader(self, source: Source, change: int) -> None:
         """A reader comes or goes. See output.py."""

@@ -33,6 +33,7 @@ class KernelRecordFile:
         self._id = Path(kernel.parent.connection_file).stem.removeprefix("kernel-")
         # Connection files' names get reused, so a restart is known by its key as well.
         self._key_digest = hashlib.sha256(kernel.session.key).hexdigest()[:16]
+        self.name = f"kernel {self._key_digest}"
         self._saved: KernelRecord | None = None
 
     def load(self) -> KernelRecord | None:

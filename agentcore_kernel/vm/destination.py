@@ -1,7 +1,6 @@
 """Which session is meant, and how to be let in. Everything here may block."""
 
 import os
-import re
 import time
 import uuid
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from agentcore_kernel.account.sessions import SessionRecord
 from agentcore_kernel.account.stop_call import StopAnswer, request_stop
 from agentcore_kernel.account.vm_notes import VmNotes, stopped_sessions
 from agentcore_kernel.base.errors import UsageError
-from agentcore_kernel.base.settings import LOCAL, Settings, clean_id
+from agentcore_kernel.base.settings import LOCAL, MADE_UP_ID, Settings, clean_id
 from agentcore_kernel.emulator.behaviour import LOCAL_ARN
 from agentcore_kernel.emulator.local import LocalEmulator, ensure_local, find_local, require_linux
 from agentcore_kernel.wire.address import SHORTEST_SESSION_ID, Address, Arn, new_shell_id
@@ -26,8 +25,6 @@ NO_TARGET = (
     "  %agentcore connect local         this machine, with no sandbox"
 )
 _CREDENTIALS = {"auth", "bearer_token", "bearer_token_file"}
-# An id of this form was made up, so no other id starts with it, and no other target has it.
-_MADE_UP = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,7 @@ class Destination:
             return [cls.find(settings)]
 
         def matches(record: SessionRecord) -> bool:
-            words = [record.name, None if _MADE_UP.fullmatch(record.session_id) else record.session_id]
+            words = [record.name, None if MADE_UP_ID.fullmatch(record.session_id) else record.session_id]
             return any(fnmatchcase(word, pattern) for word in words if word)
 
         if not (found := _on_target(list(filter(matches, sessions.recorded())), settings)):
@@ -119,8 +116,16 @@ class Destination:
     def listed(self) -> SessionRecord | None:
         return next(filter(self.is_at, sessions.readable()), None)
 
-    def refuse_if_stopped(self) -> None:
-        if VmNotes(self.target, self.session_id).stops() and not self.listed():
+    def refuse_unmeant_start(self) -> None:
+        """For a command, whose words would otherwise run on an empty VM. Asking for its stop shows intent."""
+        if self.settings.stop_on_close and "stop_on_close" in self.settings.given:
+            return
+        if self.is_fresh and "name" in self.settings.given and self.settings.stop_on_close is None:
+            name = self.settings.name
+            raise UsageError(
+                f"No recorded session has the name {name!r}. Start it: agentcore-kernel start --name {name}"
+            )
+        if VmNotes(self.target, self.session_id).stops() and not any(map(self.is_at, sessions.recorded())):
             raise UsageError(
                 f"Session {self.session_id} was stopped, so nothing was done. To start a new VM with that "
                 f"id: agentcore-kernel start --session-id {self.session_id}"
@@ -158,16 +163,26 @@ def flags_of(record: SessionRecord) -> dict[str, str]:
 def find_record(settings: Settings) -> SessionRecord | None:
     """By its id, its name or the start of its id. None means a session that this machine doesn't know."""
     if not settings.session_id:
-        named = [record for record in sessions.readable() if settings.name and record.name == settings.name]
+        named = (
+            [record for record in sessions.recorded() if record.name == settings.name]
+            if settings.name
+            else []
+        )
         return next(iter(_on_target(named, settings)), None)
     word = settings.session_id
     is_whole = len(word) >= SHORTEST_SESSION_ID
     records = sessions.readable() if is_whole else sessions.recorded()
-    found = [each for each in records if word in (clean_id(each.session_id), each.name)] or [
+    found = [each for each in records if word in (clean_id(each.session_id), each.name)]
+    if not (found or is_whole) and VmNotes.of_name(word).stops():
+        raise UsageError(
+            f"Session {word} was stopped. To start another: agentcore-kernel start --name {word}"
+        )
+    # No other id starts with one that was made up, and no other target has it.
+    found = found or [
         each
         for each in stopped_sessions(word) or records
         if each.session_id.startswith(word)
-        and not (is_whole and settings.target and not _MADE_UP.fullmatch(each.session_id))
+        and not (is_whole and settings.target and not MADE_UP_ID.fullmatch(each.session_id))
     ]
     found = _on_target(found, settings)
     if len(found) > 1 and len({each.session_id for each in found}) == 1 and settings.target:
@@ -175,8 +190,9 @@ def find_record(settings: Settings) -> SessionRecord | None:
     if len(found) > 1:
         raise UsageError(f"Several recorded sessions start with {word!r}. Give the whole id, and the target.")
     if not (found or is_whole):
+        on_target = f", on {settings.target}" if "target" in settings.given else ""
         raise UsageError(
-            f"No recorded session has the name {word!r}, or an id that starts so. It may have been stopped. "
+            f"No recorded session has the name {word!r}, or an id that starts so{on_target}. "
             "`agentcore-kernel sessions` lists them, and `agentcore-kernel start --name NAME` starts one. "
             f"A new session id has {SHORTEST_SESSION_ID} to 256 characters."
         )

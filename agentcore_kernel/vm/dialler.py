@@ -1,16 +1,16 @@
 """Every dial of one VM: it waits for its turn, is signed and recorded, and only then goes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from agentcore_kernel.account.aws import LoginNeededError
 from agentcore_kernel.base.caller import NobodyToAskError, current_caller
 from agentcore_kernel.base.errors import CLOSED, AgentCoreError, LinkError
 from agentcore_kernel.base.trace import trace
-from agentcore_kernel.base.waiting import Tasks, never
+from agentcore_kernel.base.waiting import Tasks
 from agentcore_kernel.vm.leftovers import Leftovers
 from agentcore_kernel.vm.lifetime import Lifetime, Purpose, Turn, VmEvent, VmState
 from agentcore_kernel.vm.news import News
@@ -38,7 +38,7 @@ class Dialler:
     news: News
     tasks: Tasks
     # Ends a shell that we can do without, and says whether it did.
-    spare_shell: Callable[[], bool] = never
+    spare_shell: Callable[[], Awaitable[bool]] = field(init=False)
     # Those that signed the last dial.
     keys: object = None
 
@@ -125,7 +125,11 @@ class Dialler:
                 lifetime.observe(VmEvent.DIAL_REFUSED)
                 if not lifetime.may_run:
                     await self.record.withdraw()
-            if isinstance(error, ShellQuotaError) and tenant.purpose is Purpose.LEAD and self.spare_shell():
+            if (
+                isinstance(error, ShellQuotaError)
+                and tenant.purpose is Purpose.LEAD
+                and await self.spare_shell()
+            ):
                 await self.leftovers.wait_while_going_well()
                 raise RetryableError(str(error)) from None
             raise

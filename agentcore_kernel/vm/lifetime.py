@@ -209,6 +209,11 @@ class Lifetime:
         self.observe(VmEvent.DIAL_SENT)
         self.notify()
 
+    def find_other_vm(self) -> None:
+        """On a reconnect. Only one straight after the drop leaves nobody else the time to start it."""
+        if self.state is not VmState.DROPPED:
+            self.disown()
+
     def disown(self) -> None:
         if self.is_ours:
             self.owner = Owner.ANYONE

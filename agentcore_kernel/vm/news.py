@@ -67,9 +67,12 @@ class News:
     def farewell(self) -> None:
         lifetime, name = self._lifetime, self._session_id
         stop = f"To end it now: agentcore-kernel stop {name}"
+        was_ordered = lifetime.role.stops_unasked and "stop_on_close" in lifetime.settings.given
         if lifetime.owner is Owner.ANYONE and lifetime.wants_stop:
             why = "since someone else may have started its VM"
             self.announce(Notice(f"Session {name} is left to expire, {why}. {stop}"))
+        elif lifetime.owner is Owner.OTHER and lifetime.wants_stop and was_ordered:
+            self.announce(Notice(f"Session {name} is left running, since it was there before. {stop}"))
         elif self.is_due and lifetime.may_run:
             self.announce(Notice(f"A new VM may have been started, as session {name}. {stop}"))
         # No call will come for these.
@@ -77,9 +80,9 @@ class News:
             attend(self._kept.popleft())
 
 
-def how_to_enter(session_id: str) -> str:
+def how_to_enter(session_id: str, unless: str = "") -> str:
     return (
-        f"The run has failed, so session {session_id} is kept. To enter its VM, or end it:\n"
+        f"The run has failed, so session {session_id} is kept{unless}. To enter its VM, or end it:\n"
         f"  %agentcore connect --session-id {session_id}\n"
         f"  agentcore-kernel exec --session-id {session_id} -- COMMAND\n"
         f"  agentcore-kernel stop {session_id}"

@@ -2,12 +2,14 @@
 
 import os
 import time
+from collections.abc import Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from agentcore_kernel.account.aws import lend_keys
+from agentcore_kernel.account.vm_notes import VmNotes
 from agentcore_kernel.base.errors import AgentCoreError
 from agentcore_kernel.base.trace import trace
 from agentcore_kernel.vm.destination import Destination
@@ -23,9 +25,11 @@ class Order:
     # The owner's, which may have changed since the watchdog began.
     environment: dict[str, str] = field(repr=False)
     # Those that last signed a dial. New ones could take an MFA code.
-    keys: Any = field(repr=False)
+    keys: Any = field(default=None, repr=False)
     # Since when the owner has not seen the VM, if it is out of sight.
-    unseen_since: float | None
+    unseen_since: float | None = None
+    # Those that it knew of. After a later one, the VM that is there is someone else's.
+    stops: Set[str] = frozenset()
 
 
 def stop_orphans(orders: list[Order]) -> None:
@@ -48,7 +52,8 @@ def _carry_out(order: Order, is_first_try: bool) -> bool:
     with suppress(AgentCoreError):
         if order.keys and is_first_try:
             lend_keys(destination.settings.profile, order.keys)
-        if not was_used_since(destination, order.unseen_since):
+        is_stopped = VmNotes(destination.target, destination.session_id).stops() - order.stops
+        if not (is_stopped or was_used_since(destination, order.unseen_since)):
             stop_vm(destination, was_reached=True)
         return True
     return False

@@ -36,7 +36,10 @@ class Record:
         self._earlier: SessionRecord | None = None
         self._lifetime, self._news, self._on_stop = lifetime, news, on_stop
         self._name, self._writing = destination.settings.name, asyncio.Lock()
+        # After a stop, another session may take the name.
+        self._needs_name = True
         self._reading: asyncio.Task[None] | None = None
+        self._fingerprint: str | None = None
         self._was_shared = False
         # A URL's holder can't stop the VM. Whoever made the URL has it on record.
         self._due = float("inf" if destination.settings.presigned_url else "-inf")
@@ -71,16 +74,15 @@ class Record:
 
     def shows_new_vm(self, description: bytes, tasks: Tasks) -> bool | None:
         """Notes the VM's fingerprint. None means that there is no earlier one to compare it with."""
-        known, fingerprint = (
-            self.entry and self.entry.fingerprint,
-            hashlib.sha256(description).hexdigest()[:16],
-        )
-        if known != fingerprint:
-            tasks.start(self._amend(fingerprint=fingerprint))
-        if known and known != fingerprint and self._was_shared:
+        known, self._fingerprint = self._fingerprint, hashlib.sha256(description).hexdigest()[:16]
+        # The session's next client must hear of a new VM, unless someone has been told of it now.
+        if self.entry and self.entry.fingerprint != self._fingerprint and (self._news.caller or not known):
+            tasks.start(self._amend(fingerprint=self._fingerprint))
+        is_new = known != self._fingerprint if known else None
+        if is_new and self._was_shared:
             self._lifetime.disown()
         self._was_shared = False
-        return known != fingerprint if known else None
+        return is_new
 
     async def refresh(self) -> None:
         """Raises if another session has the name."""
@@ -90,7 +92,7 @@ class Record:
                 return
             record = replace(self.destination.record(), name=self._name)
             try:
-                earlier, entry = await asyncio.to_thread(sessions.remember, record)
+                earlier, entry = await asyncio.to_thread(sessions.remember, record, self._needs_name)
             except NameTakenError:
                 raise
             except (AgentCoreError, OSError) as error:
@@ -103,17 +105,14 @@ class Record:
                 self._earlier = earlier
                 self._lifetime.seen_at = (earlier or entry).last_used
                 await asyncio.to_thread(vm_notes.sweep)
+            self._fingerprint = self._fingerprint or entry.fingerprint
             self._lifetime.idle_limit = entry.idle_limit or self._lifetime.idle_limit
             self.entry, self._name, self._due = entry, None, time.monotonic() + REFRESH_SECONDS
 
-    async def rename(self, name: str) -> None:
+    async def give_name(self, name: str) -> None:
         self._name, self._due = name, float("-inf")
-        try:
-            if self.entry:
-                await self.refresh()
-        except NameTakenError:
-            self._name = None
-            raise
+        if self.entry:
+            await self.refresh()
 
     def learn_idle_limit(self, tasks: Tasks) -> None:
         """In the background, once for a session. Only AWS credentials can read it."""
@@ -156,5 +155,5 @@ class Record:
 
     def _start_over(self) -> None:
         if self.entry:
-            self.entry, self._earlier, self._reading, self._due = None, None, None, float("-inf")
-            self._name = self.destination.settings.name
+            self._name, self._needs_name, self._due = self.entry.name, False, float("-inf")
+            self.entry = self._earlier = self._reading = self._fingerprint = None

@@ -33,6 +33,7 @@ def stop_vm(destination: Destination, *, was_reached: bool = False) -> StopRepor
     targets = {record.target for record in sessions.readable() if record.session_id == session_id}
     others = sorted(targets - {target})
     warnings = [f"A session of that id is also recorded on {other}, and was not stopped." for other in others]
+    listed = destination.listed()
     with notes.stopping():
         answer = destination.request_stop()
         trace("session %s: the stop's answer is %s", session_id, answer.name.lower())
@@ -46,6 +47,8 @@ def stop_vm(destination: Destination, *, was_reached: bool = False) -> StopRepor
             warnings.append(f"It may still be listed, since the record can't be written: {error}")
         try:
             notes.add_stop(destination.record())
+            if listed and listed.name:
+                VmNotes.of_name(listed.name).add_stop(listed)
         except OSError as error:
             warnings.append(
                 f"Other programs here can't be told ({error.strerror}), so each may dial it once."

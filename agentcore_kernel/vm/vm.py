@@ -52,7 +52,7 @@ class Vm:
         self.record.look_for_stop()
         self.news.listen()
         if not (self.lifetime.role.restarts or self.lifetime.may_run):
-            self.destination.refuse_if_stopped()
+            self.destination.refuse_unmeant_start()
         self.lifetime.observe(VmEvent.USER_ACTS)
         if self.lifetime.state is VmState.RUNNING and self.record.is_due:
             self.tasks.start(self.record.refresh())
@@ -93,9 +93,7 @@ class Vm:
         if witnesses and not (all(witnesses) and await are_all_gone(*witnesses)):
             self.free(link, GONE)
         elif link in self.tenants:
-            # Only a dial straight after the drop leaves nobody else the time to start the new VM.
-            if self.lifetime.state is not VmState.DROPPED:
-                self.lifetime.disown()
+            self.lifetime.find_other_vm()
             self.news.expect_start()
             self.end(VmEvent.FOUND_GONE)
 
@@ -134,7 +132,9 @@ class Vm:
 
     async def stop(self) -> StopReport:
         await self.record.settle()
-        report = await asyncio.to_thread(stop_vm, self.destination, was_reached=self.lifetime.may_run)
+        report = await asyncio.to_thread(
+            stop_vm, self.destination, was_reached=self.lifetime.may_run or self.destination.is_fresh
+        )
         self.record.look_for_stop()
         return report
 
@@ -173,7 +173,9 @@ class Vm:
         self.lifetime.observe(VmEvent.ALL_FREED)
 
     def _on_change(self) -> None:
-        order = Order(self.destination, dict(os.environ), self.dialler.keys, self.record.unseen_since)
+        order = Order(
+            self.destination, dict(os.environ), self.dialler.keys, self.record.unseen_since, self.record.stops
+        )
         watchdog.guard(self, order if self.lifetime.must_stop else None)
         if self.lifetime.state is VmState.RUNNING:
             self.leftovers.free_noted(but={link.shell_id for link in self.tenants})

@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from agentcore_kernel.base import loop
 from agentcore_kernel.base.caller import Caller
@@ -34,6 +34,7 @@ class Watchdog:
     def __init__(self) -> None:
         self.closers: set[Close] = set()
         self._orders: dict[object, object] = {}
+        self._has_exited_badly: bool | None = None
         self._pipe: int | None = None
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -44,6 +45,16 @@ class Watchdog:
             self._send({owner: order})
             self._keep_process()
 
+    def watch_exit_code(self) -> None:
+        """Python tells an exit hook of a traceback, but not of the code that `sys.exit` was given."""
+
+        def noting_exit(code: Any = None) -> NoReturn:
+            self._has_exited_badly = bool(code)
+            usual_exit(code)
+
+        if self._has_exited_badly is None:
+            self._has_exited_badly, usual_exit, sys.exit = False, sys.exit, noting_exit
+
     def forget_parent(self) -> None:
         """A forked child owns none of these VMs, and must not keep the pipe open."""
         self.closers.clear()
@@ -51,8 +62,7 @@ class Watchdog:
         self._hang_up()
 
     def close_all(self) -> None:
-        # At a prompt, the last traceback is not the end of a run.
-        has_failed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
+        has_failed = hasattr(sys, "last_value") or bool(self._has_exited_badly)
 
         async def close() -> None:
             await asyncio.gather(*(each(has_failed) for each in self.closers))
@@ -72,6 +82,8 @@ class Watchdog:
 
     def _start(self) -> None:
         self._hang_up()
+        # A relative place may have gone with the working folder.
+        places = [*filter(os.path.isabs, map(str, sys.path)), str(Path(__file__).parents[2])]
         reading, self._pipe = os.pipe()
         with open(reading, "rb") as stdin:
             process = self._process = subprocess.Popen(
@@ -79,7 +91,7 @@ class Watchdog:
                 stdin=stdin,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(places)},
                 # Terminals, Jupyter and CI all signal a whole process group.
                 start_new_session=True,
             )

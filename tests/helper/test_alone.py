@@ -1,5 +1,6 @@
 """A client that only runs processes and moves files."""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -7,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentcore_kernel import CellTimeoutError, Shell, ShellLostError
+from agentcore_kernel import AsyncShell, CellTimeoutError, Shell, ShellLostError
 from support import SESSION, cli, eventually, is_running
 from support.proxy import Relay
 
@@ -127,3 +128,49 @@ def test_exec_imports_only_what_it_uses(service):
     unused += tuple(f"agentcore_kernel.{name}" for name in ("shell", "files", "agent", "jupyter"))
     assert [name for name in ran.decode().split() if name.startswith(unused)] == []
     assert len(service.emulator.upgrades) == 2
+
+
+def test_a_first_command_that_is_cancelled_never_runs_late(service, tmp_path):
+    service.behaviour.profile_delay = 1
+
+    async def main():
+        async with AsyncShell() as shell:
+            running = asyncio.create_task(shell.exec(f": >{tmp_path}/ran"))
+            await asyncio.to_thread(eventually, lambda: b" start " in service.replay())
+            running.cancel()
+            await asyncio.wait([running])
+            await shell.exec("true")
+
+    asyncio.run(main())
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_timeout_counts_while_the_helper_cannot_be_opened_again(service):
+    with Shell(detach_after=0.05, retry_delays=[30]) as shell:
+        shell.exec("true")
+        eventually(lambda: not service.shells)
+        service.go_offline()
+        for act in (
+            lambda: shell.exec("true", timeout=0.2),
+            lambda: shell.get("/etc/passwd", ".", timeout=0.2),
+        ):
+            with pytest.raises(CellTimeoutError):
+                act()
+
+
+@pytest.mark.parametrize("first", ["exec", "run"])
+def test_a_process_and_a_cell_share_the_only_free_shell(service, first):
+    service.behaviour.max_shells = 1
+
+    async def main():
+        async with AsyncShell() as shell:
+            verbs = sorted([shell.exec, shell.run], key=lambda verb: verb.__name__ != first)
+            return await asyncio.gather(*(verb("sleep 0.2") for verb in verbs))
+
+    assert [each.exit_code for each in asyncio.run(main())] == [0, 0]
+
+
+def test_polling_lets_a_process_with_much_output_end(shell):
+    process = shell.start("head -c 9000000 /dev/zero")
+    eventually(lambda: process.poll() == 0)
+    assert len(process.wait().stdout) == 9_000_000

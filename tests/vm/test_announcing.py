@@ -156,3 +156,40 @@ def test_a_shell_that_an_earlier_release_began_is_refused_and_left_alone(service
         ):
             act(shell)
     assert (list(service.shells), len(list_sessions())) == (["old"], 1)
+
+
+def test_a_restart_loses_the_folder_unless_the_notebook_starts_from_the_top(service, kernel):
+    Path("src").mkdir()
+    Path("src/a").touch()
+    service.behaviour.start_at_home = True
+    for first_line, status in [("", "error"), ("%agentcore connect\n", "ok")]:
+        kernel.out("mkdir -p ~/work; cd ~/work")
+        kernel.restart()
+        reply = kernel.run(f"{first_line}%agentcore put src")
+        assert (reply.status, (service.home / "src").exists(), "new shell" in reply.shown) == (
+            status,
+            status == "ok",
+            True,
+        )
+
+
+def test_the_folder_of_a_shell_that_was_joined_can_be_lost_too(service):
+    with Shell() as first:
+        first.run("cd /usr")
+        first.detach()
+    with Shell(session_id=first.session_id, shell_id=first.shell_id) as second:
+        second.run("true")
+        with pytest.raises(ShellLostError):
+            second.run("kill -KILL $$")
+        assert "the old one was in /usr" in second.run("true").notices[0]
+        with pytest.raises(ShellLostError, match="was in /usr"):
+            second.exec("true")
+
+
+def test_a_vm_that_an_idle_client_started_by_looking_is_news_to_the_next(service, settle):
+    cli("start", "--name", "box")
+    with Shell(session_id="box") as idle:
+        idle.exec("true")
+        service.stop_vms()
+        eventually(lambda: service.emulator.vms_started == 2 and idle._client.lifetime.why_ended)
+        assert "had ended" in cli("exec", "--session-id", "box", "--", "true")

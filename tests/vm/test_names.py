@@ -23,7 +23,15 @@ def test_a_name_an_id_or_its_start_needs_no_target(service, kernel):
     assert (service.shells, cli("start", "--name", "eval-7")) == ({}, f"{session}\n")
     (service.home / "f").write_text("here")
     del os.environ["AGENTCORE_TARGET"]
-    for word in ("eval-7", session[:8], f"{session}.", f"`{session}`,", f" ({session}).\r\n", "`eval-7`"):
+    for word in (
+        "eval-7",
+        session[:8],
+        f"{session}.",
+        f"**{session}**!",
+        f"`{session}`,",
+        f" ({session}).\r\n",
+        "`eval-7`",
+    ):
         with Shell(session_id=word) as shell:
             assert (shell.exec("cat ~/f").stdout, shell.session_id) == ("here", session)
             assert shell.files.cat("agentcore://eval-7/~/f") == b"here"
@@ -107,3 +115,27 @@ def test_current_shell_is_the_magics_own_and_follows_it(service, python):
     assert python.out(f"{code}\nprint(s.exec('echo $a $PWD').stdout)\n%agentshell echo $b") == "1 /usr\n\n2\n"
     python.out("s.stop()\n%agentcore connect --new")
     assert python.out("print(s.session_id)").strip() == eventually(list_sessions)[0].session_id
+
+
+def test_a_name_is_never_moved_or_taken_for_another_session(service, kernel):
+    with Shell(session_id="c" * 33, name="prod") as important:
+        important.exec("true")
+    start("c")
+    cli("stop", "c")
+    assert "was stopped" in cli("stop", "c", exit_code=1)
+    assert "start --name typo" in cli("exec", "--name", "typo", "--", "true", exit_code=255)
+    kernel.out("%agentcore connect --name prod\n%agentcore connect --name scratch\nkept=yes")
+    assert kernel.run("%agentcore connect --new --name prod").status == "error"
+    assert kernel.out("echo $kept") == "yes\n"
+    os.environ["AGENTCORE_NAME"] = "standing"
+    cli("exec", "--session-id", "prod", "--", "true")
+    assert ({each.name for each in list_sessions()}, service.emulator.vms_started) == ({"prod", "scratch"}, 3)
+
+
+def test_a_client_whose_name_was_given_away_after_a_stop_goes_on(service):
+    with Shell(name="box") as shell:
+        shell.exec("true")
+        shell.stop()
+        other = start("box")
+        shell.exec("true")
+    assert [(each.session_id, each.name) for each in list_sessions()] == [(other, "box")]

@@ -18,8 +18,8 @@ WAIT = "print('ready', flush=True); input()"
 
 
 @contextmanager
-def waiting_program(code):
-    with program(f"{code}\n{WAIT}") as running:
+def waiting_program(code, **options):
+    with program(f"{code}\n{WAIT}", **options) as running:
         assert running.stdout.readline() == "ready\n"
         yield running
 
@@ -171,3 +171,48 @@ def test_the_emulator_ends_every_process_of_a_vm_and_no_other(service):
             assert [psutil.pid_exists(int(pid)) for pid in pids] == [True] * 4
         eventually(lambda: not any(map(is_running, pids)))
         assert all(map(is_running, others))
+
+
+def test_success_knows_how_a_script_or_a_notebook_ended(service, start_kernel, tmp_path):
+    os.environ["AGENTCORE_STOP_ON_CLOSE"] = "success"
+    for code, kept in [(0, 0), (3, 1)]:
+        assert program(f"Shell().exec('true'); import sys; sys.exit({code})").wait() == code
+        assert len(service.emulator.vms) == kept
+    with open("log", "w") as log:
+        kernel = start_kernel(stderr=log)
+    kernel.start(f": >{tmp_path}/on; sleep 600")
+    eventually((tmp_path / "on").exists)
+    kernel.close()
+    assert (len(service.emulator.vms), "is kept" in Path("log").read_text()) == (2, True)
+
+
+def test_the_watchdog_spares_a_vm_that_was_started_again_while_its_owner_slept(service):
+    Path("gone").mkdir()
+    with waiting_program(
+        "os.rmdir(os.getcwd()); Shell(name='first').exec('true'); Shell().exec('true')", cwd="gone"
+    ) as running:
+        running.send_signal(signal.SIGSTOP)
+        session = next(each.session_id for each in list_sessions() if each.name)
+        cli("stop", session)
+        cli("start", "--session-id", session)
+        kill(running)
+    assert [each for _, each in service.emulator.vms] == [session]
+
+
+def test_a_client_without_cells_spares_a_vm_that_another_started(service, caplog, monkeypatch):
+    monkeypatch.setattr("agentcore_kernel.vm.record.REFRESH_SECONDS", 0)
+    with Shell(detach_after=0.05) as away:
+        away.exec("true")
+        eventually(lambda: not service.shells)
+        service.stop_vms()
+        cli("start", "--session-id", away.session_id)
+        away.exec("true")
+    assert (len(service.emulator.vms), "had ended" in caplog.text) == (1, True)
+    with Shell() as offline:
+        offline.exec("true")
+        service.go_offline()
+        eventually(lambda: offline._client.lifetime.is_out_of_sight)
+        service.stop_vms()
+        service.go_online()
+        eventually(lambda: offline._client.lifetime.why_ended)
+    assert f"{offline.session_id} is left to expire" in caplog.text

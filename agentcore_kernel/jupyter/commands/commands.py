@@ -169,7 +169,9 @@ class Commands:
         if all and session:
             raise UsageError("%agentcore stop takes a session or --all, but not both.")
         own = loop.call(lambda: self._choice.current.destination if self._choice.current else None)
-        session = session or (own.session_id if own else self._choice.settings.session_id or "")
+        session = session or (
+            own.session_id if own else self._choice.settings.session_id or self._choice.settings.name or ""
+        )
         if (
             not all
             and own

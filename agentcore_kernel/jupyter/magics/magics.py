@@ -10,7 +10,7 @@ from typing import Any
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
 
 from agentcore_kernel.agent.reply import Reply
-from agentcore_kernel.base.errors import CommandError, OutputCarryingError, UsageError
+from agentcore_kernel.base.errors import CommandError, OutputCarryingError, UsageError, is_failure
 from agentcore_kernel.base.events import Display, Ended, Event
 from agentcore_kernel.base.settings import seconds
 from agentcore_kernel.client.collector import Collector, Result
@@ -104,7 +104,10 @@ class AgentCoreMagics(Magics):
             let_stop_reach_python()
 
     def _after_cell(self, result: Any) -> None:
-        self.notebook.end_cell(not (result and result.success), partial(print, file=sys.stderr))
+        self.notebook.end_cell(
+            not result or is_failure(result.error_before_exec or result.error_in_exec),
+            partial(print, file=sys.stderr),
+        )
         self._depth = max(self._depth - 1, 0)
 
     def _rewrite(self, lines: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from agentcore_kernel.account import aws
+from agentcore_kernel.account import aws, sessions
 from agentcore_kernel.base.errors import AgentCoreError
 from agentcore_kernel.base.events import Notice, Sink
 from agentcore_kernel.base.settings import LOCAL, Settings
@@ -79,8 +79,11 @@ class ShellChoice:
             new = self._make(settings, destination)
             new.lifetime.owner = Owner.US if old.lifetime.is_ours else Owner.NOBODY
             return await self._move(new, flags, sink)
-        if settings.name:
-            await old.prepare().vm.record.rename(settings.name)
+        if destination.settings.name:
+            await old.prepare().vm.record.give_name(destination.settings.name)
+        if old.shell and not old.shell.driver:
+            # After a restart, the notebook is run from the top.
+            old.shell.place.forget()
         self.flags, old.lifetime.settings = flags, settings
         old.lifetime.notify()
         await old.connect()
@@ -92,7 +95,9 @@ class ShellChoice:
             client.lifetime.notify()
         is_kept = client and client.destination and client.lifetime.is_kept_for_failure
         return (
-            how_to_enter(client.destination.session_id) if client and client.destination and is_kept else None
+            how_to_enter(client.destination.session_id, ", unless a later cell succeeds")
+            if client and client.destination and is_kept
+            else None
         )
 
     async def forget_session(self) -> None:
@@ -116,10 +121,10 @@ class ShellChoice:
                 self._next_flags = kept | {"session_id": session_id}
         self._save(KernelRecord(self.flags, next_flags=self._next_flags))
 
-    async def close(self, *, is_restart: bool) -> None:
+    async def close(self, *, is_restart: bool, has_failed: bool) -> None:
         record = self._record()
         clients = filter(None, (self.current, self.candidate))
-        await asyncio.gather(*(client.close(keep_vm=is_restart) for client in clients))
+        await asyncio.gather(*(client.close(keep_vm=is_restart, has_failed=has_failed) for client in clients))
         self._save(record and replace(record, held_shells=[]))
 
     def resize(self, columns: int, rows: int) -> None:
@@ -135,18 +140,35 @@ class ShellChoice:
             }
         if given.keys() & {"session_id", "name"} and (record := find_record(Settings.load(**given))):
             return flags_of(record) | given | {"target": record.target, "session_id": record.session_id}
-        kept = self.flags | {"name": None} if "session_id" in given else self.flags
+        kept = (
+            self.flags | {"name": None, "session_id": None}
+            if given.keys() & {"session_id", "name"}
+            else self.flags
+        )
         return given if "target" in given else kept | given
 
     def _find(self, settings: Settings, is_new: bool, ours: Destination | None) -> Destination:
-        if is_new or ours:
-            target = settings.target or (ours and ours.target) or None
-            fresh = Destination.find(replace(settings, target=target, session_id=None, name=None))
-            if is_new:
-                return fresh.named(settings.name)
-            if ours and (ours.target, ours.address.qualifier) == (fresh.target, fresh.address.qualifier):
-                return fresh.in_session(ours.session_id).named(settings.name)
-        return Destination.find(settings, self._promised_id(settings))
+        found = self._find_on_target(settings, is_new, ours) if is_new or ours else None
+        found = found or Destination.find(settings, self._promised_id(settings))
+        # Before the notebook leaves its shell.
+        sessions.check_name(found.record(), sessions.readable())
+        return found
+
+    def _find_on_target(
+        self, settings: Settings, is_new: bool, ours: Destination | None
+    ) -> Destination | None:
+        name, target = (
+            settings.name if "name" in settings.given else None,
+            settings.target or (ours and ours.target),
+        )
+        fresh = Destination.find(replace(settings, target=target or None, session_id=None, name=None)).named(
+            name
+        )
+        if is_new or not ours:
+            return fresh
+        is_same_target = (ours.target, ours.address.qualifier) == (fresh.target, fresh.address.qualifier)
+        has_other_name = name and (listed := ours.listed()) and listed.name not in (None, name)
+        return fresh.in_session(ours.session_id) if is_same_target and not has_other_name else None
 
     def _next_settings(self) -> Settings:
         settings = Settings.load(**self.flags)
@@ -169,7 +191,7 @@ class ShellChoice:
         # With a session id, the record has an ARN, so finding it doesn't block.
         destination = Destination.find(settings := Settings.load(**self.flags))
         self.current = self._make(settings, destination)
-        self.current.prepare().vm.inherit(record.held_shells, record.own_vm_started)
+        self.current.prepare_cells().vm.inherit(record.held_shells, record.own_vm_started)
 
     async def _move(self, new: Client, flags: Flags, sink: Sink) -> None:
         self.candidate = new
@@ -207,6 +229,7 @@ class ShellChoice:
     def _make(self, settings: Settings, destination: Destination | None) -> Client:
         client = Client(settings, HOLDER, destination, self._promised_id(settings))
         self._next_flags = {}
+        client.place_key = self._record_file.name if self._record_file else None
         client.resize(*self.size)
         client.on_change = self._on_client_change
         return client

@@ -4,8 +4,9 @@ The loop thread owns the state of all three. The kernel's other threads, which r
 interrupts and widgets' messages, reach it through `loop` or the runner's methods.
 """
 
+import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,8 +81,11 @@ class Notebook:
                 loop.soon(self.status.publish)
 
     def close(self, *, is_restart: bool = False) -> None:
-        with suppress(TimeoutError):
-            loop.submit(self.choice.close(is_restart=is_restart)).result(CLOSE_SECONDS)
+        # A cell that still runs has timed out, or was given up.
+        closing = self.choice.close(is_restart=is_restart, has_failed=self.runner.is_busy)
+        # The notebook is past showing anything, but a CI job's log is not.
+        with suppress(TimeoutError), redirect_stderr(sys.__stderr__):
+            loop.submit(closing).result(CLOSE_SECONDS)
 
     async def _reconnect(self) -> None:
         with suppress(AgentCoreError):

@@ -48,6 +48,10 @@ class CellRunner:
     def is_interrupted(self) -> bool:
         return loop.call(lambda: self._state is _CellState.INTERRUPTED)
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._job and not self._job.outcome.done())
+
     def answer(self, text: str | None) -> None:
         loop.soon(lambda: self._job.answer(None, text) if self._job else None)
 

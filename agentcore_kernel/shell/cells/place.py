@@ -10,10 +10,21 @@ from agentcore_kernel.base.waiting import ignore
 
 class Place:
     def __init__(self, notes: VmNotes, name: str | None) -> None:
-        """A shell with a `name` outlives its client, so its place is noted on disk."""
+        """With a `name`, it is noted on disk for a later client."""
         self._notes, self._name = notes, name
         self._identity, _, self._folder = (notes.place_of(name) if name else "").partition(" ")
         self._seen = ("", "")
+
+    def adopt(self, identity: str) -> None:
+        """A shell that was there before us. Wherever it is, its user took it there."""
+        self._seen = (identity, "")
+
+    def forget(self) -> None:
+        self._set("", "")
+
+    def describe_loss(self) -> str:
+        old, new = printable(self._folder), printable(self._seen[1])
+        return f" It is in {new}, and the old one was in {old}." if old not in ("", new) else ""
 
     def see(self, identity: str, folder: str) -> None:
         if identity == self._seen[0] and folder != self._seen[1]:
@@ -27,7 +38,7 @@ class Place:
         lost = printable(self._folder)
 
         def refuse() -> None:
-            self._set("", "")
+            self.forget()
             raise ShellLostError(
                 f"The shell that was in {lost} is gone, and the new one is elsewhere, so nothing was done. "
                 "`cd` to the folder that you mean, or give an absolute path."

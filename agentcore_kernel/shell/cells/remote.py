@@ -44,7 +44,7 @@ class Reply:
 
 
 class RemoteShell:
-    def __init__(self, helper: Helper, size: tuple[int, int]) -> None:
+    def __init__(self, helper: Helper, size: tuple[int, int], place_key: str | None) -> None:
         self.vm, self.size, self.shell_id = helper.vm, size, helper.vm.destination.address.shell_id
         self.state = Observable(LinkState(Phase.DETACHED))
         self.between_cells = BetweenCells()
@@ -53,7 +53,7 @@ class RemoteShell:
         self._is_named = self._settings.names_shell
         # What to say of the next shell, once the user has lost one.
         self._replaced = ""
-        self._place = Place(self.vm.record.notes, self.shell_id if self._is_named else None)
+        self.place = Place(self.vm.record.notes, self.shell_id if self._is_named else place_key)
         # The VM's stops, as they were when the driver was made.
         self._stops_before = self.vm.record.stops
         self._lock = asyncio.Lock()
@@ -124,7 +124,7 @@ class RemoteShell:
         identity = (await self._open(take_back=False)).output.identity
         if not self._lock.locked():
             self._begin_idling()
-        return Context(identity, check_folder=self._place.check_for(identity))
+        return Context(identity, check_folder=self.place.check_for(identity))
 
     async def connect(self) -> None:
         """Opens the shell, or takes it back after a detach, a failure or a takeover."""
@@ -220,7 +220,7 @@ class RemoteShell:
 
     def _see_place(self) -> None:
         if idle := self.driver and self.driver.protocol.last_idle:
-            self._place.see(idle.identity, idle.cwd)
+            self.place.see(idle.identity, idle.cwd)
 
     def _new_driver(self) -> Driver:
         if self.driver and not self._is_named:
@@ -254,6 +254,8 @@ class RemoteShell:
         except AgentCoreError as error:
             return error
         self.state.set(driver.link.state.value)
+        if found is Found.SHELL_WITH_STATE:
+            self.place.adopt(driver.output.identity)
         self._see_place()
         self._announce(found, fingerprint_in(driver.greeting) if found is Found.NEW_SHELL else None)
         return None
@@ -262,7 +264,7 @@ class RemoteShell:
         news = self.vm.news
         is_new_vm = fingerprint and self.vm.record.shows_new_vm(fingerprint, self.vm.tasks)
         if self._replaced:
-            news.announce(Notice(self._replaced))
+            news.announce(Notice(self._replaced + self.place.describe_loss()))
         elif is_new_vm:
             news.announce(news.replacement)
         elif found is Found.SHELL_WITH_STATE:
