@@ -5,7 +5,7 @@ import json
 import pytest
 
 from agentcore_kernel.agent.reply import Kind, Transcript
-from agentcore_kernel.jupyter.output.limits import Limits
+from agentcore_kernel.jupyter.output.overflow import Limits
 from agentcore_kernel.jupyter.output.reply_view import ReplyView
 
 

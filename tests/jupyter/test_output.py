@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from agentcore_kernel.base.private_files import state_folder
 from agentcore_kernel.jupyter.output import frontend, overflow, rich
-from agentcore_kernel.jupyter.output.limits import Limits
+from agentcore_kernel.jupyter.output.overflow import Limits
 from agentcore_kernel.jupyter.output.stream import Stream
 from support.page import Page, on_a_terminal
 

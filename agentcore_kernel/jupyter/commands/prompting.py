@@ -8,7 +8,7 @@ from agentcore_kernel.client.invoking import invoke
 from agentcore_kernel.client.job import Batch
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import Frontend
-from agentcore_kernel.jupyter.output.limits import Limits
+from agentcore_kernel.jupyter.output.overflow import Limits
 from agentcore_kernel.jupyter.output.reply_view import ReplyView
 
 

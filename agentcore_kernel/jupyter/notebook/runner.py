@@ -16,7 +16,7 @@ from agentcore_kernel.client.job import Batch, Job
 from agentcore_kernel.jupyter.notebook.choice import Flags, ShellChoice
 from agentcore_kernel.jupyter.notebook.status_view import StatusView
 from agentcore_kernel.jupyter.output.frontend import Frontend
-from agentcore_kernel.jupyter.output.limits import Limits
+from agentcore_kernel.jupyter.output.overflow import Limits
 from agentcore_kernel.jupyter.output.presenter import BATCH_SECONDS, Presenter, Tap, show_all
 from agentcore_kernel.wire.link_state import LinkState, Phase
 

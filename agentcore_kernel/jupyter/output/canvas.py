@@ -1,10 +1,17 @@
-"""As much of a terminal as progress bars need. No I/O."""
+"""As much of a terminal as progress bars need. No I/O. A style is the codes that set it, such as "1;31"."""
 
 import re
+import unicodedata
+from functools import lru_cache
+from itertools import groupby
 
 from agentcore_kernel.base.sequences import COLOUR, SEQUENCE
-from agentcore_kernel.jupyter.output.row import Row, as_cells
-from agentcore_kernel.jupyter.output.styles import restyled
+
+RESET = "\x1b[0m"
+
+_CODE = re.compile(r"[34]8;5;\d{1,3}|[34]8;2(?:;\d{1,3}){3}|[^;]+|(?<![^;])")
+# The attributes that each of these codes turns off.
+_OFF = {22: (1, 2), 23: (3,), 24: (4,), 25: (5, 6), 27: (7,), 28: (8,), 29: (9,), 39: (38,), 49: (48,)}
 
 # What can change text that has been written, or leave the cursor away from its end.
 MOVES = re.compile(
@@ -15,6 +22,84 @@ _TOKEN = re.compile(f"([\t\n]|{SEQUENCE.pattern})")
 _COMMAND = re.compile(r"\x1b\[(\d{0,9})(?:;(\d{0,9}))?([A-Za-z])")
 _OTHER_SCREEN = re.compile(r"\x1b\[\?(?:1049|1047|47)([hl])")
 TAB = 8
+
+
+@lru_cache(1024)
+def restyled(style: str, codes: str) -> str:
+    attributes: dict[int, str] = {}
+    for code in _CODE.findall(f"{style};{codes}"):
+        number = int(re.split("[;:]", code)[0].lstrip("0")[:4] or 0)
+        if number == 0:
+            attributes.clear()
+        elif number in _OFF:
+            attributes = {key: value for key, value in attributes.items() if key not in _OFF[number]}
+        elif number < 10:
+            attributes[number] = str(number)
+        elif number // 10 in (3, 9, 4, 10):
+            attributes[38 if number // 10 in (3, 9) else 48] = code[:24]
+    return ";".join(attributes.values())
+
+
+def opening(style: str) -> str:
+    return f"\x1b[{style}m" if style else ""
+
+
+def as_cells(text: str) -> list[str]:
+    """A cell for each column. A wide character's second is empty, and a combining one shares a cell."""
+    if text.isascii():
+        return list(text)
+    cells: list[str] = []
+    for character in text:
+        if cells and unicodedata.category(character) in ("Mn", "Me", "Cf"):
+            cells[-1 if cells[-1] else -2] += character
+        else:
+            cells += [character, ""] if unicodedata.east_asian_width(character) in "WF" else [character]
+    return cells
+
+
+class Row:
+    def __init__(self) -> None:
+        self.cells: list[str] = []
+        self._styles: list[str] = []
+        # Whether its line goes on in the next row.
+        self.wraps = False
+
+    def put(self, start: int, cells: list[str], style: str) -> None:
+        end, missing = start + len(cells), start - len(self.cells)
+        self.cells += " " * missing
+        self._styles += [""] * missing
+        self._split_at(start)
+        self._split_at(end)
+        self.cells[start:end], self._styles[start:end] = cells, [style] * len(cells)
+
+    def erase(self, start: int, end: int) -> None:
+        if end < len(self.cells):
+            self.put(start, [" "] * (end - start), "")
+        else:
+            self.delete(start, end)
+            self.wraps = False
+
+    def delete(self, start: int, end: int) -> None:
+        self._split_at(start)
+        self._split_at(end)
+        del self.cells[start:end], self._styles[start:end]
+
+    def text(self) -> str:
+        parts, done = [], 0
+        for style, run in groupby(self._styles):
+            start, done = done, done + len(list(run))
+            parts.append(opening(style) + "".join(self.cells[start:done]) + (RESET if style else ""))
+        return "".join(parts)
+
+    def _split_at(self, column: int) -> None:
+        """A wide character or a tab that is cut in two becomes spaces."""
+        cells, start, end = self.cells, column, column
+        while end < len(cells) and not cells[end]:
+            end += 1
+        if end > column:
+            while start and not cells[start]:
+                start -= 1
+            cells[start:end] = " " * (end - start)
 
 
 class Canvas:

@@ -2,20 +2,78 @@
 
 import sys
 import time
+import uuid
 from abc import ABC, abstractmethod
 from collections import deque
+from dataclasses import dataclass
 from typing import Any
 
 from agentcore_kernel.base.sequences import only_colours
-from agentcore_kernel.jupyter.output.history import History, Text
 from agentcore_kernel.jupyter.output.keyboard import Boxes, Keyboard
 from agentcore_kernel.jupyter.output.rich import Bundle
+
+MOST_CHARACTERS = 3_000_000
+MOST_RETRACTIONS = 20
 
 # The server drops what exceeds 3 MB of serialized stream text, or 3000 messages, in any 3 s.
 WINDOW_SECONDS = 3.3
 WINDOW_COST = 2_400_000
 MESSAGE_COST = 1500
 MESSAGE_CHARACTERS = 100_000
+
+TICK_SECONDS = 0.25
+
+
+@dataclass
+class Text:
+    stream: str
+    parts: list[str]
+
+
+@dataclass
+class Shown:
+    data: Bundle
+    display_id: str | None
+
+
+class History:
+    """All that a cell has shown, so that it can be shown again without its last lines."""
+
+    def __init__(self) -> None:
+        self.outputs: list[Text | Shown] = []
+        self._characters = self._retractions = 0
+
+    @property
+    def is_spent(self) -> bool:
+        """Showing it again would cost too much."""
+        return self._characters > MOST_CHARACTERS or self._retractions >= MOST_RETRACTIONS
+
+    def add_text(self, stream: str, text: str) -> None:
+        self._characters += len(text)
+        match self.outputs[-1:]:
+            case [Text() as last] if last.stream == stream:
+                last.parts.append(text)
+            case _:
+                self.outputs.append(Text(stream, [text]))
+
+    def add_display(self, data: Bundle, display_id: str | None) -> None:
+        for output in reversed(self.outputs if display_id else []):
+            if isinstance(output, Shown) and output.display_id == display_id:
+                output.data = data
+                return
+        self._characters += len(str(data))
+        self.outputs.append(Shown(data, display_id))
+
+    def retract(self, stream: str, lines: int) -> None:
+        """Drops the stream's unfinished line, and that many before it."""
+        self._retractions += 1
+        for output in reversed(self.outputs):
+            if isinstance(output, Text) and output.stream == stream:
+                kept, *dropped = "".join(output.parts).rsplit("\n", lines + 1)
+                if len(dropped) > lines:
+                    output.parts = [kept, "\n"]
+                    return
+                output.parts, lines = [], lines - len(dropped)
 
 
 class Frontend(ABC):
@@ -129,3 +187,21 @@ class PythonFrontend(Frontend):
 
     def _clear(self) -> None:
         self._ipython.display_pub.clear_output()
+
+
+class LiveText:
+    """A display that is rewritten in place."""
+
+    def __init__(self, frontend: Frontend) -> None:
+        self._frontend, self._id, self._text = frontend, "", ""
+        self._shown_at = time.monotonic()
+
+    def set(self, text: str, patience: float = TICK_SECONDS) -> None:
+        """Does nothing until `patience` seconds after the last change."""
+        if text != self._text and time.monotonic() - self._shown_at >= patience:
+            update, self._id = bool(self._id), self._id or uuid.uuid4().hex
+            self._frontend.show({"text/plain": text}, self._id, update)
+            self._text, self._shown_at = text, time.monotonic()
+
+    def clear(self) -> None:
+        self.set("", 0)

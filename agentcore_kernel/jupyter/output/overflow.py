@@ -1,16 +1,37 @@
-"""A cell's output past its limits: the head and tail are shown, and a private file has all of it."""
+"""How much a cell may show. Past that, it shows the head and tail, and a private file has all of it."""
 
+import sys
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import IO
 
 from agentcore_kernel.base.private_files import state_folder
-from agentcore_kernel.jupyter.output.limits import UNLIMITED, Limits
+
+UNLIMITED = sys.maxsize
 
 MAX_FILE = 1024**3
 MAX_FOLDER = 2 * MAX_FILE
 KEEP_SECONDS = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Past these, a page takes seconds to answer."""
+
+    size: int = 1_000_000
+    lines: int = 10_000
+    displays: int = 500
+    display_size: int = 50_000_000
+
+    @classmethod
+    def of(cls, output_limit: int | None) -> "Limits":
+        if output_limit is None:
+            return cls()
+        if output_limit:
+            return cls(output_limit, UNLIMITED)
+        return cls(UNLIMITED, UNLIMITED, UNLIMITED, UNLIMITED)
 
 
 def sweep(room: int = 0) -> None:

@@ -10,10 +10,8 @@ from collections.abc import Callable
 from itertools import takewhile
 
 from agentcore_kernel.base.sequences import only_colours, plain, split_unfinished
-from agentcore_kernel.jupyter.output.canvas import MOVES, Canvas
-from agentcore_kernel.jupyter.output.frontend import Frontend
-from agentcore_kernel.jupyter.output.live_text import TICK_SECONDS, LiveText
-from agentcore_kernel.jupyter.output.styles import RESET, opening
+from agentcore_kernel.jupyter.output.canvas import MOVES, RESET, Canvas, opening
+from agentcore_kernel.jupyter.output.frontend import TICK_SECONDS, Frontend, LiveText
 
 RECENT_CHARACTERS = 20_000
 # A display is begun anew when this many of its rows have scrolled off the screen.

@@ -24,9 +24,8 @@ from agentcore_kernel.client.progress import TerminalBar
 from agentcore_kernel.jupyter.link_view import label
 from agentcore_kernel.jupyter.output import rich
 from agentcore_kernel.jupyter.output.dialogue import Dialogue
-from agentcore_kernel.jupyter.output.frontend import Frontend
-from agentcore_kernel.jupyter.output.limits import UNLIMITED, Limits
-from agentcore_kernel.jupyter.output.live_text import TICK_SECONDS, LiveText
+from agentcore_kernel.jupyter.output.frontend import TICK_SECONDS, Frontend, LiveText
+from agentcore_kernel.jupyter.output.overflow import UNLIMITED, Limits
 from agentcore_kernel.jupyter.output.painter import Size
 from agentcore_kernel.jupyter.output.stream import Stream
 from agentcore_kernel.wire.link_state import LinkState, Phase

@@ -10,7 +10,7 @@ from agentcore_kernel.agent.reply import Kind, Part, Transcript
 from agentcore_kernel.base.sequences import SEQUENCE
 from agentcore_kernel.jupyter.output import rich
 from agentcore_kernel.jupyter.output.frontend import Frontend
-from agentcore_kernel.jupyter.output.limits import Limits
+from agentcore_kernel.jupyter.output.overflow import Limits
 
 # A part is sent whole each time that it grows, so a long one is sent less often.
 CHARACTERS_A_SECOND = 100_000

@@ -5,10 +5,8 @@ from functools import partial
 
 from agentcore_kernel.base.sequences import plain
 from agentcore_kernel.jupyter.output.canvas import MOVES
-from agentcore_kernel.jupyter.output.frontend import Frontend
-from agentcore_kernel.jupyter.output.limits import Limits
-from agentcore_kernel.jupyter.output.live_text import LiveText
-from agentcore_kernel.jupyter.output.overflow import Overflow
+from agentcore_kernel.jupyter.output.frontend import Frontend, LiveText
+from agentcore_kernel.jupyter.output.overflow import Limits, Overflow
 from agentcore_kernel.jupyter.output.painter import Painter, Size
 from agentcore_kernel.shell.text import TextDecoder
 

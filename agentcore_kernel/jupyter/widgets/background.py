@@ -10,20 +10,21 @@ from ipywidgets import Button
 
 from agentcore_kernel.base import loop
 from agentcore_kernel.base.errors import AgentCoreError, UsageError
+from agentcore_kernel.base.sequences import plain
 from agentcore_kernel.client.client import Client
 from agentcore_kernel.client.sessions import span
 from agentcore_kernel.helper.command import Command
 from agentcore_kernel.helper.messages import Source
 from agentcore_kernel.helper.process import RemoteProcess
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
-from agentcore_kernel.jupyter.output.frontend import Frontend
-from agentcore_kernel.jupyter.output.live_text import TICK_SECONDS
-from agentcore_kernel.jupyter.output.tail import Tail
+from agentcore_kernel.jupyter.output.frontend import TICK_SECONDS, Frontend
 from agentcore_kernel.jupyter.widgets.assets import widget_bundle
 from agentcore_kernel.wire.link_state import Phase
 
 # How long Stop gives SIGTERM before SIGKILL.
 STOP_SECONDS = 2
+
+MOST_BYTES, MOST_LINES = 20_000, 200
 
 
 def run_in_background(notebook: Notebook, frontend: Frontend, code: str) -> None:
@@ -105,3 +106,21 @@ class BackgroundView:
                 await self._process.kill()
 
         self._stopping = self._stopping or self._notebook.tasks.start(stop())
+
+
+class Tail:
+    """The end of an output that may go on for ever, as plain text."""
+
+    def __init__(self) -> None:
+        self._kept, self._dropped = b"", 0
+
+    def add(self, data: bytes) -> None:
+        whole = self._kept + data
+        first, *lines = whole[-MOST_BYTES:].split(b"\n")
+        is_first_whole = len(whole) <= MOST_BYTES or not any(lines)
+        self._kept = b"\n".join([first, *lines][0 if is_first_whole else 1 :][-MOST_LINES - 1 :])
+        self._dropped += len(whole) - len(self._kept)
+
+    def text(self) -> str:
+        note = f"[{self._dropped:,} earlier bytes are not shown]\n" if self._dropped else ""
+        return note + "\n".join(map(plain, self._kept.decode(errors="replace").split("\n")))
