@@ -12,7 +12,7 @@ from agentcore_kernel import Shell, stop_session
 from agentcore_kernel.account import sessions
 from agentcore_kernel.client import visit
 from agentcore_kernel.files import operations
-from agentcore_kernel.jupyter.server.line_ends import with_line_ends_of
+from agentcore_kernel.jupyter.server.contents import with_line_ends_of
 from agentcore_kernel.jupyter.server.vms import NotConnectedError, Vm
 from support import eventually
 from support.lab import TOKEN, Lab

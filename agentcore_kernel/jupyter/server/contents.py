@@ -6,25 +6,33 @@ import hashlib
 import itertools
 import mimetypes
 import posixpath
+import re
 import time
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from difflib import SequenceMatcher
 from io import BytesIO
 from typing import IO, Any
+
+import nbformat
 
 from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.files import batches, operations
 from agentcore_kernel.files.entries import Entry, Kind
 from agentcore_kernel.files.sending import Manner
-from agentcore_kernel.jupyter.server.foreign_notebooks import read_notebook, write_notebook
-from agentcore_kernel.jupyter.server.line_ends import with_line_ends_of
 from agentcore_kernel.jupyter.server.vms import Vm
 
 Model = dict[str, Any]
 
 LARGEST_FILE = 10_000_000
 MOST_LISTED = 50_000
+
+_LINE_END = re.compile(r"(\r\n|\r|\n)")
+
+# Saved widgets can hold script, which the page would run even in a notebook that isn't trusted.
+_WIDGETS, _SET_ASIDE = "widgets", "agentcore_widgets"
 
 
 class DownloadOnlyError(UsageError):
@@ -175,3 +183,40 @@ def _content(data: bytes, kind: str, form: str) -> Model:
     if form == "text":
         raise DownloadOnlyError("It is not UTF-8 text, so it can only be downloaded.")
     return {"content": base64.b64encode(data).decode(), "format": "base64"}
+
+
+def with_line_ends_of(old: str, new: str) -> str:
+    """JupyterLab's editor makes line ends all alike. An old line keeps its own; a new one gets the usual."""
+    old_parts, new_parts = _LINE_END.split(old), _LINE_END.split(new)
+    old_lines, old_ends, new_lines = old_parts[:-1:2], old_parts[1::2], new_parts[:-1:2]
+    if len(counts := Counter(old_ends)) < 2:
+        return new
+    ends = [counts.most_common(1)[0][0]] * len(new_lines)
+    for _, old_start, old_stop, start, stop in SequenceMatcher(None, old_lines, new_lines).get_opcodes():
+        kept = min(old_stop - old_start, stop - start)
+        ends[start : start + kept] = old_ends[old_start : old_start + kept]
+    new_parts[1::2] = ends
+    return "".join(new_parts)
+
+
+def read_notebook(data: bytes) -> Any:
+    """A notebook from the VM is never trusted."""
+    try:
+        notebook = nbformat.reads(data.decode("utf-8-sig"), as_version=4)  # type: ignore[no-untyped-call]
+        for cell in notebook.cells:
+            cell.metadata.trusted = False
+        if _WIDGETS in notebook.metadata:
+            notebook.metadata[_SET_ASIDE] = notebook.metadata.pop(_WIDGETS)
+    # nbformat lets many kinds out.
+    except Exception as error:
+        raise UsageError(
+            f"It can't be read as a notebook: {str(error)[:200]}. Open it with the editor instead."
+        ) from None
+    return notebook
+
+
+def write_notebook(content: dict[str, Any]) -> str:
+    notebook = nbformat.from_dict(content)  # type: ignore[no-untyped-call]
+    if _SET_ASIDE in notebook.metadata:
+        notebook.metadata[_WIDGETS] = notebook.metadata.pop(_SET_ASIDE)
+    return f"{nbformat.writes(notebook)}\n"  # type: ignore[no-untyped-call]

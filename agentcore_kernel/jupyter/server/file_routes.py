@@ -15,79 +15,52 @@ from agentcore_kernel.base.errors import AgentCoreError, UsageError
 from agentcore_kernel.base.events import Arrival, CodeRequest, Event, Notice
 from agentcore_kernel.files import operations
 from agentcore_kernel.jupyter.server.contents import Contents, Model, decode_base64, new_model
-from agentcore_kernel.jupyter.server.handler import Handler
+from agentcore_kernel.jupyter.server.handler import Handler, route
 from agentcore_kernel.jupyter.server.vms import Vm
 
 
 class ConnectionHandler(Handler):
-    @web.authenticated
-    @authorized
+    @route
     async def get(self, vm: str) -> None:
         """Fails as a request for a file would, unless that needs no new word from the user."""
-
-        async def check() -> None:
-            (await Vm.named(vm)).check_may_dial()
-
-        await self.answer(check())
+        (await Vm.named(vm)).check_may_dial()
 
     @web.authenticated
     @authorized(action="execute")  # type: ignore[untyped-decorator]
     async def post(self, vm: str) -> None:
-        async def connect() -> dict[str, str]:
-            news: list[str] = []
+        await self.answer(self._connect(vm))
 
-            def keep(event: Event) -> None:
-                if isinstance(event, CodeRequest):
-                    event.answer(None)
-                elif isinstance(event, Notice | Arrival):
-                    news.append(event.text)
+    async def _connect(self, vm: str) -> dict[str, str]:
+        news: list[str] = []
 
-            with Caller(keep):
-                found = await (await Vm.named(vm)).do(operations.resolve, ".", is_asked=True)
-            return {"directory": found.path, "news": " ".join(news)}
+        def keep(event: Event) -> None:
+            if isinstance(event, CodeRequest):
+                event.answer(None)
+            elif isinstance(event, Notice | Arrival):
+                news.append(event.text)
 
-        await self.answer(connect())
+        with Caller(keep):
+            found = await (await Vm.named(vm)).do(operations.resolve, ".", is_asked=True)
+        return {"directory": found.path, "news": " ".join(news)}
 
 
 class ContentsHandler(Handler):
     """Jupyter's contents API, without checkpoints."""
 
-    @web.authenticated
-    @authorized
-    async def get(self, vm: str, path: str) -> None:
-        await self.answer(self._get(vm, path.strip("/")))
-
-    @web.authenticated
-    @authorized
-    async def put(self, vm: str, path: str) -> None:
-        await self.answer(self._save(vm, path.strip("/")))
-
-    @web.authenticated
-    @authorized
-    async def post(self, vm: str, path: str) -> None:
-        await self.answer(self._create(vm, path.strip("/")), 201)
-
-    @web.authenticated
-    @authorized
-    async def patch(self, vm: str, path: str) -> None:
-        await self.answer(self._rename(vm, path.strip("/")))
-
-    @web.authenticated
-    @authorized
-    async def delete(self, vm: str, path: str) -> None:
-        await self.answer(self._delete(vm, path.strip("/")))
-
-    async def _get(self, vm: str, path: str) -> Model:
+    @route
+    async def get(self, vm: str, path: str) -> Model:
         given = self.get_query_argument
-        return await (await self._contents(vm)).get(
-            path,
+        return await Contents(await Vm.named(vm)).get(
+            path.strip("/"),
             given("type", ""),
             given("format", ""),
             with_content=given("content", "1") == "1",
             with_hash=given("hash", "0") == "1",
         )
 
-    async def _save(self, vm: str, path: str) -> Model:
+    @route
+    async def put(self, vm: str, path: str) -> Model:
+        path = path.strip("/")
         body, found = self._body(), await Vm.named(vm)
         if not isinstance(chunk := body.get("chunk"), int):
             return await Contents(found).save(path, body)
@@ -97,20 +70,21 @@ class ContentsHandler(Handler):
             await Contents(found).write(path, whole)
         return new_model(path)
 
-    async def _create(self, vm: str, folder: str) -> Model:
-        contents = await self._contents(vm)
+    @route
+    async def post(self, vm: str, folder: str) -> Model:
+        contents = Contents(await Vm.named(vm))
+        self.set_status(201)
         if source := self._text("copy_from"):
-            return await contents.copy(source.strip("/"), folder)
-        return await contents.create(folder, self._text("type"), self._text("ext"))
+            return await contents.copy(source.strip("/"), folder.strip("/"))
+        return await contents.create(folder.strip("/"), self._text("type"), self._text("ext"))
 
-    async def _rename(self, vm: str, path: str) -> Model:
-        return await (await self._contents(vm)).rename(path, self._text("path").strip("/"))
+    @route
+    async def patch(self, vm: str, path: str) -> Model:
+        return await Contents(await Vm.named(vm)).rename(path.strip("/"), self._text("path").strip("/"))
 
-    async def _delete(self, vm: str, path: str) -> None:
-        await (await self._contents(vm)).delete(path)
-
-    async def _contents(self, vm: str) -> Contents:
-        return Contents(await Vm.named(vm))
+    @route
+    async def delete(self, vm: str, path: str) -> None:
+        await Contents(await Vm.named(vm)).delete(path.strip("/"))
 
     def _body(self) -> dict[str, Any]:
         if not isinstance(body := self.get_json_body() or {}, dict):

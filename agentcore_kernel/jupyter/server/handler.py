@@ -1,10 +1,13 @@
 """What all of our routes share: the resource that they are authorized for, and how a failure is sent."""
 
 import errno
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from functools import wraps
 from typing import Any
 
+from jupyter_server.auth.decorator import authorized
 from jupyter_server.base.handlers import APIHandler
+from tornado import web
 
 from agentcore_kernel.base.errors import AgentCoreError, UsageError
 from agentcore_kernel.client.visit import NotRecordedError
@@ -24,14 +27,15 @@ class Handler(APIHandler):
     def initialize(self, terminals: Terminals, uploads: Uploads) -> None:
         self.terminals, self.uploads = terminals, uploads
 
-    async def answer(self, work: Awaitable[dict[str, Any] | None], status: int = 200) -> None:
+    async def answer(self, work: Awaitable[dict[str, Any] | None]) -> None:
         """Sends the result of the work, or its error."""
         try:
             body = await work
         except (AgentCoreError, OSError) as error:
             await self.send_failure(error)
         else:
-            self.set_status(204 if body is None else status)
+            if body is None:
+                self.set_status(204)
             await self.finish(body)
 
     async def send_failure(self, error: AgentCoreError | OSError) -> None:
@@ -42,3 +46,15 @@ class Handler(APIHandler):
             status, message = _ERRNO_STATUSES.get(error.errno or 0, 400), f"{error.strerror}."
         self.set_status(status)
         await self.finish({"message": message})
+
+
+def route(method: Callable[..., Awaitable[dict[str, Any] | None]]) -> Any:
+    """Checks the login, asks the authorizer, and sends the method's result or its error."""
+
+    @web.authenticated
+    @authorized
+    @wraps(method)
+    async def answer(self: Handler, *arguments: str) -> None:
+        await self.answer(method(self, *arguments))
+
+    return answer
