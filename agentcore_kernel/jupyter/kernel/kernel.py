@@ -3,6 +3,7 @@
 import asyncio
 import re
 import signal
+from itertools import islice
 from typing import Any
 
 import comm
@@ -10,12 +11,10 @@ import ipykernel
 from ipykernel.kernelbase import Kernel
 
 from agentcore_kernel import __version__
-from agentcore_kernel.base.errors import AgentCoreError, CommandError
+from agentcore_kernel.base.errors import AgentCoreError, CommandError, UsageError
 from agentcore_kernel.base.events import Ended
 from agentcore_kernel.jupyter.commands.commands import Commands
 from agentcore_kernel.jupyter.commands.completing import ask_shell, complete_bash, complete_command
-from agentcore_kernel.jupyter.kernel.stray_magics import refuse_stray_magic
-from agentcore_kernel.jupyter.notebook import lab_comm
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import KernelFrontend
 from agentcore_kernel.shell.completion import queries, words
@@ -23,6 +22,21 @@ from agentcore_kernel.shell.protocol.launch import Launch
 
 # Comments and blank lines may stand among the commands that open a cell.
 _COMMAND = re.compile(r"((?:[ \t]*(?:#[^\n]*)?\r?\n)*+)[ \t]*(%%?)agentcore(?!\S)([^\n]*)")
+
+# What to write in place of IPython's magics.
+_TIME = "Write `time COMMAND`, or `time { ...; }` round several lines."
+_SCRIPT = "Leave that line out: the cell is bash already."
+INSTEAD = {
+    "cd": "Write `cd FOLDER`, which lasts for later cells too.",
+    "time": _TIME,
+    "timeit": _TIME,
+    "writefile": "Write `cat >FILE <<'EOF'`, then the text, and then a line with `EOF`.",
+    "env": "Write `export NAME=value`, or `env` to list the variables.",
+    "bash": _SCRIPT,
+    "sh": _SCRIPT,
+} | {name: f"Write `{name}` without the %." for name in ("pip", "conda", "pwd", "ls", "cat", "mkdir")}
+_OTHERWISE = "This kernel's only magic is %agentcore, and its lines must come before the cell's bash."
+_MAGIC = re.compile(rf"(?m)^[ \t]*%(%[a-z]+|agent[a-z]*|(?:{'|'.join(INSTEAD)})(?!\S))")
 
 
 class AgentCoreKernel(Kernel):
@@ -48,7 +62,7 @@ class AgentCoreKernel(Kernel):
             self.shell_handlers[kind] = getattr(self.comm_manager, kind)
         # After a reload, the page asks here for all widgets. ipywidgets is slow to import.
         self.comm_manager.register_target("jupyter.widget.control", _open_widget_control)
-        lab_comm.serve(self.notebook)
+        self.notebook.serve_pages()
 
     @property
     def kernel_info(self) -> dict[str, Any]:
@@ -140,7 +154,7 @@ class AgentCoreKernel(Kernel):
             start = command.end()
             opening.append(command)
         if not (opening and opening[-1][2] == "%%" and opening[-1][3].split()[:1] == ["invoke"]):
-            refuse_stray_magic(code[start:])
+            _refuse_stray_magic(code[start:])
         for command in opening:
             if command[2] == "%%":
                 return Commands(self.notebook, frontend).run_cell(command[3], code[start:])
@@ -157,3 +171,11 @@ def _open_widget_control(channel: Any, message: Any) -> None:
     from ipywidgets import Widget
 
     Widget.handle_control_comm_opened(channel, message)
+
+
+def _refuse_stray_magic(script: str) -> None:
+    """Bash would take one of IPython's magics for a job's name, and go on."""
+    for stray in islice(_MAGIC.finditer(script), 20) if "%" in script else ():
+        if words.is_complete(script[: stray.start()].replace("\r\n", "\n")):
+            advice = INSTEAD.get(stray[1].lstrip("%"), _OTHERWISE)
+            raise UsageError(f"{stray[0].strip()} can't run there, so nothing ran. {advice}")

@@ -26,7 +26,6 @@ from agentcore_kernel.jupyter.magics.rewriting import (
     sparing_our_cells,
 )
 from agentcore_kernel.jupyter.magics.stopping import let_stop_reach_python, stopping_remotely
-from agentcore_kernel.jupyter.notebook import lab_comm
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import Frontend, PythonFrontend
 from agentcore_kernel.shell.protocol.launch import Launch
@@ -92,7 +91,7 @@ class AgentCoreMagics(Magics):
         ipython.events.register("post_run_cell", self._after_cell)
         ipython.set_hook("complete_command", _complete, re_key="%%?agentcore")
         if self._kernel:
-            lab_comm.serve(self.notebook)
+            self.notebook.serve_pages()
             self._kernel.finish_metadata = partial(self._add_metadata, self._kernel.finish_metadata)
             self._kernel.do_complete = partial(self._complete, self._kernel.do_complete)
             self._kernel.do_shutdown = partial(self._shut_down, self._kernel.do_shutdown)

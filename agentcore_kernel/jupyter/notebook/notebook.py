@@ -5,10 +5,13 @@ interrupts and widgets' messages, reach it through `loop` or the runner's method
 """
 
 import sys
+from collections import deque
 from collections.abc import Callable
 from contextlib import redirect_stderr, suppress
 from dataclasses import dataclass
 from typing import Any
+
+import comm
 
 from agentcore_kernel.base import loop
 from agentcore_kernel.base.errors import AgentCoreError
@@ -22,6 +25,8 @@ from agentcore_kernel.jupyter.output import overflow
 from agentcore_kernel.jupyter.output.keyboard import Boxes
 
 CLOSE_SECONDS = 4
+# A page that reloads never closes its comm, so only the newest are served.
+MOST_PAGES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +46,22 @@ class Notebook:
         self.new_page = Observable(NewPage([]))
         loop.soon(self.tasks.start, self.choice.start_up())
         overflow.sweep()
+
+    def serve_pages(self) -> None:
+        """Offers the comm over which the JupyterLab plugin watches and steers this kernel's link."""
+        pages: deque[Any] = deque(maxlen=MOST_PAGES)
+
+        def on_open(channel: Any, message: Any) -> None:
+            loop.soon(pages.append, channel)
+            channel.on_close(lambda _: loop.soon(lambda: pages.remove(channel) if channel in pages else None))
+            channel.on_msg(lambda message: self.act(message["content"]["data"]))
+            self.act(message["content"]["data"])
+            loop.soon(self.choice.promise_session)
+            loop.soon(self.status.publish)
+            loop.soon(self.boxes.announce)
+
+        loop.soon(self.status.view.watch, lambda view: [page.send(view) for page in pages])
+        comm.get_comm_manager().register_target("agentcore", on_open)
 
     def warm_up(self) -> None:
         loop.soon(self.tasks.start, self.choice.warm_up())

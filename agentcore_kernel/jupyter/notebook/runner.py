@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from enum import Enum, auto
 from typing import Any, TypeVar
 
 from agentcore_kernel.base import loop
@@ -26,19 +25,14 @@ Work = Callable[[Client, Job[T]], Awaitable[T]]
 LOCAL_WARNING = "The target `local` is this machine, and no sandbox: cells run here, as you."
 
 
-class _CellState(Enum):
-    GOING = auto()
-    INTERRUPTED = auto()
-
-
 class CellRunner:
     def __init__(self, choice: ShellChoice, status: StatusView) -> None:
         self._choice, self._status = choice, status
-        self._state = _CellState.GOING
+        self._is_interrupted = False
         self._job: Job[Any] | None = None
 
     def begin_cell(self) -> None:
-        loop.soon(setattr, self, "_state", _CellState.GOING)
+        loop.soon(setattr, self, "_is_interrupted", False)
 
     def interrupt(self) -> None:
         """Stops the cell's job, and any that it goes on to start."""
@@ -46,7 +40,7 @@ class CellRunner:
 
     @property
     def is_interrupted(self) -> bool:
-        return loop.call(lambda: self._state is _CellState.INTERRUPTED)
+        return loop.call(lambda: self._is_interrupted)
 
     @property
     def is_busy(self) -> bool:
@@ -62,12 +56,13 @@ class CellRunner:
         self, frontend: Frontend, work: Work[T], tap: Tap = show_all, pause: float = BATCH_SECONDS
     ) -> T:
         """Starts work on the notebook's client, and shows it until it ends."""
-        presenter = self._presenter(frontend, Limits.of(self._choice.settings.output_limit))
-        return self._show(presenter, self._start(lambda job: work(self._choice.client(), job)), tap, pause)
+        limits = Limits.of(self._choice.settings.output_limit)
+        job: Job[T] = self._start(lambda job: work(self._choice.client(), job))
+        return self._show(frontend, limits, job, tap, pause)
 
     def connect(self, frontend: Frontend, flags: Flags, is_new: bool, tap: Tap) -> None:
         job: Job[None] = self._start(lambda job: self._choice.connect(flags, is_new, job.emit))
-        self._show(self._presenter(frontend, Limits()), job, tap, BATCH_SECONDS)
+        self._show(frontend, Limits(), job, tap, BATCH_SECONDS)
 
     def wait_for(self, frontend: Frontend, work: Callable[[], T]) -> T:
         """Does blocking work so that the wait can be interrupted. The work itself goes on."""
@@ -75,19 +70,16 @@ class CellRunner:
         no_link = Observable(LinkState(Phase.DETACHED))
         return Presenter(frontend, no_link, self._choice.size, Limits()).follow(job, show_all, 0)
 
-    def _presenter(self, frontend: Frontend, limits: Limits) -> Presenter:
-        return Presenter(frontend, self._status.link, self._choice.size, limits)
-
     def _start(self, work: Callable[[Job[T]], Awaitable[T]]) -> Job[T]:
         async def unless_interrupted(job: Job[T]) -> T:
-            if self._state is _CellState.INTERRUPTED:
+            if self._is_interrupted:
                 raise CellInterruptedError(INTERRUPTED)
             self._job = job
             return await work(job)
 
         return Job(unless_interrupted)
 
-    def _show(self, presenter: Presenter, job: Job[T], tap: Tap, pause: float) -> T:
+    def _show(self, frontend: Frontend, limits: Limits, job: Job[T], tap: Tap, pause: float) -> T:
         def annotate(batch: Batch) -> list[Event]:
             events: list[Event] = []
             unshown = loop.call(self._take_unshown) if batch.is_last and not job.cell else []
@@ -100,7 +92,9 @@ class CellRunner:
             return tap(replace(batch, events=events))
 
         try:
-            return presenter.follow(job, annotate, pause)
+            return Presenter(frontend, self._status.link, self._choice.size, limits).follow(
+                job, annotate, pause
+            )
         finally:
             # The directory may have changed.
             loop.soon(self._status.refresh)
@@ -113,6 +107,6 @@ class CellRunner:
         return events
 
     def _interrupt(self) -> None:
-        self._state = _CellState.INTERRUPTED
+        self._is_interrupted = True
         if self._job:
             self._job.interrupt()
