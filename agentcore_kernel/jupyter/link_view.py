@@ -1,10 +1,8 @@
 """The link's state in words, for widgets, the status bar and plain text."""
 
 import time
-from collections.abc import Callable
 from typing import Any
 
-from agentcore_kernel.base.waiting import Observable
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
 
@@ -23,21 +21,6 @@ def link_view(state: LinkState) -> dict[str, Any]:
         "nextTry": state.next_try,
         "roundTrip": state.round_trip,
     }
-
-
-def watch_link(state: Observable[LinkState], show: Callable[[dict[str, Any]], object]) -> Callable[[], None]:
-    """Shows the state now and whenever it changes. Returns the function that ends the watch."""
-    shown = state.value
-
-    def on_state(new: LinkState) -> None:
-        nonlocal shown
-        if is_news(shown, new):
-            shown = new
-            show(link_view(new))
-
-    unwatch = state.watch(on_state)
-    show(link_view(state.value))
-    return unwatch
 
 
 def is_news(old: LinkState, new: LinkState) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from agentcore_kernel.base import loop
 from agentcore_kernel.base.waiting import Observable, ignore
-from agentcore_kernel.jupyter.link_view import watch_link
+from agentcore_kernel.jupyter.link_view import is_news, link_view
 from agentcore_kernel.shell.terminal.screen import Screen
 from agentcore_kernel.wire.link_state import LinkState
 
@@ -37,6 +37,7 @@ class TerminalRelay:
         """`on_abandoned` is called when a page has been awaited for `patience` seconds."""
         self._terminal, self._patience, self._on_abandoned = terminal, patience, on_abandoned
         self._page: Page | None = None
+        self._shown: LinkState | None = None
         self._unwatch: Callable[[], None] = ignore
         self._timer: asyncio.TimerHandle | None = None
 
@@ -55,7 +56,9 @@ class TerminalRelay:
     def attach(self, page: Page) -> None:
         """The page should start blank, since the history comes first. It replaces any other."""
         self._reset()
-        self._page, self._unwatch = page, watch_link(self._terminal.state, page.show_link)
+        self._page, self._unwatch = page, self._terminal.state.watch(self._show_link)
+        self._shown = None
+        self._show_link(self._terminal.state.value)
         self._terminal.screen.attach(page.show_output)
         self._terminal.redraw()
 
@@ -68,6 +71,11 @@ class TerminalRelay:
     def await_page(self) -> None:
         """The terminal is abandoned unless a page attaches in time."""
         self._timer = self._timer or asyncio.get_running_loop().call_later(self._patience, self._on_abandoned)
+
+    def _show_link(self, state: LinkState) -> None:
+        if self._page and (not self._shown or is_news(self._shown, state)):
+            self._shown = state
+            self._page.show_link(link_view(state))
 
     def _reset(self) -> None:
         self._unwatch()
