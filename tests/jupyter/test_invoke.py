@@ -5,8 +5,8 @@ import json
 import pytest
 
 from agentcore_kernel.agent.reply import Kind, Transcript
+from agentcore_kernel.jupyter.commands.prompting import ReplyView
 from agentcore_kernel.jupyter.output.overflow import Limits
-from agentcore_kernel.jupyter.output.reply_view import ReplyView
 
 
 @pytest.mark.parametrize("name", ["kernel", "python"])

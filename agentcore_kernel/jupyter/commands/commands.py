@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from agentcore_kernel.base import loop
 from agentcore_kernel.base.errors import INTERRUPTED, CellInterruptedError, UsageError
 from agentcore_kernel.base.events import Arrival, Ended, Event
+from agentcore_kernel.base.sequences import printable
 from agentcore_kernel.base.settings import ON_SUCCESS, Settings
 from agentcore_kernel.client import sessions
 from agentcore_kernel.client.client import Client
@@ -37,6 +38,10 @@ T = TypeVar("T")
 # Any other command reads the variables of a shell that is connected, and starts no VM for them.
 _NEED_THE_VM = ("put", "get", "sync", "pull", "diff", "edit")
 _LOCAL_PATHS = ("local", "bearer_token_file")
+NEEDS_LAB = (
+    "`%agentcore edit` needs a notebook in JupyterLab. Here, use `%agentcore get FILE`, edit the copy, and "
+    "send it back with `%agentcore put`. With widgets, `%%agentcore terminal` can run an editor such as vi."
+)
 
 
 class Commands:
@@ -243,9 +248,23 @@ class Commands:
         self._follow(emit)
 
     def _edit(self, remote: str) -> None:
-        from agentcore_kernel.jupyter.commands.editing import edit
+        """Asks the page that ran the cell to open one of the VM's files."""
+        from agentcore_kernel.files.chores import explaining
+        from agentcore_kernel.files.entries import Kind
+        from agentcore_kernel.files.operations import resolve
 
-        edit(self._notebook, self._frontend, remote)
+        kernel = self._notebook.kernel
+        request = kernel.get_parent("shell") if kernel else {}
+        # JupyterLab's notebooks send this with each cell. Their comm can't tell us, since it may open later.
+        if "deletedCells" not in request.get("metadata", {}):
+            raise UsageError(NEEDS_LAB)
+        with explaining(f"{remote} can't be opened", ""):
+            found = self._follow(lambda client, _: client.do_chores(lambda chores: resolve(chores, remote)))
+        view = self._notebook.status.view.value
+        where = {"target": view["target"], "session": view["session"], "path": found.path}
+        is_folder = found.kind is Kind.FOLDER
+        kernel.session.send(kernel.iopub_socket, "agentcore_edit", where | {"isFolder": is_folder}, request)
+        self._print(printable(f"Asked JupyterLab to open {found.path}.") + "\n")
 
     def _env(self, name: list[str]) -> None:
         if any("=" in each for each in name):

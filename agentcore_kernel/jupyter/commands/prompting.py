@@ -1,15 +1,26 @@
 """`%agentcore invoke`: prompts the agent, and shows its reply."""
 
+import html
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
+
 from agentcore_kernel.agent.plain_view import PlainView
-from agentcore_kernel.agent.reply import Reply, Transcript
+from agentcore_kernel.agent.reply import Kind, Part, Reply, Transcript
 from agentcore_kernel.base.errors import OutputCarryingError
 from agentcore_kernel.base.events import Event
+from agentcore_kernel.base.sequences import SEQUENCE
 from agentcore_kernel.client.invoking import invoke
 from agentcore_kernel.client.job import Batch
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
+from agentcore_kernel.jupyter.output import rich
 from agentcore_kernel.jupyter.output.frontend import Frontend
 from agentcore_kernel.jupyter.output.overflow import Limits
-from agentcore_kernel.jupyter.output.reply_view import ReplyView
+
+# A part is sent whole each time that it grows, so a long one is sent less often.
+CHARACTERS_A_SECOND = 100_000
+LONGEST_TITLE = 200
 
 
 def prompt_agent(notebook: Notebook, frontend: Frontend, prompt: str, timeout: str | None) -> Reply:
@@ -33,3 +44,73 @@ def prompt_agent(notebook: Notebook, frontend: Frontend, prompt: str, timeout: s
     finally:
         view.finish()
     return transcript.reply()
+
+
+@dataclass
+class _Shown:
+    display_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    pieces: int = -1
+    characters: int = 0
+
+
+class ReplyView:
+    """Shows the reply in a cell as it grows. Each part is a display, so an opened fold stays open."""
+
+    def __init__(self, frontend: Frontend, transcript: Transcript, limits: Limits) -> None:
+        self._frontend, self._transcript, self._limits = frontend, transcript, limits
+        self._shown: dict[Part, _Shown] = {}
+        self._room, self._next_draw = limits.size, 0.0
+
+    def tick(self) -> None:
+        if time.monotonic() >= self._next_draw:
+            self._next_draw = self._draw() / CHARACTERS_A_SECOND + time.monotonic()
+
+    def finish(self) -> None:
+        self._draw()
+        whole = sum(len(piece) for part in self._transcript.parts for piece in part.pieces)
+        if left_out := whole - (self._limits.size - self._room):
+            self._frontend.notify(
+                f"{left_out:,} characters of the reply are left out. `--output-limit 0` shows all of a reply."
+            )
+        if self._transcript.events:
+            line = self._transcript.last_line()
+            self._frontend.show(
+                {"text/plain": line, "text/html": f'<small style="opacity: 0.7">{line}</small>'}
+            )
+
+    def _draw(self) -> int:
+        """Returns how many characters it sent."""
+        sent = 0
+        for part in self._transcript.parts[: self._limits.displays]:
+            shown, pieces = self._shown.get(part) or _Shown(), len(part.pieces)
+            if self._room and pieces != shown.pieces:
+                text = "".join(part.pieces[:pieces])[: shown.characters + self._room]
+                self._frontend.show(_bundle(part, text), shown.display_id, update=part in self._shown)
+                self._room, sent = self._room - (len(text) - shown.characters), sent + len(text)
+                self._shown[part] = _Shown(shown.display_id, pieces, len(text))
+        return sent
+
+
+def _bundle(part: Part, text: str) -> rich.Bundle:
+    text = _printable(text)
+    if part.kind is Kind.TEXT:
+        bundle = rich.bundle("text/markdown", text.encode())
+        # A page would take what lies between two dollar signs for a formula.
+        return bundle | {
+            "text/html": f'<div class="mathjax_ignore tex2jax_ignore">{bundle["text/html"]}</div>'
+        }
+    if part.kind is Kind.JSON:
+        with suppress(ValueError, RecursionError):
+            return rich.bundle("application/json", text.encode())
+        return {"text/plain": text}
+    title = _printable(part.title[:LONGEST_TITLE])
+    fold = f"<summary>{html.escape(title)}</summary><pre>{html.escape(text)}</pre>"
+    return {
+        "text/plain": f"[{title}]\n{text}",
+        "text/html": f'<details class="mathjax_ignore">{fold}</details>',
+    }
+
+
+def _printable(text: str) -> str:
+    # JSON can hold half of a character, and UTF-8 can't.
+    return SEQUENCE.sub("", text).encode(errors="replace").decode()
