@@ -12,7 +12,6 @@ from agentcore_kernel.account.aws import aws_session, explain_failed_call
 from agentcore_kernel.agent.framing import CUT_SHORT
 from agentcore_kernel.agent.reading import read_reply
 from agentcore_kernel.agent.reply import MAY_GO_ON, Transcript
-from agentcore_kernel.agent.request import Request
 from agentcore_kernel.base.errors import AgentError, LinkError, UsageError
 from agentcore_kernel.base.redaction import redact
 from agentcore_kernel.base.sequences import only_colours
@@ -27,11 +26,12 @@ _ONCE = {
     "read_timeout": None,
     "tcp_keepalive": True,
 }
+_OPERATIONS = {"runtime": "invoke_agent_runtime", "harness": "invoke_harness"}
 _HARNESS_TYPE = "application/vnd.amazon.eventstream"
 
 
 class Call:
-    def __init__(self, auth: Auth, address: Address, request: Request) -> None:
+    def __init__(self, auth: Auth, address: Address, request: dict[str, Any]) -> None:
         """Finds the credentials, and sends nothing."""
         self._auth, self._address, self._request = auth, address, request
         self._secrets = auth.secrets()
@@ -73,7 +73,7 @@ class Call:
         try:
             with aws_session(self._auth.profile) as session:
                 try:
-                    getattr(self._client, self._request.operation)(**self._request.arguments)
+                    getattr(self._client, _OPERATIONS[self._address.arn.kind])(**self._request)
                 except ClientError as error:
                     target, kind = self._address.arn.text, self._auth.kind
                     refusal = explain_failed_call(session, error, target, kind, self._secrets)

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from agentcore_kernel.base.errors import UsageError
@@ -15,32 +14,24 @@ Payload = str | Mapping[str, Any]
 LARGEST_PAYLOAD = 100_000_000
 
 
-@dataclass(frozen=True)
-class Request:
-    """One of botocore's methods, and its arguments."""
-
-    operation: str
-    arguments: dict[str, Any]
-
-    @classmethod
-    def of(cls, payload: Payload, address: Address) -> "Request":
-        """Raises UsageError for a prompt that can't be sent."""
-        if not isinstance(payload, str | Mapping):
-            raise UsageError(f"A prompt must be text or a dict, and not {type(payload).__name__}.")
-        if isinstance(payload, str) and not payload.strip():
-            raise UsageError("The prompt is empty, so nothing was sent.")
-        if len(body := _runtime_body(payload)) > LARGEST_PAYLOAD:
-            raise UsageError("The prompt is over 100 MB. Copy the data with `put`, and name its file.")
-        # Without the session's id, botocore would invent one, and so start another VM.
-        where = {"runtimeSessionId": address.session_id}
-        where |= {"qualifier": address.qualifier} if address.qualifier else {}
-        if address.arn.kind == "runtime":
-            sent = {"agentRuntimeArn": address.arn.text, "contentType": "application/json", "payload": body}
-            return cls("invoke_agent_runtime", where | sent)
-        if not isinstance(payload, str):
-            raise UsageError("A harness takes text. Only a runtime takes a dict.")
-        message = {"role": "user", "content": [{"text": payload}]}
-        return cls("invoke_harness", where | {"harnessArn": address.arn.text, "messages": [message]})
+def request_for(payload: Payload, address: Address) -> dict[str, Any]:
+    """The arguments for botocore. Raises UsageError for a prompt that can't be sent."""
+    if not isinstance(payload, str | Mapping):
+        raise UsageError(f"A prompt must be text or a dict, and not {type(payload).__name__}.")
+    if isinstance(payload, str) and not payload.strip():
+        raise UsageError("The prompt is empty, so nothing was sent.")
+    if len(body := _runtime_body(payload)) > LARGEST_PAYLOAD:
+        raise UsageError("The prompt is over 100 MB. Copy the data with `put`, and name its file.")
+    # Without the session's id, botocore would invent one, and so start another VM.
+    where = {"runtimeSessionId": address.session_id}
+    where |= {"qualifier": address.qualifier} if address.qualifier else {}
+    if address.arn.kind == "runtime":
+        sent = {"agentRuntimeArn": address.arn.text, "contentType": "application/json", "payload": body}
+        return where | sent
+    if not isinstance(payload, str):
+        raise UsageError("A harness takes text. Only a runtime takes a dict.")
+    message = {"role": "user", "content": [{"text": payload}]}
+    return where | {"harnessArn": address.arn.text, "messages": [message]}
 
 
 def _runtime_body(payload: Payload) -> bytes:

@@ -5,7 +5,7 @@ import time
 
 from agentcore_kernel.agent.call import Call
 from agentcore_kernel.agent.reply import NOT_SENT, Transcript
-from agentcore_kernel.agent.request import Payload, Request
+from agentcore_kernel.agent.request import Payload, request_for
 from agentcore_kernel.base.errors import (
     CellInterruptedError,
     CellTimeoutError,
@@ -39,7 +39,7 @@ async def invoke(client: Client, payload: Payload, transcript: Transcript, timeo
 async def _call(client: Client, payload: Payload, transcript: Transcript) -> None:
     vm = (await client.find()).vm
     address = vm.destination.address
-    request = await asyncio.to_thread(Request.of, payload, address)
+    request = await asyncio.to_thread(request_for, payload, address)
     # A link comes first, so that the VM is recorded, and we know whether we started it.
     await (await client.launcher()).arrive()
     call = await asyncio.to_thread(lambda: Call(vm.destination.auth(), address, request))
