@@ -116,7 +116,7 @@ class Commands:
         if not self._frontend.keyboard:
             launch = Launch.cell(code, terminal_input=False)
             return self._follow(lambda client, job: client.run(job, launch))
-        from agentcore_kernel.jupyter.widgets.terminal import run_in_terminal
+        from agentcore_kernel.jupyter.widgets.cell_terminal import run_in_terminal
 
         return run_in_terminal(self._notebook, self._frontend, code)
 

@@ -21,6 +21,7 @@ from agentcore_kernel.wire.link_state import LinkState, Phase
 
 T = TypeVar("T")
 Work = Callable[[Client, Job[T]], Awaitable[T]]
+_Task = Callable[[Job[T]], Awaitable[T]]
 
 LOCAL_WARNING = "The target `local` is this machine, and no sandbox: cells run here, as you."
 
@@ -57,12 +58,10 @@ class CellRunner:
     ) -> T:
         """Starts work on the notebook's client, and shows it until it ends."""
         limits = Limits.of(self._choice.settings.output_limit)
-        job: Job[T] = self._start(lambda job: work(self._choice.client(), job))
-        return self._show(frontend, limits, job, tap, pause)
+        return self._show(frontend, limits, lambda job: work(self._choice.client(), job), tap, pause)
 
     def connect(self, frontend: Frontend, flags: Flags, is_new: bool, tap: Tap) -> None:
-        job: Job[None] = self._start(lambda job: self._choice.connect(flags, is_new, job.emit))
-        self._show(frontend, Limits(), job, tap, BATCH_SECONDS)
+        self._show(frontend, Limits(), lambda job: self._choice.connect(flags, is_new, job.emit), tap)
 
     def wait_for(self, frontend: Frontend, work: Callable[[], T]) -> T:
         """Does blocking work so that the wait can be interrupted. The work itself goes on."""
@@ -70,7 +69,7 @@ class CellRunner:
         no_link = Observable(LinkState(Phase.DETACHED))
         return Presenter(frontend, no_link, self._choice.size, Limits()).follow(job, show_all, 0)
 
-    def _start(self, work: Callable[[Job[T]], Awaitable[T]]) -> Job[T]:
+    def _start(self, work: _Task[T]) -> Job[T]:
         async def unless_interrupted(job: Job[T]) -> T:
             if self._is_interrupted:
                 raise CellInterruptedError(INTERRUPTED)
@@ -79,7 +78,12 @@ class CellRunner:
 
         return Job(unless_interrupted)
 
-    def _show(self, frontend: Frontend, limits: Limits, job: Job[T], tap: Tap, pause: float) -> T:
+    def _show(
+        self, frontend: Frontend, limits: Limits, work: _Task[T], tap: Tap, pause: float = BATCH_SECONDS
+    ) -> T:
+        presenter = Presenter(frontend, self._status.link, self._choice.size, limits)
+        job = self._start(work)
+
         def annotate(batch: Batch) -> list[Event]:
             events: list[Event] = []
             unshown = loop.call(self._take_unshown) if batch.is_last and not job.cell else []
@@ -92,9 +96,7 @@ class CellRunner:
             return tap(replace(batch, events=events))
 
         try:
-            return Presenter(frontend, self._status.link, self._choice.size, limits).follow(
-                job, annotate, pause
-            )
+            return presenter.follow(job, annotate, pause)
         finally:
             # The directory may have changed.
             loop.soon(self._status.refresh)

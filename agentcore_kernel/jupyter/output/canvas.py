@@ -1,4 +1,4 @@
-"""As much of a terminal as progress bars need. No I/O. A style is the codes that set it, such as "1;31"."""
+"""As much of a terminal as progress bars need. No I/O."""
 
 import re
 import unicodedata
@@ -26,6 +26,7 @@ TAB = 8
 
 @lru_cache(1024)
 def restyled(style: str, codes: str) -> str:
+    """A style is the codes that set colours and other attributes, such as "1;31"."""
     attributes: dict[int, str] = {}
     for code in _CODE.findall(f"{style};{codes}"):
         number = int(re.split("[;:]", code)[0].lstrip("0")[:4] or 0)

@@ -12,6 +12,7 @@ from agentcore_kernel.base.sequences import only_colours
 from agentcore_kernel.jupyter.output.keyboard import Boxes, Keyboard
 from agentcore_kernel.jupyter.output.rich import Bundle
 
+# Of a cell's history.
 MOST_CHARACTERS = 3_000_000
 MOST_RETRACTIONS = 20
 

@@ -4,32 +4,21 @@ Only a small loader is widget state. The terminal's code and the PTY's bytes tra
 so a saved notebook holds neither.
 """
 
-import threading
 from typing import Any
 
 from anywidget import AnyWidget
-from ipykernel._version import __version__, version_info
 from traitlets import Dict
 
 from agentcore_kernel.base import loop
-from agentcore_kernel.base.errors import UsageError
-from agentcore_kernel.base.events import Ended, Event, Prompt, UnseenWait
-from agentcore_kernel.base.waiting import Observable
-from agentcore_kernel.client.job import Batch
 from agentcore_kernel.jupyter.link_view import link_view
 from agentcore_kernel.jupyter.notebook.notebook import NewPage, Notebook
-from agentcore_kernel.jupyter.output.frontend import Frontend
 from agentcore_kernel.jupyter.output.rich import Bundle
 from agentcore_kernel.jupyter.terminal_relay import Page, TerminalLike, TerminalRelay
 from agentcore_kernel.jupyter.widgets.assets import static, widget_bundle
-from agentcore_kernel.shell.protocol.launch import Launch
-from agentcore_kernel.shell.terminal.screen import Screen
-from agentcore_kernel.wire.link_state import LinkState, Phase
+from agentcore_kernel.wire.link_state import Phase
 
 # A view that is only moved comes back within this time. One that is cleared frees its shell.
 ORPHAN_SECONDS = 5
-
-FIRST_SIZE_SECONDS = 3
 
 
 class TerminalWidget(AnyWidget):
@@ -79,63 +68,3 @@ class TerminalWidget(AnyWidget):
         """The terminal ends unless some view attaches again."""
         self._relay.await_page()
         self.send({"type": "roll call"})
-
-
-class CellTerminal:
-    """It lives on the loop thread, and obeys its page only until the cell has ended."""
-
-    def __init__(self, notebook: Notebook) -> None:
-        self.screen, self.sized = Screen(), threading.Event()
-        self.state = Observable(notebook.status.link.value)
-        self._notebook: Notebook | None = notebook
-        self._unwatch = notebook.status.link.watch(self.state.set)
-
-    def type(self, data: bytes) -> None:
-        if self._notebook:
-            self._notebook.runner.type(data)
-
-    def resize(self, columns: int, rows: int) -> None:
-        if self._notebook and self._notebook.choice.current:
-            self._notebook.choice.current.resize(columns, rows)
-        self.sized.set()
-
-    def redraw(self) -> None:
-        """The cell's shell is not nudged: its program would take that for a real resize."""
-
-    def reconnect(self) -> None:
-        if self._notebook:
-            self._notebook.act({"action": "reconnect"})
-
-    def close(self) -> None:
-        if self._notebook:
-            self._notebook.runner.interrupt()
-
-    def end(self) -> None:
-        if self._notebook:
-            self._notebook.choice.resize(*self._notebook.choice.size)
-        self._notebook = None
-        self._unwatch()
-        self.state.set(LinkState(Phase.ENDED, "The cell has ended."))
-
-
-def run_in_terminal(notebook: Notebook, frontend: Frontend, code: str) -> Ended:
-    """`%%agentcore terminal`: a cell in the notebook's own shell, with a terminal for its screen and keys."""
-    if version_info < (7, 4):
-        raise UsageError(
-            f"`%%agentcore terminal` needs ipykernel 7.4 or later, and this is {__version__}: "
-            "no key would reach the cell. Upgrade it, or use `%agentcore terminal`."
-        )
-    launch = Launch.cell(code, terminal_input=True)
-    notebook.runner.follow(frontend, lambda client, _: client.connect())
-    terminal = loop.call(CellTerminal, notebook)
-
-    def divert(batch: Batch) -> list[Event]:
-        loop.soon(terminal.screen.show, b"".join(event for event in batch.events if isinstance(event, bytes)))
-        return [event for event in batch.events if not isinstance(event, bytes | Prompt | UnseenWait)]
-
-    try:
-        frontend.show(TerminalWidget(terminal, notebook).bundle())
-        terminal.sized.wait(FIRST_SIZE_SECONDS)
-        return notebook.runner.follow(frontend, lambda client, job: client.run(job, launch), divert, pause=0)
-    finally:
-        loop.call(terminal.end)
