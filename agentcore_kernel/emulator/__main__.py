@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import signal
-from contextlib import suppress
 
 from agentcore_kernel.base.private_files import write_private
 from agentcore_kernel.emulator.behaviour import LOCAL_ARN, Behaviour
@@ -38,5 +37,4 @@ with life_lock().acquire(timeout=5):
     try:
         asyncio.run(serve_until_idle())
     finally:
-        with suppress(FileNotFoundError):
-            connection_file().unlink()
+        connection_file().unlink(missing_ok=True)

@@ -3,11 +3,13 @@
 from collections import deque
 from typing import NamedTuple, Protocol
 
-from agentcore_kernel.emulator.behaviour import Behaviour
+from agentcore_kernel.emulator.behaviour import Behaviour, Refusal
 from agentcore_kernel.emulator.lane import Bottleneck
 from agentcore_kernel.emulator.signatures import Keys
 from agentcore_kernel.emulator.vm import Vm
 from agentcore_kernel.wire.address import Arn
+
+MAX_DETACHED_ON_HARNESS = 20
 
 
 class Socket(Protocol):
@@ -35,14 +37,23 @@ class Fleet:
     def vm(self, arn: Arn, session_id: str) -> Vm:
         """Starts it, if it isn't running."""
         if (arn.text, session_id) not in self.vms:
-            self.vms[arn.text, session_id] = Vm(arn.kind, self.behaviour)
+            self.vms[arn.text, session_id] = Vm(self.behaviour)
             self.vms_started += 1
         return self.vms[arn.text, session_id]
 
     def check_room(self, arn: Arn, vm: Vm, shell_id: str) -> None:
-        is_shared = arn.kind == "runtime" and self.behaviour.quota_scope == "runtime"
-        others = [each for (target, _), each in self.vms.items() if target == arn.text and each is not vm]
-        vm.check_room(shell_id, sum(len(each.shells) for each in others) if is_shared else 0)
+        if shell_id in vm.shells:
+            return
+        most, counted = self.behaviour.max_shells, [vm]
+        if self.behaviour.quota_scope == "runtime":
+            counted = [each for (target, _), each in self.vms.items() if target == arn.text]
+        if arn.kind == "runtime" and sum(len(each.shells) for each in counted) >= most:
+            raise Refusal("runtime-full")
+        detached = [shell for shell in vm.shells.values() if not shell.viewer]
+        if len(vm.shells) - len(detached) >= most:
+            raise Refusal("harness-full")
+        if len(detached) > MAX_DETACHED_ON_HARNESS:
+            detached[0].kill()
 
     def stop_vm(self, key: tuple[str, str]) -> bool:
         if vm := self.vms.pop(key, None):

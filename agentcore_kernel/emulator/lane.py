@@ -23,13 +23,12 @@ class Bottleneck:
 
 
 class Lane:
-    def __init__(self, behaviour: Behaviour, bottleneck: Bottleneck) -> None:
+    def __init__(self, behaviour: Behaviour, bottleneck: Bottleneck, moving: asyncio.Event) -> None:
+        """Nothing arrives while `moving` is clear."""
         self.waiting_bytes = 0
-        self._behaviour, self._bottleneck = behaviour, bottleneck
+        self._behaviour, self._bottleneck, self._moving = behaviour, bottleneck, moving
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[tuple[float, int, Callable[[], object]]] = deque()
-        self._moving = asyncio.Event()
-        self._moving.set()
         self._pump: asyncio.Task[None] | None = None
 
     def carry(self, size: int, arrive: Callable[[], object]) -> None:
@@ -41,12 +40,6 @@ class Lane:
         self.waiting_bytes += size
         if not self._pump or self._pump.done():
             self._pump = asyncio.create_task(self._pass_on())
-
-    def stall(self) -> None:
-        self._moving.clear()
-
-    def resume(self) -> None:
-        self._moving.set()
 
     def discard(self) -> None:
         if self._pump:

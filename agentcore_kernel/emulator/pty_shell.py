@@ -3,18 +3,15 @@
 import asyncio
 import fcntl
 import os
-import signal
 import struct
 import subprocess
 import termios
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from pwd import struct_passwd
 from typing import Protocol
 
 from agentcore_kernel.emulator.behaviour import Behaviour
-from agentcore_kernel.emulator.processes import Mark
 
 READ_SIZE = 32 * 1024
 
@@ -28,13 +25,11 @@ class Viewer(Protocol):
 class PtyShell:
     def __init__(
         self,
-        bash: str,
-        env: dict[str, str],
-        user: struct_passwd | None,
+        start: Callable[[int], subprocess.Popen[bytes]],
         behaviour: Behaviour,
-        mark: Mark,
         on_exit: Callable[[], object],
     ) -> None:
+        """`start` starts the bash on the terminal that it is given."""
         self.viewer: Viewer | None = None
         self.total_dropped = 0
         self._behaviour, self._on_exit = behaviour, on_exit
@@ -42,24 +37,9 @@ class PtyShell:
         self._recent, self._input = bytearray(), bytearray()
         self._unseen = 0
         self._master, slave = os.openpty()
-        if behaviour.unprivileged and not user:
-            # Only root can give a terminal away, and this has the same effect.
-            os.fchmod(slave, 0)
         try:
-            self.process = subprocess.Popen(
-                [bash, "--login"],
-                stdin=slave,
-                stdout=slave,
-                stderr=slave,
-                cwd=env["HOME"] if behaviour.start_at_home else "/",
-                env=env,
-                user=user.pw_uid if user else None,
-                group=user.pw_gid if user else None,
-                extra_groups=[] if user else None,
-                start_new_session=True,
-                preexec_fn=lambda: _take_terminal(mark),
-            )
-        except OSError:
+            self.process = start(slave)
+        except Exception:
             os.close(self._master)
             raise
         finally:
@@ -140,11 +120,3 @@ class PtyShell:
         self._hang_up()
         if self.viewer:
             self.viewer.exited(code)
-
-
-def _take_terminal(mark: Mark) -> None:
-    mark.put_on()
-    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-    # Whoever started the emulator may ignore these, and bash could not undo that.
-    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)

@@ -55,10 +55,6 @@ class ServiceHandler(RequestHandler):
                 self.write_error(400, exc_info=(None, Refusal("unimplemented"), None))
 
 
-class Unimplemented(ServiceHandler):
-    """It has no methods."""
-
-
 class StopSession(ServiceHandler):
     def post(self, target: str) -> None:
         arn = self.admit(target)

@@ -19,8 +19,8 @@ from agentcore_kernel.emulator.routes import (
     GetTarget,
     ListHarnesses,
     ListRuntimes,
+    ServiceHandler,
     StopSession,
-    Unimplemented,
 )
 from agentcore_kernel.emulator.shell_socket import ShellSocket
 from agentcore_kernel.emulator.signatures import Keys
@@ -79,7 +79,7 @@ class Emulator(Fleet):
             r"/runtimes/": ListRuntimes,
             r"/harnesses": ListHarnesses,
             r"/(runtimes|harnesses)/([\w-]+)/?": GetTarget,
-            r".*": Unimplemented,
+            r".*": ServiceHandler,  # it has no methods, so it refuses every call
         }
         application = Application(
             [(path, handler, {"service": self}) for path, handler in routes.items()],

@@ -37,7 +37,10 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
         session_id = self.session_id(arn)
         self.service.upgrades.append(self.shell_id)
         if self.behaviour.refuse:
-            await self._refuse(self.behaviour.refuse.pop(0))
+            how = self.behaviour.refuse.pop(0)
+            if how == UNANSWERED:
+                await asyncio.sleep(UNANSWERED_SECONDS)
+            raise Refusal("internal" if how == UNANSWERED else how)
         # The VM exists from now, so that a stop which follows this request finds it.
         self.vm = self.service.vm(arn, session_id)
         await asyncio.sleep(self.behaviour.latency + max(self.vm.ready_at - time.monotonic(), 0))
@@ -48,11 +51,6 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
         self.set_header(SHELL_HEADER, self.shell_id)
         await super().get(*args, **kwargs)
 
-    async def _refuse(self, how: str) -> None:
-        if how == UNANSWERED:
-            await asyncio.sleep(UNANSWERED_SECONDS)
-        raise Refusal("internal" if how == UNANSWERED else how)
-
     def select_subprotocol(self, subprotocols: list[str]) -> str | None:
         return next((name for name in (BEARER_PROTOCOL, SIGV4_PROTOCOL) if name in subprotocols), None)
 
@@ -60,8 +58,10 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
         self.set_nodelay(True)
         self._loop = asyncio.get_running_loop()
         self._arrivals: deque[float] = deque()
-        self._up = Lane(self.behaviour, self.service.uplink)
-        self._down = Lane(self.behaviour, self.service.downlink)
+        self.moving = asyncio.Event()
+        self.moving.set()
+        self._up = Lane(self.behaviour, self.service.uplink, self.moving)
+        self._down = Lane(self.behaviour, self.service.downlink, self.moving)
         self._text_frames = self._backlog = 0
         self._silent = False
         self._opened = self._last_cut = self._last_traffic = self._last_drained = time.monotonic()
@@ -171,20 +171,12 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
             self._status("Success", metadata={})
         self.drop("1000")
 
-    def stall(self) -> None:
-        self._up.stall()
-        self._down.stall()
-
-    def resume(self) -> None:
-        self._up.resume()
-        self._down.resume()
-
     def drop(self, how: str) -> None:
         """`how` is a close code, or fault, evict, silence or stall."""
         if how == "stall":
-            self.stall()
+            self.moving.clear()
             self._last_cut = time.monotonic() + self.behaviour.stall_for
-            self._loop.call_later(self.behaviour.stall_for, self.resume)
+            self._loop.call_later(self.behaviour.stall_for, self.moving.set)
             return
         if how == "silence":
             self._silent = True

@@ -1,5 +1,6 @@
 """What stands in for a microVM: a temporary home folder and its shells. It is no sandbox."""
 
+import fcntl
 import os
 import pwd
 import shlex
@@ -7,28 +8,28 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import termios
 import time
 from pathlib import Path
 
-from agentcore_kernel.emulator.behaviour import Behaviour, Refusal
+from agentcore_kernel.emulator.behaviour import Behaviour
 from agentcore_kernel.emulator.processes import Mark
 from agentcore_kernel.emulator.pty_shell import PtyShell
 
 PROMISED_TOOLS = ("sh", "sleep", "base64", "cat", "dirname", "env", "ls", "mkdir", "rm")
-MAX_DETACHED_ON_HARNESS = 20
 LONGEST_RESULT = 100_000
 PROMPT = r"\[\e]0;\u@\h: \w\a\]\[\e[01;32m\]\u@local\[\e[00m\]:\[\e[01;34m\]\w\[\e[00m\]\$ "
 
 
 class Vm:
-    def __init__(self, kind: str, behaviour: Behaviour) -> None:
+    def __init__(self, behaviour: Behaviour) -> None:
         self.shells: dict[str, PtyShell] = {}
         self._agents: set[int] = set()
         self._mark = Mark()
         self.ready_at = self.last_used = time.monotonic() + behaviour.start_delay
         self.container_at = self.ready_at + behaviour.container_delay
         self._user = pwd.getpwnam("nobody") if behaviour.unprivileged and not os.getuid() else None
-        self._kind, self._behaviour = kind, behaviour
+        self._behaviour = behaviour
         self._root = Path(tempfile.mkdtemp(prefix="agentcore-vm-"))
         self.home, tools = self._root / "home", self._root / "bin"
         self.home.mkdir()
@@ -57,30 +58,40 @@ class Vm:
             profile += f"sleep {behaviour.profile_delay}\n"
         (self.home / ".bash_profile").write_text(profile)
 
-    def check_room(self, shell_id: str, held_elsewhere: int) -> None:
-        if shell_id in self.shells:
-            return
-        detached = [shell for shell in self.shells.values() if not shell.viewer]
-        if self._kind == "runtime" and len(self.shells) + held_elsewhere >= self._behaviour.max_shells:
-            raise Refusal("runtime-full")
-        if len(self.shells) - len(detached) >= self._behaviour.max_shells:
-            raise Refusal("harness-full")
-        if len(detached) > MAX_DETACHED_ON_HARNESS:
-            detached[0].kill()
-
     def start_shell(self, shell_id: str) -> PtyShell:
-        env = {
-            "HOME": str(self.home),
-            "PATH": self._path,
-            "SHELL": str(self._bash),
-            "TERM": "xterm-256color",
-            "USER": (self._user or pwd.getpwuid(os.getuid())).pw_name,
-        }
-        shell = PtyShell(
-            str(self._bash), env, self._user, self._behaviour, self._mark, lambda: self.shells.pop(shell_id)
+        self.shells[shell_id] = PtyShell(self._start_bash, self._behaviour, lambda: self.shells.pop(shell_id))
+        return self.shells[shell_id]
+
+    def _start_bash(self, terminal: int) -> subprocess.Popen[bytes]:
+        if self._behaviour.unprivileged and not self._user:
+            # Only root can give a terminal away, and this has the same effect.
+            os.fchmod(terminal, 0)
+        return subprocess.Popen(
+            [self._bash, "--login"],
+            stdin=terminal,
+            stdout=terminal,
+            stderr=terminal,
+            cwd=self.home if self._behaviour.start_at_home else "/",
+            env={
+                "HOME": str(self.home),
+                "PATH": self._path,
+                "SHELL": str(self._bash),
+                "TERM": "xterm-256color",
+                "USER": (self._user or pwd.getpwuid(os.getuid())).pw_name,
+            },
+            user=self._user.pw_uid if self._user else None,
+            group=self._user.pw_gid if self._user else None,
+            extra_groups=[] if self._user else None,
+            start_new_session=True,
+            preexec_fn=self._take_terminal,
         )
-        self.shells[shell_id] = shell
-        return shell
+
+    def _take_terminal(self) -> None:
+        self._mark.put_on()
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        # Whoever started the emulator may ignore these, and bash could not undo that.
+        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
 
     def run(self, command: str, log: str) -> tuple[int, str]:
         """Blocks while the agent runs a command. Returns its exit code, and what the log gained meanwhile."""

@@ -51,11 +51,11 @@ class Service:
     def link_stalled(self, shell_id):
         """Holds up the connection to one shell until the block ends."""
         sockets = self.call(lambda: [s for s in self.emulator.sockets if s.shell_id == shell_id])
-        self.call(lambda: [socket.stall() for socket in sockets])
+        self.call(lambda: [socket.moving.clear() for socket in sockets])
         try:
             yield
         finally:
-            self.call(lambda: [socket.resume() for socket in sockets])
+            self.call(lambda: [socket.moving.set() for socket in sockets])
 
     def has_unread_requests(self):
         """Whether someone has connected to the stalled service."""
