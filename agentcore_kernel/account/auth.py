@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, quote, unquote, urlencode, urlsplit
 
 from agentcore_kernel.account.aws import aws_client, aws_session, signing_keys
 from agentcore_kernel.account.credentials import login_of
-from agentcore_kernel.account.network import check_endpoint, endpoint_for, route_to
+from agentcore_kernel.account.network import check_endpoint, endpoint_for, routed
 from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.wire.address import SESSION_HEADER, Address, Arn
 from agentcore_kernel.wire.upgrade import (
@@ -17,7 +17,6 @@ from agentcore_kernel.wire.upgrade import (
     MAX_BEARER_PROTOCOL,
     MAX_PRESIGN_SECONDS,
     SERVICE,
-    Route,
     Upgrade,
 )
 
@@ -38,16 +37,15 @@ class Auth:
 
     def upgrade(self, address: Address, expires: int = MAX_PRESIGN_SECONDS) -> Upgrade:
         if self.local_endpoint:
-            return self._with_token(_url(self.local_endpoint, address), address, Route())
+            return self._with_token(_url(self.local_endpoint, address), address)
         with aws_session(self.profile) as session:
-            url = self.url or _url(endpoint_for(session, address.arn.region), address)
-            route = route_to(session, url)
             if self.url:
                 secrets = tuple(re.findall(r"(?:Token|Signature)=([^&]+)", self.url))
-                return Upgrade(_to_websocket(self.url), self.kind, route, secrets=secrets)
+                return routed(session, Upgrade(_to_websocket(self.url), self.kind, secrets=secrets))
+            url = _url(endpoint_for(session, address.arn.region), address)
             if self.kind == "bearer":
-                return self._with_token(url, address, route)
-            return self._signed(session, url, address, expires, route)
+                return routed(session, self._with_token(url, address))
+            return routed(session, self._signed(session, url, address, expires))
 
     def client(self, session: "Session", region: str, **options: Any) -> Any:
         """botocore's client for the service's other calls. `options` are those of its Config."""
@@ -79,16 +77,16 @@ class Auth:
             raise UsageError(f"{source} must hold one bearer token, on one line and nothing else.")
         return token
 
-    def _with_token(self, url: str, address: Address, route: Route) -> Upgrade:
+    def _with_token(self, url: str, address: Address) -> Upgrade:
         token = self.read_token()
         encoded = base64.urlsafe_b64encode(token.encode()).decode().rstrip("=")
         headers = {SESSION_HEADER: address.session_id}
         protocols: tuple[str, ...] = (f"{BEARER_PROTOCOL}.{encoded}", BEARER_PROTOCOL)
         if len(protocols[0]) > MAX_BEARER_PROTOCOL:
             headers["Authorization"], protocols = f"Bearer {token}", ()
-        return Upgrade(_to_websocket(url), self.kind, route, headers, protocols, (token, encoded))
+        return Upgrade(_to_websocket(url), self.kind, headers, protocols, (token, encoded))
 
-    def _signed(self, session: "Session", url: str, address: Address, expires: int, route: Route) -> Upgrade:
+    def _signed(self, session: "Session", url: str, address: Address, expires: int) -> Upgrade:
         from botocore.auth import SigV4Auth, SigV4QueryAuth
         from botocore.awsrequest import AWSRequest
 
@@ -104,7 +102,7 @@ class Auth:
         secrets = (credentials.token or "", quote(credentials.token or "", safe=""))
         url = _to_websocket(request.url or url)
         return Upgrade(
-            url, self.kind, route, dict(request.headers), (), secrets, was_kept, login.forget, credentials
+            url, self.kind, dict(request.headers), (), secrets, was_kept, login.forget, credentials
         )
 
 

@@ -3,13 +3,14 @@
 import ipaddress
 import os
 import re
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote, urlsplit
 
 from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.base.redaction import redact
-from agentcore_kernel.wire.upgrade import SERVICE, Route
+from agentcore_kernel.wire.upgrade import SERVICE, Upgrade
 
 if TYPE_CHECKING:
     from botocore.session import Session
@@ -44,9 +45,9 @@ def _endpoint_rules(loader: Any) -> Any:
     )
 
 
-def route_to(session: "Session", url: str) -> Route:
+def routed(session: "Session", upgrade: Upgrade) -> Upgrade:
     ca_bundle = session.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
-    return Route(_proxy_for(re.sub("^ws", "http", url)), ca_bundle or None)
+    return replace(upgrade, proxy=_proxy_for(re.sub("^ws", "http", upgrade.url)), ca_bundle=ca_bundle or None)
 
 
 def _proxy_for(url: str) -> str | None:

@@ -18,8 +18,8 @@ CLI_STATE = "agentcore/.cli/deployed-state.json"
 TOOLKIT_CONFIG = ".bedrock_agentcore.yaml"
 
 _LISTINGS = (
-    ("ListAgentRuntimes", "list_agent_runtimes", "agentRuntimes", "agentRuntimeName", "agentRuntimeArn"),
-    ("ListHarnesses", "list_harnesses", "harnesses", "harnessName", "arn"),
+    ("list_agent_runtimes", "agentRuntimes", "agentRuntimeName", "agentRuntimeArn"),
+    ("list_harnesses", "harnesses", "harnessName", "arn"),
 )
 
 
@@ -89,23 +89,19 @@ def in_account(profile: str | None, region: str | None) -> Listing:
     try:
         with aws_session(profile) as session:
             client = aws_client(session, f"{SERVICE}-control", region and check_region(region))
-            for action, operation, key, name, arn in _LISTINGS:
+            for operation, key, name, arn in _LISTINGS:
                 try:
-                    for item in client.get_paginator(operation).paginate().search(f"{key}[]"):
-                        if item:
-                            listing.targets.append(
-                                Target(item[name], Arn.parse(item[arn]), item.get("status", ""))
-                            )
+                    for item in filter(None, client.get_paginator(operation).paginate().search(f"{key}[]")):
+                        target = Target(item[name], Arn.parse(item[arn]), item.get("status", ""))
+                        listing.targets.append(target)
                 except ClientError as error:
                     reason = explain_failed_call(session, error, "*", "sigv4")
-                    listing.problems.append(LinkError(f"{action} was refused. {reason}"))
+                    listing.problems.append(LinkError(f"{error.operation_name} was refused. {reason}"))
     except AgentCoreError as error:
         listing.problems.append(error)
     # The runtime that backs a harness is named after it, and takes no shells.
     backing = {f"harness_{target.name}" for target in listing.targets if target.arn.kind == "harness"}
-    usable = [
-        target for target in listing.targets if target.arn.kind == "harness" or target.name not in backing
-    ]
+    usable = [each for each in listing.targets if each.arn.kind == "harness" or each.name not in backing]
     return Listing(usable, listing.problems)
 
 

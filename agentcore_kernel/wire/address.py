@@ -18,6 +18,10 @@ _ARN = re.compile(
 _REGION = re.compile(r"[a-z]{2,4}(-[a-z]{1,20}){1,2}-[0-9]{1,2}")
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 _VISIBLE_ASCII = re.compile(r"[!-~]+")
+_IN_WORDS = {
+    _ID: "letters, digits, '-' and '_', starting with a letter or digit",
+    _VISIBLE_ASCII: "ASCII, and no spaces",
+}
 
 
 def check_region(region: str) -> str:
@@ -64,27 +68,19 @@ class Address:
     qualifier: str | None = None
 
     def __post_init__(self) -> None:
-        alphabet = "letters, digits, '-' and '_', starting with a letter or digit"
-        if self.arn.kind == "harness":
-            _check("session id", self.session_id, _ID, SHORTEST_SESSION_ID, 100, alphabet)
-        else:
-            _check(
-                "session id",
-                self.session_id,
-                _VISIBLE_ASCII,
-                SHORTEST_SESSION_ID,
-                256,
-                "ASCII, and no spaces",
-            )
-        _check("shell id", self.shell_id, _ID, 1, 128, alphabet)
+        form, longest = (_ID, 100) if self.arn.kind == "harness" else (_VISIBLE_ASCII, 256)
+        _check("session id", self.session_id, form, SHORTEST_SESSION_ID, longest)
+        _check("shell id", self.shell_id, _ID, 1, 128)
         if self.qualifier is not None:
-            _check("qualifier", self.qualifier, _ID, 1, 128, alphabet)
+            _check("qualifier", self.qualifier, _ID, 1, 128)
 
 
 def new_shell_id(kind: str = "cells") -> str:
     return f"{kind}-{uuid.uuid4().hex[:12]}"
 
 
-def _check(what: str, text: str, form: re.Pattern[str], least: int, most: int, rule: str) -> None:
+def _check(what: str, text: str, form: re.Pattern[str], least: int, most: int) -> None:
     if not (form.fullmatch(text) and least <= len(text) <= most):
-        raise UsageError(f"{text!r} is not a valid {what}. Use {least} to {most} characters: {rule}.")
+        raise UsageError(
+            f"{text!r} is not a valid {what}. Use {least} to {most} characters: {_IN_WORDS[form]}."
+        )

@@ -49,16 +49,16 @@ def _tls(ca_bundle: str | None) -> ssl.SSLContext:
 
 
 async def open_socket(upgrade: Upgrade, address: Address, seconds: float) -> ClientConnection:
-    host, route = upgrade.url.split("/")[2], upgrade.route
-    to_proxy: dict[str, Any] = {"proxy": route.proxy}
-    if route.proxy and route.proxy.startswith("https:"):
-        to_proxy["proxy_ssl"] = _tls(route.ca_bundle)
+    host = upgrade.url.split("/")[2]
+    to_proxy: dict[str, Any] = {"proxy": upgrade.proxy}
+    if upgrade.proxy and upgrade.proxy.startswith("https:"):
+        to_proxy["proxy_ssl"] = _tls(upgrade.ca_bundle)
     try:
         return await _ConnectWithoutRedirects(
             upgrade.url,
             additional_headers=upgrade.headers,
             subprotocols=[Subprotocol(name) for name in upgrade.subprotocols] or None,
-            ssl=_tls(route.ca_bundle) if upgrade.url.startswith("wss") else None,
+            ssl=_tls(upgrade.ca_bundle) if upgrade.url.startswith("wss") else None,
             compression=None,
             open_timeout=seconds,
             ping_interval=None,
@@ -91,10 +91,8 @@ async def open_socket(upgrade: Upgrade, address: Address, seconds: float) -> Cli
 
 
 def _explain(response: Response, upgrade: Upgrade, address: Address) -> LinkError:
-    status, headers = (
-        response.status_code,
-        {name.lower(): value for name, value in response.headers.raw_items()},
-    )
+    status = response.status_code
+    headers = {name.lower(): value for name, value in response.headers.raw_items()}
     trace("link %s: HTTP %d, request id %s", address.shell_id, status, headers.get("x-amzn-requestid"))
     refusal = Refusal.parse(status, headers, bytes(response.body))
     error = refusal.explain(OPEN_SHELL, address.arn.text, upgrade.auth, upgrade.secrets)

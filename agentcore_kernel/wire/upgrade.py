@@ -12,18 +12,11 @@ MAX_PRESIGN_SECONDS = 300
 
 
 @dataclass(frozen=True, repr=False)
-class Route:
-    proxy: str | None = None
-    ca_bundle: str | None = None
-
-
-@dataclass(frozen=True, repr=False)
 class Upgrade:
     """`auth` is its kind: sigv4, presigned, bearer or url. No message may show its `secrets`."""
 
     url: str
     auth: str
-    route: Route
     headers: dict[str, str] = field(default_factory=dict)
     subprotocols: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
@@ -31,3 +24,5 @@ class Upgrade:
     has_old_keys: bool = False
     forget_keys: Callable[[], None] = ignore
     keys: object = None
+    proxy: str | None = None
+    ca_bundle: str | None = None
