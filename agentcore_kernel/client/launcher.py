@@ -93,10 +93,10 @@ class Launcher:
             allowance = OPENING_SECONDS if self.is_online and not self._helper.has_opened else 0
             async with self.limiting(process, timeout and timeout + allowance, timeout):
                 if not await self._send(process):
-                    from agentcore_kernel.shell.cells.borrowing import borrowed_helper
+                    from agentcore_kernel.shell.cells.borrowing import BorrowedHelper
 
                     assert self._leading_shell
-                    borrowed = await stack.enter_async_context(borrowed_helper(self._leading_shell))
+                    borrowed = await stack.enter_async_context(BorrowedHelper(self._leading_shell))
                     while process.stage is Stage.NEW:
                         await (await borrowed.reach()).start(process, self.context)
             async with self.limiting(process, timeout):

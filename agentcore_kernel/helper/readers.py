@@ -1,14 +1,6 @@
 """What bash/readers.bash has seen of a cell's terminal, and of a process that waits for it."""
 
 from dataclasses import dataclass, field
-from enum import Enum
-
-
-class Wait(Enum):
-    READ = "read"
-    SELECT = "select"
-    # In poll or epoll, as an event loop does.
-    POLL = "poll"
 
 
 @dataclass(frozen=True)
@@ -50,7 +42,8 @@ class Reader:
     """The two counts are only good for telling whether it has read or written since another look."""
 
     process: str
-    wait: Wait
+    # It is read, select or poll. The last includes epoll, where an event loop waits.
+    wait: str
     modes: Modes
     # It also has a socket or a terminal of its own, as ssh has, and may only be passing keys on.
     is_relay: bool
@@ -75,5 +68,5 @@ def parse_reader(reply: str) -> Reader | NoReader:
     modes = Modes(frozenset(word for word in words if not word.isdigit()))
     match head.split():
         case [process, "read" | "select" | "poll" as wait, role, written, read]:
-            return Reader(process, Wait(wait), modes, role == "relay", written, read)
+            return Reader(process, wait, modes, role == "relay", written, read)
     return NoReader("closed" in head or modes.hides_typing)

@@ -12,9 +12,15 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from agentcore_kernel.base.bash_text import spell_mark
 from agentcore_kernel.base.state_machine import IllegalStepError
 from agentcore_kernel.shell.protocol.launch import Launch
-from agentcore_kernel.shell.protocol.machine import ShellProtocol
+from agentcore_kernel.shell.protocol.machine import (
+    Finished,
+    NeverRan,
+    Overtaken,
+    Replaced,
+    ShellProtocol,
+    Verdict,
+)
 from agentcore_kernel.shell.protocol.marks import Gap, Idle
-from agentcore_kernel.shell.protocol.results import Finished, NeverRan, Overtaken, Replaced, Verdict
 from agentcore_kernel.shell.protocol.states import InterruptState, ShellState
 from agentcore_kernel.shell.recovery.transcript import Transcript
 

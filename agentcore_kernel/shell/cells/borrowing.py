@@ -1,8 +1,6 @@
 """A helper that runs for a while in the cells' shell, for when it can't have a shell of its own."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 
 from agentcore_kernel.base.errors import AgentCoreError, ShellLostError
 from agentcore_kernel.base.events import Ended, Event, Notice
@@ -51,7 +49,10 @@ class BorrowedHelper:
             raise self._failure()
         return self._exchange
 
-    async def end(self) -> None:
+    async def __aenter__(self) -> "BorrowedHelper":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
         try:
             await self._exchange.settle(LEAVING_SECONDS)
         finally:
@@ -85,12 +86,3 @@ class BorrowedHelper:
         if isinstance(error, AgentCoreError):
             return error
         return ShellLostError("What ran the process on the VM has ended.")
-
-
-@asynccontextmanager
-async def borrowed_helper(shell: RemoteShell) -> AsyncIterator[BorrowedHelper]:
-    helper = BorrowedHelper(shell)
-    try:
-        yield helper
-    finally:
-        await helper.end()

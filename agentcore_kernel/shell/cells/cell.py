@@ -23,9 +23,8 @@ from agentcore_kernel.shell.cells.interrupting import Interrupter
 from agentcore_kernel.shell.cells.job_notices import JobNotices
 from agentcore_kernel.shell.cells.prompts import NOT_SENT, Prompter
 from agentcore_kernel.shell.protocol.launch import Kind, Launch
-from agentcore_kernel.shell.protocol.machine import earlier_cell_ended
+from agentcore_kernel.shell.protocol.machine import Finished, NeverRan, Output, Verdict, earlier_cell_ended
 from agentcore_kernel.shell.protocol.marks import Gap, NamedMark
-from agentcore_kernel.shell.protocol.results import Finished, NeverRan, Output, Verdict
 from agentcore_kernel.shell.protocol.states import InterruptState
 from agentcore_kernel.wire.outbox import InputRefusedError
 
@@ -237,7 +236,7 @@ class Cell:
 
     def _route(self, item: Output | Verdict | Background) -> None:
         assert self._driver
-        between_cells, is_framed = self._driver.between_cells, self._launch.kind is Kind.FRAMED_REQUEST
+        between_cells, is_framed = self._driver.between_cells, self._launch.is_framed
         if isinstance(item, bytes) and self._prompter:
             item = self._prompter.filter(item)
         # Once control has been returned, the rest of a cell's output is for the next to show.

@@ -1,9 +1,8 @@
 """One remote bash, for as long as it lives: the I/O around its protocol."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from agentcore_kernel.base.errors import ShellLostError
 from agentcore_kernel.base.events import Background, Notice
@@ -12,9 +11,8 @@ from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import Helper, ShellGoneError
 from agentcore_kernel.shell.cells.between_cells import BetweenCells
 from agentcore_kernel.shell.protocol.launch import Launch
-from agentcore_kernel.shell.protocol.machine import ShellProtocol
+from agentcore_kernel.shell.protocol.machine import Output, ProtocolEvent, Replaced, ShellProtocol, Verdict
 from agentcore_kernel.shell.protocol.marks import Item, token_for
-from agentcore_kernel.shell.protocol.results import Output, ProtocolEvent, Replaced, Verdict
 from agentcore_kernel.shell.protocol.states import ShellState
 from agentcore_kernel.shell.recovery.new_shells import redraws_on_resize
 from agentcore_kernel.shell.recovery.ordered_output import OrderedOutput, Recognition
@@ -122,7 +120,7 @@ class Driver:
                 self.protocol.reconnect()
                 self._recover()
             case Opened():
-                self._recovering = self._start(self._report_gone())
+                self._recovering = self.vm.tasks.start(self._report_gone())
 
     def _take(self, items: list[Item]) -> None:
         self._dispatch(self.protocol.receive(items))
@@ -132,7 +130,7 @@ class Driver:
             if isinstance(event, Background | Notice):
                 self.between_cells.put(event)
             elif isinstance(event, Replaced):
-                self._start(self._report_gone())
+                self.vm.tasks.start(self._report_gone())
             else:
                 self._listener(event)
         self._act()
@@ -144,13 +142,10 @@ class Driver:
                 self._restart_poking()
         self.link.changes.notify()
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
-        return self.vm.tasks.start(work)
-
     def _recover(self) -> None:
         self.output.keep_back()
         if self.link.connected:
-            self._recovering = self._start(self._catch_up(self.link.bytes_received))
+            self._recovering = self.vm.tasks.start(self._catch_up(self.link.bytes_received))
 
     async def _catch_up(self, received_before: int) -> None:
         recognition = await self.output.catch_up()
@@ -185,7 +180,7 @@ class Driver:
     def _restart_poking(self) -> None:
         if self._poking:
             self._poking.cancel()
-        self._poking = self._start(self._poke_until_sure()) if self.is_online else None
+        self._poking = self.vm.tasks.start(self._poke_until_sure()) if self.is_online else None
 
     async def _poke_until_sure(self) -> None:
         wait = FIRST_POKE_WAIT + (self.link.state.value.round_trip or 0)

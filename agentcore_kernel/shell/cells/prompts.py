@@ -1,17 +1,18 @@
-"""Noticing that a command waits for the terminal, and answering it."""
+"""Noticing that a command waits for the terminal, judging whether that is a question, and answering it."""
 
 import asyncio
+import re
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 
 from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.base.events import NoPrompt, Notice, Prompt, Sink, UnseenWait
 from agentcore_kernel.base.sequences import SEQUENCE, plain
 from agentcore_kernel.helper.channel import NoAnswerError
-from agentcore_kernel.helper.readers import NoReader, Reader, Wait
+from agentcore_kernel.helper.readers import NoReader, Reader
 from agentcore_kernel.shell.cells.driver import Driver
 from agentcore_kernel.shell.cells.echoes import LINE_END, Echoes
-from agentcore_kernel.shell.cells.questions import Question, may_wait_unseen, prompt_for
 
 # How long output must pause before we look: briefly after an unfinished line, else longer.
 PAUSE_AFTER_PROMPT = 0.2
@@ -27,6 +28,41 @@ MAX_LINE = 4095
 KEPT_BYTES = 500
 END_OF_FILE = b"\x04"
 NOT_SENT = "The answer was not sent: its question has ended, or the link is down."
+
+_SECRET = re.compile(r"(?i)pass(?:word|phrase|code)|secret|token|credential|\b(?:key|pin)\b")
+# Python's newer line editors leave no trace in the terminal's modes.
+_PYTHONS = re.compile(r"(?:>>>|\.\.\.|\(Pdb\)|In \[\d+\]:) ")
+_ASKS = re.compile(r"[?:>$#\])] *\Z")
+_SURELY_ASKS = re.compile(r"(?i)(?:\?|\by(?:es)?/no?\b.{0,20}|password.*:) *\Z")
+
+
+@dataclass(frozen=True)
+class Question:
+    """`place` is how many bytes of output came before it was asked."""
+
+    prompt: Prompt
+    reader: Reader
+    place: int
+
+    def is_open(self, reader: Reader | NoReader, place: int) -> bool:
+        """Output ends it only if it is the reader's, and not a background job's."""
+        return (
+            isinstance(reader, Reader)
+            and reader.waits_as(self.reader)
+            and (reader.written == self.reader.written or place == self.place)
+        )
+
+
+def _prompt_for(reader: Reader, line: str) -> Prompt | None:
+    """`line` is the unfinished line of output."""
+    if reader.is_relay and not _ASKS.search(line):
+        return None
+    has_editor = reader.modes.is_line_editors or (reader.modes.takes_keys and _PYTHONS.fullmatch(line))
+    return Prompt(line, masked=not (reader.modes.echoes or (has_editor and not _SECRET.search(line))))
+
+
+def _may_wait_unseen(nobody: NoReader, line: str) -> bool:
+    return bool((_ASKS if nobody.is_suspected else _SURELY_ASKS).search(line))
 
 
 class Prompter:
@@ -121,7 +157,7 @@ class Prompter:
         self._withdraw()
         if isinstance(reader, NoReader):
             self._note_no_reader(reader)
-        elif (self._has_input or not reader.is_relay) and (prompt := prompt_for(reader, self._line)):
+        elif (self._has_input or not reader.is_relay) and (prompt := _prompt_for(reader, self._line)):
             self._question, self._told_at = Question(prompt, reader, self._place), self._place
             self._sink(prompt)
         else:
@@ -131,7 +167,7 @@ class Prompter:
         if self._fresh_output.rpartition("\n")[2]:
             self._sink(NoPrompt())
         is_stuck = time.monotonic() - self._last_activity > UNSEEN_SECONDS and self._told_at != self._place
-        if is_stuck and may_wait_unseen(nobody, self._line):
+        if is_stuck and _may_wait_unseen(nobody, self._line):
             self._told_at = self._place
             self._sink(UnseenWait())
 
@@ -172,7 +208,7 @@ class Prompter:
 
         A reader may want only so many keys, as `read -n1` does, and the rest would go to the next.
         """
-        if reader.modes.takes_lines or reader.wait is Wait.POLL or reader.is_relay:
+        if reader.modes.takes_lines or reader.wait == "poll" or reader.is_relay:
             return text
         for key in text[: 1 if reader.modes.is_line_editors else KEYS_ONE_BY_ONE]:
             data, text = key.encode(errors="replace"), text[1:]

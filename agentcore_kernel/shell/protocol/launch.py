@@ -3,7 +3,7 @@
 import base64
 import re
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import StrEnum
 
 from agentcore_kernel.base.bash_text import clean_code
 from agentcore_kernel.base.errors import UsageError
@@ -18,27 +18,19 @@ _HEADER = 41
 _NEEDS_ESCAPE = re.compile(rb"[^ -\[\]-~]")
 
 
-class Kind(Enum):
-    CELL_WITH_TERMINAL = auto()
-    CELL_WITHOUT_INPUT = auto()
+class Kind(StrEnum):
+    CELL_WITH_TERMINAL = "t"
+    CELL_WITHOUT_INPUT = "e"
     # Our own code, which leaves `$?` and the user's traps alone.
-    REQUEST = auto()
-    # A request that prints one line of text, which arrives apart from any job's output.
-    FRAMED_REQUEST = auto()
-
-
-_KIND_LETTERS = {
-    Kind.CELL_WITH_TERMINAL: "t",
-    Kind.CELL_WITHOUT_INPUT: "e",
-    Kind.REQUEST: "r",
-    Kind.FRAMED_REQUEST: "r",
-}
+    REQUEST = "r"
 
 
 @dataclass(frozen=True)
 class Launch:
     kind: Kind
     code: bytes = field(repr=False)
+    # A request that prints one line of text, which arrives apart from any job's output.
+    is_framed: bool = False
 
     @classmethod
     def cell(cls, text: str, *, terminal_input: bool) -> "Launch":
@@ -54,19 +46,19 @@ class Launch:
 
     @classmethod
     def framed(cls, code: str) -> "Launch":
-        return cls(Kind.FRAMED_REQUEST, f"(\\builtin set -o pipefail; {code} | \\__ack_frame)".encode())
+        framing = f"(\\builtin set -o pipefail; {code} | \\__ack_frame)"
+        return cls(Kind.REQUEST, framing.encode(), is_framed=True)
 
     @property
     def is_cell(self) -> bool:
-        return self.kind in (Kind.CELL_WITH_TERMINAL, Kind.CELL_WITHOUT_INPUT)
+        return self.kind is not Kind.REQUEST
 
     def encode(self, token: str, ticket: int) -> bytes:
         if len(self.code) > _LARGE:
             code, data = b"", base64.b64encode(self.code)
         else:
             code, data = _NEEDS_ESCAPE.sub(lambda match: b"\\x%02x" % match[0][0], self.code or b" "), b""
-        mode = _KIND_LETTERS[self.kind]
-        header = f"#{token}{ticket:09}{_HEADER + len(code) + len(data):09}{mode}{len(code):09}"
+        header = f"#{token}{ticket:09}{_HEADER + len(code) + len(data):09}{self.kind}{len(code):09}"
         line = header.encode() + code + data
         pieces = (line[start : start + _LINE] for start in range(0, len(line), _LINE))
         return b"\\\n".join(piece.replace(b"\\", b"\\\\") for piece in pieces) + b"\n"

@@ -9,14 +9,6 @@ from agentcore_kernel.base.state_machine import IllegalStepError, StateMachine
 from agentcore_kernel.base.trace import trace
 from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.shell.protocol.marks import Gap, Idle, Item, NamedMark, Start
-from agentcore_kernel.shell.protocol.results import (
-    Finished,
-    NeverRan,
-    Output,
-    Overtaken,
-    ProtocolEvent,
-    Replaced,
-)
 from agentcore_kernel.shell.protocol.states import (
     INTERRUPT_STEPS,
     SHELL_STEPS,
@@ -33,18 +25,38 @@ USED_BY_ANOTHER = "Another client has used this shell, so its variables and dire
 ANOTHERS_OUTPUT = "This is the output of the other client's commands:"
 
 
+@dataclass(frozen=True)
+class Finished:
+    exit_code: int
+    cwd: str
+
+
+@dataclass(frozen=True)
+class NeverRan:
+    """The launch was interrupted before it ran, and never will."""
+
+
+@dataclass(frozen=True)
+class Overtaken:
+    """Another client has used the shell since the launch, whose result can't be known."""
+
+
+@dataclass(frozen=True)
+class Replaced:
+    """The marks come from another shell than ours."""
+
+
+# Each launch that is submitted, and not abandoned, gets its output and then one verdict.
+Output = bytes | NamedMark | Gap
+Verdict = Finished | NeverRan | Overtaken
+ProtocolEvent = Output | Verdict | Background | Notice | Replaced
+
+
 class _Purpose(Enum):
     AWAITED = auto()  # its caller gets its output and verdict
     ABANDONED = auto()  # a cell that nobody waits for: the next cell shows its output and its end
     HIDDEN = auto()  # its output is of no use, or may be the echo of a stray password
     UNLOCKING = auto()
-
-
-class _Line(Enum):
-    """What lies before the gate. Stray input is inert, but could tear a launch or turn echo on."""
-
-    CLEAN = auto()
-    LITTERED = auto()
 
 
 class _LastUser(Enum):
@@ -72,7 +84,9 @@ class ShellProtocol:
         self._interrupt = StateMachine(f"interrupt {name}", INTERRUPT_STEPS, InterruptState.NONE)
         self._submitted: Launch | None = None
         self._attempt: _Attempt | None = None
-        self._line, self._last_user = _Line.CLEAN, _LastUser.WE
+        self._last_user = _LastUser.WE
+        # Stray input before the gate is inert, but could tear a launch or turn echo on.
+        self._is_littered = False
 
     @property
     def state(self) -> ShellState:
@@ -107,13 +121,13 @@ class ShellProtocol:
     def attach(self) -> None:
         """The shell had our scripts already, and its past is not news. It is UNKNOWN afterwards."""
         self._shell.take(ShellStep.ATTACH)
-        self.last_idle, self._line = None, _Line.LITTERED
+        self.last_idle, self._is_littered = None, True
 
     def reconnect(self) -> None:
         """A new connection has opened. What was typed into the last may have arrived in part."""
         self._shell.take(ShellStep.RECONNECT)
         self._interrupt.take(InterruptStep.RECONNECT)
-        self._line = _Line.LITTERED
+        self._is_littered = True
 
     def distrust(self) -> None:
         """It is UNKNOWN afterwards, so that it is poked."""
@@ -132,20 +146,20 @@ class ShellProtocol:
         """Call this whenever the link is up and all output has been received."""
         if self.state is not ShellState.IDLE or not self._submitted:
             return b""
-        if self._line is _Line.LITTERED:
+        if self._is_littered:
             return self._after_clearing(Launch.request(":"))
         return self._launch(self._submitted, _Purpose.AWAITED)
 
     def unlock(self) -> bytes:
         """The keys that let a person type commands from another client. It must be IDLE."""
         launch = Launch.request(UNLOCK)
-        if self._line is _Line.LITTERED:
+        if self._is_littered:
             return self._after_clearing(launch)
         return self._launch(launch, _Purpose.UNLOCKING)
 
     def type(self, data: bytes) -> bytes:
         """Input for the running command, which may leave some of it unread."""
-        self._line = _Line.LITTERED
+        self._is_littered = True
         return data
 
     def interrupt(self) -> list[ProtocolEvent]:
@@ -197,7 +211,7 @@ class ShellProtocol:
         return keys
 
     def _after_clearing(self, launch: Launch) -> bytes:
-        keys, self._line = self._launch(launch, _Purpose.HIDDEN), _Line.CLEAN
+        keys, self._is_littered = self._launch(launch, _Purpose.HIDDEN), False
         return CLEAR_LINE + b"\n" + keys
 
     def _on_idle(self, idle: Idle) -> list[ProtocolEvent]:
@@ -221,7 +235,7 @@ class ShellProtocol:
         return events
 
     def _on_void(self, attempt: _Attempt) -> list[ProtocolEvent]:
-        self._line = _Line.LITTERED
+        self._is_littered = True
         if self.is_typed and self.interrupt_state is InterruptState.NONE:
             # It stays submitted, and goes out with the new ticket.
             self._attempt = None
