@@ -16,18 +16,21 @@ IDLE_SECONDS = 60
 # Somebody waits for each piece of work, so a VM that can't be reached is soon given up.
 RETRY_SECONDS = 30
 
-_visitors: dict[object, Client] = {}
+visitors: dict[object, Client] = {}
 
 
 class NotRecordedError(UsageError, FileNotFoundError):
     errno = errno.ENOENT
 
 
+def key_of(record: SessionRecord) -> object:
+    return os.getpid(), record.started, *flags_of(record).values()
+
+
 def visitor_to(record: SessionRecord) -> Client:
     """All who visit one VM share it. It dials nothing until it is used."""
-    key = (os.getpid(), record.started, *flags_of(record).values())
-    if key not in _visitors:
+    if (key := key_of(record)) not in visitors:
         own = {"shell_id": None, "timeout": None, "detach_after": IDLE_SECONDS, "retry_for": RETRY_SECONDS}
         settings = replace(Settings.load(), name=None, presigned_url=None, stop_on_close=False, **own)  # type: ignore[arg-type]
-        _visitors.setdefault(key, Client(settings, VISITOR, Destination.of(record, settings)))
-    return _visitors[key]
+        visitors.setdefault(key, Client(settings, VISITOR, Destination.of(record, settings)))
+    return visitors[key]

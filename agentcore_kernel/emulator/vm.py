@@ -107,6 +107,8 @@ class Vm:
                 cwd=self.home,
                 env={"HOME": str(self.home), "PATH": self._path},
                 user=self._user.pw_uid if self._user else None,
+                group=self._user.pw_gid if self._user else None,
+                extra_groups=[] if self._user else None,
                 start_new_session=True,
                 preexec_fn=self._mark.put_on,
             )

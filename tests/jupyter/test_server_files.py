@@ -13,7 +13,7 @@ from agentcore_kernel.account import sessions
 from agentcore_kernel.client import visit
 from agentcore_kernel.files import operations
 from agentcore_kernel.jupyter.server.contents import with_line_ends_of
-from agentcore_kernel.jupyter.server.vms import NotConnectedError, Vm
+from agentcore_kernel.jupyter.server.vms import NotConnectedError, Vm, presence_of
 from support import eventually
 from support.lab import TOKEN, Lab
 
@@ -69,7 +69,7 @@ def test_an_idle_visit_lets_go_and_dials_unasked_only_for_a_while(service, shell
     vm = Vm(sessions.recorded()[0])
     for is_asked in (True, False):
         asyncio.run(vm.do(operations.describe, "/", is_asked=is_asked))
-        eventually(lambda: vm.presence == "resting" and len(service.shells) == 1)
+        eventually(lambda: presence_of(vm._client) == "resting" and len(service.shells) == 1)
     vm._client.lifetime.idle_limit = 0
     dials = len(service.emulator.upgrades)
     with pytest.raises(NotConnectedError):

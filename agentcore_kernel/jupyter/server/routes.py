@@ -13,12 +13,11 @@ from agentcore_kernel.base import loop
 from agentcore_kernel.base.settings import Settings
 from agentcore_kernel.jupyter import kernel_record
 from agentcore_kernel.jupyter.server.file_routes import ConnectionHandler, ContentsHandler, DownloadHandler
-from agentcore_kernel.jupyter.server.handler import Handler
+from agentcore_kernel.jupyter.server.handler import Handler, route
 from agentcore_kernel.jupyter.server.terminals import Terminals, TerminalSocket
 from agentcore_kernel.jupyter.server.uploads import Uploads
-from agentcore_kernel.jupyter.server.vms import Vm, find_vm, vm_name
-from agentcore_kernel.vm.destination import Destination
-from agentcore_kernel.vm.lifetime import USUAL_IDLE_LIMIT
+from agentcore_kernel.jupyter.server.vms import describe, find_vm
+from agentcore_kernel.vm.destination import Destination, find_record
 from agentcore_kernel.vm.stopping import stop_vm
 
 
@@ -26,77 +25,43 @@ class SessionsHandler(Handler):
     # Pages poll this, which must not keep an idle server from being culled.
     _track_activity = False
 
-    @web.authenticated
-    @authorized
-    async def get(self) -> None:
-        await self.answer(self._list())
-
-    async def _list(self) -> dict[str, Any]:
-        listed = [
-            {
-                key: getattr(record, key)
-                for key in ("target", "session_id", "name", "profile", "started", "last_used")
-            }
-            | {
-                "idle_limit": record.idle_limit or USUAL_IDLE_LIMIT,
-                "vm": vm_name(record),
-                "files": Vm(record).presence,
-            }
-            for record in await asyncio.to_thread(sessions.recorded)
-        ]
-        return {"sessions": listed, "terminals": self.terminals.describe()}
+    @route
+    async def get(self) -> dict[str, Any]:
+        records = await asyncio.to_thread(sessions.recorded)
+        return {"sessions": list(map(describe, records)), "terminals": self.terminals.describe()}
 
 
 class SessionHandler(Handler):
-    @web.authenticated
-    @authorized
-    async def delete(self, session_id: str) -> None:
-        def stop() -> dict[str, str]:
-            destination = Destination.find(Settings.load(session_id=session_id))
-            report = stop_vm(destination)
-            loop.submit(self.terminals.end_all(destination)).result()
-            return {"message": f"{report}\n"}
-
-        await self.answer(asyncio.to_thread(stop))
+    @route
+    async def delete(self, session_id: str) -> dict[str, str]:
+        destination = await asyncio.to_thread(Destination.find, Settings.load(session_id=session_id))
+        report = await asyncio.to_thread(stop_vm, destination)
+        await asyncio.wrap_future(loop.submit(self.terminals.end_all(destination)))
+        return {"message": f"{report}\n"}
 
 
 class TargetsHandler(Handler):
-    @web.authenticated
-    @authorized
-    async def get(self) -> None:
-        profile = self.get_query_argument("profile", None) or None
-
-        def list_choices() -> dict[str, Any]:
-            listing = targets.everywhere(profile, None)
-            with aws_session(None) as session:
-                profiles = session.available_profiles
-            return {
-                "targets": [{"name": target.name, "arn": target.arn.text} for target in listing.targets],
-                "problems": list(map(str, listing.problems)),
-                "profiles": profiles,
-            }
-
-        await self.answer(asyncio.to_thread(list_choices))
+    @route
+    async def get(self) -> dict[str, Any]:
+        return await asyncio.to_thread(_list_choices, self.get_query_argument("profile", None) or None)
 
 
 class KernelHandler(Handler):
-    @web.authenticated
-    @authorized
-    def get(self, kernel_id: str) -> None:
+    @route
+    async def get(self, kernel_id: str) -> dict[str, Any]:
         flags = record.flags if (record := kernel_record.load(kernel_id)) else {}
-        where = {
+        return {
+            "usesAgentCore": "session_id" in flags,
             "target": flags.get("target"),
             "profile": flags.get("profile"),
             "session": flags.get("session_id"),
         }
-        self.finish({"usesAgentCore": "session_id" in flags} | where)
 
 
 class TerminalsHandler(Handler):
-    @web.authenticated
-    @authorized
-    def get(self) -> None:
-        self.finish({"terminals": self.terminals.describe()})
+    @route
+    async def get(self) -> dict[str, Any]:
+        return {"terminals": self.terminals.describe()}
 
     @web.authenticated
     @authorized(action="execute")  # type: ignore[untyped-decorator]
@@ -110,10 +75,19 @@ class TerminalsHandler(Handler):
 
 
 class TerminalHandler(Handler):
-    @web.authenticated
-    @authorized
+    @route
     async def delete(self, name: str) -> None:
-        await self.answer(asyncio.wrap_future(loop.submit(self.terminals.end(name))))
+        await asyncio.wrap_future(loop.submit(self.terminals.end(name)))
+
+
+def _list_choices(profile: str | None) -> dict[str, Any]:
+    listing = targets.everywhere(profile, None)
+    with aws_session(None) as session:
+        return {
+            "targets": [{"name": target.name, "arn": target.arn.text} for target in listing.targets],
+            "problems": list(map(str, listing.problems)),
+            "profiles": session.available_profiles,
+        }
 
 
 def _destination_for(body: dict[str, Any]) -> Destination | None:
@@ -123,8 +97,12 @@ def _destination_for(body: dict[str, Any]) -> Destination | None:
     chosen = {name: body[name] for name in ("target", "profile", "session_id") if body.get(name)}
     record = kernel_record.load(body["kernel_id"]) if body.get("kernel_id") and not chosen else None
     wanted = record.flags | record.next_flags if record else chosen
-    settings = Settings.load(**wanted)
-    return Destination.find(settings) if settings.target or settings.session_id else None
+    if found := find_record(settings := Settings.load(**wanted)):
+        # A kernel's own flags may have paths that start from its folder.
+        return Destination.of(
+            found, Settings.load(session_id=found.session_id, profile=chosen.get("profile"))
+        )
+    return Destination.find(settings) if settings.target else None
 
 
 def _load_jupyter_server_extension(app: Any) -> None:
