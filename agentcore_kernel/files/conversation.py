@@ -50,6 +50,10 @@ _OUR_OWN = re.compile(r"^\S+: line \d+: |/\.agentcore-[0-9a-f]+-\d+(-old)?")
 class VmFileError(OSError):
     """A chore failed. `errno` is EIO unless the VM's words, which are in `strerror`, name a cause."""
 
+    @classmethod
+    def of(cls, number: int, path: str) -> "VmFileError":
+        return cls(number, f"{path}: {os.strerror(number)}")
+
 
 class ChangedError(TransferError):
     """Somebody changed a file while we were at it, and we have changed nothing. Another try may work."""

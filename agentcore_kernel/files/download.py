@@ -26,9 +26,6 @@ from agentcore_kernel.helper.command import absolute_word
 LEAVING = "Skipped, since they are links that lead out of the folder"
 _GONE = "Skipped, since they were deleted on the VM meanwhile"
 
-# Gives the place here for a source of that kind.
-Placer = Callable[[Kind], str]
-
 
 async def get(chores: Chores, remote: Sequence[str], local: str) -> Path:
     """Returns where it went, or the folder for several."""
@@ -37,9 +34,9 @@ async def get(chores: Chores, remote: Sequence[str], local: str) -> Path:
     if not remote:
         raise TransferError("Name something to get.")
 
-    def place_one(kind: Kind) -> str:
+    def place_one(source: str, kind: Kind) -> str:
         nonlocal went
-        name = _name_of(sources[0])
+        name = _name_of(source)
         if name and (os.path.isdir(destination) or (kind is Kind.FILE and local.endswith(("/", os.sep)))):
             went /= name
         place = child(destination, name) if went != typed else destination
@@ -51,7 +48,7 @@ async def get(chores: Chores, remote: Sequence[str], local: str) -> Path:
         async with receiving(chores) as receiver:
             receiver.repositories.update(repositories)
             if len(remote) == len(sources) + len(repositories) == 1:
-                await receiver.take_trees(dict.fromkeys(sources, place_one))
+                await receiver.take_trees(sources, place_one)
             else:
                 await _take_several(receiver, sources, destination)
     return went
@@ -87,33 +84,34 @@ def is_unsafe_link(path: str, target: str, folders: Container[str]) -> bool:
 @asynccontextmanager
 async def receiving(chores: Chores) -> AsyncIterator["Receiver"]:
     """What the receiver takes in the block lands at its end, or else none of it does."""
-    landing = Landing()
+    receiver = Receiver(chores)
     try:
-        yield (receiver := Receiver(chores, landing))
+        yield receiver
         await receiver.finish()
     finally:
-        await chores.locally(landing.clean_up)
+        await chores.locally(receiver.landing.clean_up)
 
 
 class Receiver:
     """Treats what is already here as `cp -r` would, but writes through no link that the user didn't name."""
 
-    def __init__(self, chores: Chores, landing: Landing) -> None:
-        self._chores, self._landing = chores, landing
+    def __init__(self, chores: Chores) -> None:
+        self._chores, self.landing = chores, Landing()
         self._copies: dict[str, Copy] = {}
         self._named: list[Copy] = []
         self._remarks: dict[str, list[str]] = {LEAVING: [], SPECIAL: [], _GONE: []}
         self.repositories: set[str] = set()
 
-    async def take_trees(self, placers: Mapping[str, Placer]) -> None:
-        """By each one's path on the VM."""
+    async def take_trees(self, remotes: Sequence[str], place_for: Callable[[str, Kind], str]) -> None:
+        """`place_for` gives the place here for a path on the VM that is of that kind."""
 
         def receive(talk: Conversation) -> None:
-            for remote, placer in placers.items():
-                self._take_tree(talk, remote, placer)
+            for remote in remotes:
+                source, root = talk.text(), _read_source(talk, remote)
+                self._take_tree(talk, source, root, place_for(remote, root.kind))
 
-        if placers:
-            calls = " && ".join(f"send_tree {absolute_word(remote)} {ANY_SIZE}" for remote in placers)
+        if remotes:
+            calls = " && ".join(f"send_tree {absolute_word(remote)} {ANY_SIZE}" for remote in remotes)
             await self._chores.read(f"eval {quote(calls)}", receive, "reading")
 
     async def take_files(self, sources: Mapping[str, str]) -> None:
@@ -130,28 +128,23 @@ class Receiver:
                 self._chores, anchor, group, lambda entry: self._add_file(group[entry.path], entry.mode)
             )
             for path in group.keys() - copies.keys():
-                raise VmFileError(errno.ENOENT, f"{printable(path)}: {os.strerror(errno.ENOENT)}")
+                raise VmFileError.of(errno.ENOENT, printable(path))
             self._named += copies.values()
-
-    def need_folder(self, place: str) -> None:
-        self._landing.need_folder(place)
 
     async def finish(self) -> None:
         await settle(self._chores, self._copies.values())
         for copy in self._named:
             if copy.stage is Stage.GONE:
-                raise VmFileError(errno.ENOENT, f"{printable(copy.path)}: {os.strerror(errno.ENOENT)}")
+                raise VmFileError.of(errno.ENOENT, printable(copy.path))
         for place, copy in self._copies.items():
             if copy.stage is Stage.GONE:
-                self._landing.drop_file(place)
+                self.landing.drop_file(place)
                 self._remarks[_GONE].append(copy.path)
         session_id = await self._chores.session_id()
-        await self._chores.locally(self._landing.commit, changes_files=True)
+        await self._chores.locally(self.landing.commit, changes_files=True)
         self._chores.tell(notices(self._remarks) + repository_notice(session_id, sorted(self.repositories)))
 
-    def _take_tree(self, talk: Conversation, remote: str, placer: Placer) -> None:
-        source, root = talk.text(), _read_source(talk, remote)
-        place = placer(root.kind)
+    def _take_tree(self, talk: Conversation, source: str, root: Entry, place: str) -> None:
         if root.kind is Kind.FILE:
             copy = self._copies[place] = Copy(source, self._add_file(place, root.mode))
             self._named.append(copy)
@@ -187,8 +180,8 @@ class Receiver:
 
     def add_folder(self, place: str, mode: int) -> None:
         if not self._is_taken(place):
-            self._landing.add_folder(place, mode)
-        elif self._landing.is_new(place):
+            self.landing.add_folder(place, mode)
+        elif self.landing.is_new(place):
             return
         elif not os.path.isdir(place):
             raise TransferError(f"{place} is there already, and is not a folder.")
@@ -197,12 +190,12 @@ class Receiver:
 
     def _add_file(self, place: str, mode: int) -> Keep:
         if not self._is_taken(place):
-            return self._landing.add_file(place, mode)
+            return self.landing.add_file(place, mode)
         if not os.path.isfile(place):
             raise TransferError(f"{place} is there already, and is not a file.")
         if not os.access(place, os.W_OK):
             raise OSError(errno.EACCES, os.strerror(errno.EACCES), place)
-        return self._landing.add_file(place, os.stat(place).st_mode & 0o777, is_exact=True)
+        return self.landing.add_file(place, os.stat(place).st_mode & 0o777, is_exact=True)
 
     def _add_link(self, link: Entry, place: str, folders: Container[str]) -> None:
         if is_unsafe_link(link.path, link.target, folders):
@@ -210,13 +203,13 @@ class Receiver:
         elif os.path.isdir(place) and not os.path.islink(place):
             raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), place)
         else:
-            self._landing.add_link(place, link.target)
+            self.landing.add_link(place, link.target)
 
     def _is_taken(self, place: str) -> bool:
         """Also sees that its folder will be there."""
-        self._landing.need_folder(folder := os.path.dirname(place))
-        if self._landing.is_new(folder) or self._landing.is_new(place):
-            return self._landing.is_new(place)
+        self.landing.need_folder(folder := os.path.dirname(place))
+        if self.landing.is_new(folder) or self.landing.is_new(place):
+            return self.landing.is_new(place)
         if os.path.islink(place):
             raise TransferError(
                 f"{place} is a link, and nothing from the VM is written through one, since it could land "
@@ -239,13 +232,9 @@ async def _take_several(receiver: Receiver, sources: Sequence[str], destination:
         [os.path.basename(place) if place != folder else "." for place in places.values()]
     )
     refuse_to_merge_into(folder)
-    receiver.need_folder(folder)
+    receiver.landing.need_folder(folder)
     await receiver.take_files({place: each for each, place in places.items() if not each.endswith("/")})
-    await receiver.take_trees({each: _always(place) for each, place in places.items() if each.endswith("/")})
-
-
-def _always(place: str) -> Placer:
-    return lambda _: place
+    await receiver.take_trees([each for each in places if each.endswith("/")], lambda each, _: places[each])
 
 
 def _name_of(remote: str) -> str:

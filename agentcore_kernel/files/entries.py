@@ -1,5 +1,6 @@
 """What a tree holds, on either machine."""
 
+import os
 import re
 import time
 from collections.abc import Container, Iterable, Sequence
@@ -99,6 +100,10 @@ def leaves_tree(path: str, target: str, folders: Container[str]) -> bool:
         elif step not in ("", "."):
             here = below(here, step)
     return target.startswith("/")
+
+
+def os_error(number: int, path: str) -> OSError:
+    return OSError(number, os.strerror(number), path)
 
 
 def some_of(paths: Sequence[str]) -> str:

@@ -9,6 +9,7 @@ import asyncio
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from enum import Enum, auto
+from itertools import chain
 
 from agentcore_kernel.base.bash_text import quote
 from agentcore_kernel.base.errors import TransferError
@@ -117,11 +118,11 @@ class Copy:
             self.stage = Stage.GROWING
 
 
-async def fetch_one(chores: Chores, path: str, keep: Keep, most: int = ANY_SIZE) -> Copy:
+async def fetch_one(chores: Chores, path: str, keep: Keep, most: int = ANY_SIZE) -> Entry:
     copy = Copy(path, keep, most)
     await _read_on(chores, "read_file", [copy])
     await settle(chores, [copy], "read_file")
-    return copy
+    return copy.entry
 
 
 async def fetch_many(
@@ -199,9 +200,4 @@ def _digest_of_start(pieces: Iterator[bytes], size: int) -> tuple[str, Iterator[
     while size and (data := next(pieces, None)) is not None:
         digest.update(data[:size])
         over, size = data[size:], max(size - len(data), 0)
-
-    def rest() -> Iterator[bytes]:
-        yield over
-        yield from pieces
-
-    return digest.hexdigest(), rest()
+    return digest.hexdigest(), chain([over], pieces)

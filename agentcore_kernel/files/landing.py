@@ -10,9 +10,11 @@ import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 
 from agentcore_kernel.base.errors import TransferError
 from agentcore_kernel.files.chores import PartlyDoneError
+from agentcore_kernel.files.entries import os_error
 from agentcore_kernel.files.fetching import Keep
 
 
@@ -39,7 +41,7 @@ class Landing:
         """With any that it needs. A link to a folder will do."""
         if not (place in self._new_folders or place in self._hidden or os.path.isdir(place)):
             if os.path.lexists(place):
-                raise _error(errno.ENOTDIR, place)
+                raise os_error(errno.ENOTDIR, place)
             self.need_folder(os.path.dirname(place))
             self.add_folder(place, 0o777)
 
@@ -62,13 +64,12 @@ class Landing:
 
     def drop_file(self, place: str) -> None:
         draft = self._moves.pop(place, None) or self._written_over.pop(place, None) or self._draft_for(place)
-        with suppress(FileNotFoundError):
-            os.unlink(draft)
+        Path(draft).unlink(missing_ok=True)
 
     def remove(self, place: str) -> None:
         """Name what a folder holds before the folder, which stays if more has come into it."""
         if not os.access(os.path.dirname(place), os.W_OK):
-            raise _error(errno.EACCES, place)
+            raise os_error(errno.EACCES, place)
         self._unwanted.append(place)
 
     def commit(self, confirm: Callable[[str], None] = lambda _: None) -> None:
@@ -109,7 +110,7 @@ class Landing:
         if new := self._new_folders.get(folder):
             return os.path.join(new, name)
         if not (is_open := os.access(folder, os.W_OK)) and not is_replacing:
-            raise _error(errno.EACCES, place)
+            raise os_error(errno.EACCES, place)
         if folder not in self._hidden:
             home = folder if is_open else tempfile.gettempdir()
             hidden = os.path.join(home, f".agentcore-{self._word}-{len(self._hidden)}")
@@ -168,8 +169,8 @@ class Landing:
                     open(place, "wb").close()
                     undoing.callback(shutil.copyfile, old, place)
                 else:
-                    undoing.callback(_unlink, place)
-                undoing.callback(_unlink, draft)
+                    undoing.callback(Path(place).unlink, missing_ok=True)
+                undoing.callback(Path(draft).unlink, missing_ok=True)
                 shutil.copyfile(draft, place)
                 with suppress(OSError):
                     shutil.copymode(draft, place)
@@ -202,12 +203,3 @@ def _facts_of_file(place: str) -> os.stat_result | None:
         if stat.S_ISREG((facts := os.lstat(place)).st_mode):
             return facts
     return None
-
-
-def _unlink(path: str) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(path)
-
-
-def _error(number: int, place: str) -> OSError:
-    return OSError(number, os.strerror(number), place)

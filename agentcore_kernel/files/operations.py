@@ -131,7 +131,7 @@ async def read_into(chores: Chores, path: str, file: IO[bytes], most: int = ANY_
         for data in pieces:
             file.write(data)
 
-    return (await about(path, fetch_one(chores, path, keep, most))).entry
+    return await about(path, fetch_one(chores, path, keep, most))
 
 
 async def stream(chores: Chores, path: str, pass_on: Callable[[bytes], object]) -> None:

@@ -12,6 +12,7 @@ from operator import attrgetter
 from agentcore_kernel.base.bash_text import quote
 from agentcore_kernel.base.errors import TransferError
 from agentcore_kernel.base.events import Progress
+from agentcore_kernel.base.waiting import ignore
 from agentcore_kernel.files.chores import Chores, PartlyDoneError
 from agentcore_kernel.files.conversation import (
     GZIP,
@@ -33,6 +34,8 @@ WORTH_A_FORK = 50_000
 _ESCAPES = {b"\\": rb"\\", b"\0": rb"\x00", b"\x01": rb"\x01", b"\x7f": rb"\x7f"}
 
 REPOSITORY_KEPT = "Left out, since the VM has its own, and two repositories are never merged. Use git push"
+_LACKS_TOOLS = "The VM lacks tools such as ln and chmod"
+LINKS_SKIPPED = f"{_LACKS_TOOLS}, so these links were skipped"
 
 
 class Manner(StrEnum):
@@ -59,11 +62,11 @@ class Placed:
 class Guard:
     """For bash/guarding.bash."""
 
-    calls: Sequence[str]
+    calls: Sequence[str] = ()
     # What the files that `calls` expect must end in, in their order, in case we have to check that here.
-    digests: Sequence[str]
+    digests: Sequence[str] = ()
     # It is called on another thread, even if we are interrupted.
-    on_placed: Callable[[Placed], None]
+    on_placed: Callable[[Placed], None] = ignore
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class Parcel:
     is_on_vm: bool = False
     # Whether a link to a folder will do for one below the root too.
     follows_links: bool = False
-    guard: Guard | None = None
+    guard: Guard = Guard()
 
 
 async def send(chores: Chores, parcel: Parcel, remote: str, manner: Manner) -> bool:
@@ -87,7 +90,9 @@ async def send(chores: Chores, parcel: Parcel, remote: str, manner: Manner) -> b
     is_file = parcel.entries[0].kind is Kind.FILE
     words = [parcel.name, "file" * is_file, "large" * sender.is_large, *sender.repositories]
     call = f"receive {absolute_word(remote)} {manner} {' '.join(map(quote, words))}"
-    scripts = ["guarding"] * bool(parcel.guard) + ["copying"] * (parcel.is_on_vm or manner is Manner.APPEND)
+    scripts = ["guarding"] * bool(parcel.guard.calls) + ["copying"] * (
+        parcel.is_on_vm or manner is Manner.APPEND
+    )
     return await chores.do(call, sender.run, "writing", "placing", *scripts)
 
 
@@ -96,7 +101,7 @@ class _Sender:
         self._parcel, self._entries = parcel, parcel.entries
         self._done, self._total = 0, 0 if parcel.is_on_vm else sum(entry.size for entry in self._files)
         self._digest = hashlib.sha256()
-        lines = len(parcel.entries) + (len(parcel.guard.calls) if parcel.guard else 0)
+        lines = len(parcel.entries) + len(parcel.guard.calls)
         self.is_large = self._total + 40 * lines > WORTH_PACKING
         self.repositories = [entry.path for entry in parcel.entries if entry.name == ".git"]
 
@@ -131,8 +136,7 @@ class _Sender:
             inside = tuple(f"{path}/" for path in theirs)
             self._entries = [entry for entry in self._entries if not f"{entry.path}/".startswith(inside)]
             self._total = sum(entry.size for entry in self._files)
-        for notice in notices({REPOSITORY_KEPT: theirs}):
-            self._talk.tell(notice)
+        self._tell({REPOSITORY_KEPT: theirs})
         return Abilities.of(abilities), "" in taken
 
     def _send_pieces(self, is_packed: bool) -> None:
@@ -164,7 +168,7 @@ class _Sender:
             yield _piece(b"e", b"")
 
     def _plan(self) -> bytes:
-        numbers, lines = {"": 0}, list(self._parcel.guard.calls if self._parcel.guard else [])
+        numbers, lines = {"": 0}, list(self._parcel.guard.calls)
         lines += ["follows_links=yes"] * self._parcel.follows_links
         for (kind, parent, mode), run in groupby(self._entries, attrgetter("kind", "parent", "mode")):
             if kind is Kind.FILE:
@@ -174,9 +178,8 @@ class _Sender:
             for entry in run:
                 start = f"{numbers[parent]} {quote(entry.name)}"
                 if kind is Kind.FOLDER:
-                    lines.append(
-                        f"plan_folder {start} {mode:o} {numbers.setdefault(entry.path, len(numbers))}"
-                    )
+                    number = numbers.setdefault(entry.path, len(numbers))
+                    lines.append(f"plan_folder {start} {mode:o} {number}")
                 elif kind is Kind.LINK:
                     lines.append(f"plan_link {start} {quote(entry.target)}")
         return "\n".join([*lines, ":"]).encode()
@@ -185,7 +188,7 @@ class _Sender:
         self._talk.placing = Placing.BARRED
         if not self._parcel.is_on_vm and self._digest_of_part(self._done) != self._digest.hexdigest():
             raise TransferError("The files were damaged on the way, so nothing was changed. Try again.")
-        for expected in self._parcel.guard.digests if self._parcel.guard else ():
+        for expected in self._parcel.guard.digests:
             if not self._digest_of_part().endswith(expected):
                 raise ChangedError("A file on the VM changed meanwhile")
         self._talk.send(_piece(b"v", b"verified"))
@@ -204,7 +207,7 @@ class _Sender:
         has_failed = outcome == "failed"
         placed = Placed(not has_failed, paths, outcome == "renamed")
         talk.placing = Placing.BARRED if has_failed and not paths else Placing.OVER
-        if self._parcel.guard and talk.placing is Placing.OVER:
+        if talk.placing is Placing.OVER:
             self._parcel.guard.on_placed(placed)
         try:
             talk.finish()
@@ -221,15 +224,14 @@ class _Sender:
     def _tell_what_was_left(self, abilities: Abilities, placed: Placed) -> None:
         links = [entry.path for entry in self._entries if entry.kind is Kind.LINK]
         programs = [entry.path or self._parcel.name for entry in self._files if entry.mode & 0o111]
-        lack = (
-            "The VM lacks tools such as ln and chmod" if not abilities.can_move else "That mount has no chmod"
-        )
-        for notice in notices(
-            {
-                f"{lack}, so these links were skipped": [] if abilities.can_move else links,
-                f"{lack}, so these may not be executable": [] if placed.has_modes else programs,
-            }
-        ):
+        if not abilities.can_move:
+            self._tell({LINKS_SKIPPED: links})
+        if not placed.has_modes:
+            lack = "That mount has no chmod" if abilities.can_move else _LACKS_TOOLS
+            self._tell({f"{lack}, so these may not be executable": programs})
+
+    def _tell(self, remarks: dict[str, list[str]]) -> None:
+        for notice in notices(remarks):
             self._talk.tell(notice)
 
 

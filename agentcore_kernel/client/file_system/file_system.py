@@ -4,9 +4,10 @@ import errno
 import os
 import posixpath
 import stat
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from io import BytesIO
 from typing import Any
 
@@ -20,7 +21,7 @@ from agentcore_kernel.client.file_system.open_files import FileToRead, FileToWri
 from agentcore_kernel.client.file_system.pairing import Info, Source, as_list, has_wildcard
 from agentcore_kernel.client.file_system.routing import Routing
 from agentcore_kernel.files import batches, operations
-from agentcore_kernel.files.entries import Entry, Kind, below
+from agentcore_kernel.files.entries import Entry, Kind, below, os_error
 from agentcore_kernel.files.sending import Manner
 
 _TYPES = {Kind.FILE: "file", Kind.FOLDER: "directory"}
@@ -32,7 +33,7 @@ class AgentCoreFileSystem(Routing):
 
     def info(self, path: Any, **_: Any) -> Info:
         if (entry := self.perform(operations.describe, path)).kind is Kind.LINK:
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+            raise os_error(errno.ENOENT, path)
         return _info(self._strip_protocol(path), entry, entry)
 
     def ls(self, path: Any, detail: bool = True, **_: Any) -> list[Any]:
@@ -108,15 +109,8 @@ class AgentCoreFileSystem(Routing):
                 continue
             for name, info in each.expand(recursive and bool(maxdepth), maxdepth).items():
                 (folders if maxdepth and info["type"] == "directory" else names).append(name)
-        if names:
-            self._do(
-                names, lambda chores: operations.remove(chores, *map(self._on_vm, names), recursive=recursive)
-            )
-        if folders:
-            self._do(
-                folders,
-                lambda chores: operations.remove_folders(chores, *map(self._on_vm, reversed(folders))),
-            )
+        self._remove(partial(operations.remove, recursive=recursive), names)
+        self._remove(operations.remove_folders, folders[::-1])
 
     def cp_file(self, path1: Any, path2: Any, **_: Any) -> None:
         self.copy([path1], [path2])
@@ -132,10 +126,9 @@ class AgentCoreFileSystem(Routing):
     ) -> None:
         sources, skips = Source.all_of(self, path1), on_error == "ignore" or (recursive and not on_error)
         found = pairing.pair_up(sources, path1, self, path2, recursive, maxdepth, skips_missing=skips)
-        if same := [
-            place for place, entry in found.items() if place == entry.path and entry.kind is Kind.FILE
-        ]:
-            raise FileExistsError(errno.EEXIST, "It would be copied onto itself", same[0])
+        for place, entry in found.items():
+            if place == entry.path and entry.kind is Kind.FILE:
+                raise FileExistsError(errno.EEXIST, "It would be copied onto itself", place)
         pairs = {
             self._on_vm(place): replace(entry, path=self._on_vm(entry.path)) for place, entry in found.items()
         }
@@ -144,16 +137,11 @@ class AgentCoreFileSystem(Routing):
     def mv(
         self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **_: Any
     ) -> None:
-        sources, place, overwrite = (
-            Source.all_of(self, path1, has_wildcard),
-            self._strip_protocol(path2),
-            True,
-        )
+        sources = Source.all_of(self, path1, has_wildcard)
+        place, overwrite = self._strip_protocol(path2), True
         if maxdepth:
-            moves = [
-                (p, e.path)
-                for p, e in pairing.pair_up(sources, path1, self, path2, recursive, maxdepth).items()
-            ]
+            entries = pairing.pair_up(sources, path1, self, path2, recursive, maxdepth)
+            moves = [(each, entry.path) for each, entry in entries.items()]
         elif isinstance(path1, list | tuple) or sources[0].pattern:
             moves = pairing.pair_for_moving(sources, place, recursive)
         elif (name := sources[0].path) != place and (
@@ -220,15 +208,18 @@ class AgentCoreFileSystem(Routing):
         mode: str = "overwrite",
         **_: Any,
     ) -> None:
-        found = pairing.pair_up(
-            Source.all_of(LocalFileSystem(), lpath), lpath, self, rpath, recursive, maxdepth
-        )
+        sources = Source.all_of(LocalFileSystem(), lpath)
+        found = pairing.pair_up(sources, lpath, self, rpath, recursive, maxdepth)
         pairs = {self._on_vm(place): entry for place, entry in found.items()}
         self._do(as_list(rpath), lambda chores: batches.put_all(chores, pairs, _manner(mode)))
         _count(callback, len(pairs))
 
     def _open(self, path: str, mode: str = "rb", **options: Any) -> Any:
         return FileToRead(self, path, **options) if mode == "rb" else FileToWrite(self, path, mode, **options)
+
+    def _remove(self, operation: Callable[..., Awaitable[None]], paths: list[str]) -> None:
+        if paths:
+            self._do(paths, lambda chores: operation(chores, *map(self._on_vm, paths)))
 
     def _list(self, path: Any, depth: int) -> list[Info]:
         """The root comes first."""

@@ -5,7 +5,6 @@ import errno
 import hashlib
 import inspect
 import io
-import os
 import sys
 from functools import cached_property
 from tempfile import SpooledTemporaryFile
@@ -17,6 +16,7 @@ from agentcore_kernel.base.errors import TransferError
 from agentcore_kernel.base.trace import log
 from agentcore_kernel.files import operations
 from agentcore_kernel.files.conversation import MEGABYTE
+from agentcore_kernel.files.entries import os_error
 from agentcore_kernel.files.sending import Manner
 
 # This much of each end comes with the opening, so that a small file costs one round trip.
@@ -103,7 +103,7 @@ class FileToWrite(io.BufferedIOBase):
         if (kind := mode.replace("b", "")) not in ("w", "x", "a", "w+", "x+", "r+"):
             raise ValueError(f"A file on the VM can't be opened in the mode {mode!r}.")
         if kind[0] == "x" and files.lexists(path):
-            raise OSError(errno.EEXIST, os.strerror(errno.EEXIST), path)
+            raise os_error(errno.EEXIST, path)
         self._manner = {"x": Manner.CREATE, "a": Manner.APPEND}.get(kind[0], Manner.COPY)
         self._held = _download(files, path) if kind == "r+" else SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
         self._held.seek(0)

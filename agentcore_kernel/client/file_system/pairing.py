@@ -14,7 +14,7 @@ from typing import Any
 from fsspec.utils import common_prefix, stringify_path
 
 from agentcore_kernel.base.errors import UsageError
-from agentcore_kernel.files.entries import Entry, Kind, below, folders_above
+from agentcore_kernel.files.entries import Entry, Kind, below, folders_above, os_error
 from agentcore_kernel.files.patterns import as_pattern
 
 Info = dict[str, Any]
@@ -51,7 +51,7 @@ class Source:
         if not self.pattern:
             found = {self.path: self.files.info(self.path)}
         elif not (found := self.files.glob(self.pattern, maxdepth=maxdepth, detail=True)):
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.path)
+            raise os_error(errno.ENOENT, self.path)
         depth, entered = maxdepth and maxdepth - bool(self.pattern), set[str]()
         for name, info in list(found.items()) if recursive and depth != 0 else ():
             if info["type"] == "directory" and (depth or name not in entered):
@@ -133,10 +133,9 @@ def _to_move(source: Source, folder: str, recursive: bool) -> list[str]:
 
 def _entries(source: Source, recursive: bool, maxdepth: int | None, skips_missing: bool) -> list[Entry]:
     entries = []
+    found = source.expand(recursive, maxdepth) if recursive or source.pattern else {source.path: {}}
     # A name is only looked up if it has no facts yet, or is a link.
-    for name, listed in (
-        source.expand(recursive, maxdepth) if recursive or source.pattern else {source.path: None}
-    ).items():
+    for name, listed in found.items():
         try:
             info = listed if listed and listed["type"] != "other" else source.files.info(name)
         except FileNotFoundError as error:
