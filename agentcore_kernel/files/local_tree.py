@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from agentcore_kernel.base.errors import TransferError
+from agentcore_kernel.base.waiting import ignore
 from agentcore_kernel.files.conversation import ChangedError
 from agentcore_kernel.files.entries import MOST_ENTRIES, Entry, Kind, is_ours
 
@@ -81,13 +82,11 @@ def read_steadily(place: str) -> Iterator[bytes]:
                 raise ChangedError(f"{place} changed while it was read")
 
 
-def digest_of(place: str, on_block: Callable[[], None]) -> str:
-    digest = hashlib.sha256()
+def read_blocks(place: str, on_block: Callable[[], None] = ignore) -> Iterator[bytes]:
     with open(place, "rb", buffering=0) as file:
         while data := file.read(BLOCK):
             on_block()
-            digest.update(data)
-    return digest.hexdigest()
+            yield data
 
 
 def _stamp(facts: os.stat_result) -> int:

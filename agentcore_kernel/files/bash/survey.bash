@@ -1,4 +1,4 @@
-# The chore that looks at the VM's side of a synced folder. sync/survey.py reads the reply.
+# The chore that looks at the VM's side of a synced folder. sync/vm_side.py reads the reply.
 
 # Three parts: our own folder on this VM, a word that no other VM has, and the backups there.
 # With $1, the folder and the word are made if they are missing.

@@ -5,8 +5,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
@@ -78,11 +77,8 @@ class Bases:
             _remove_unused(state_folder("bases"))
         if start := self._inside:
             outer = outer or StoredBase({}, [], 0, {})
-            whole, shown = (
-                _with_part(outer.paths, start, base.paths),
-                _with_part(outer.shown, start, base.shown),
-            )
-            base = StoredBase(whole, outer.folders, base.saved, shown)
+            whole = _with_part(outer.paths, start, base.paths)
+            base = StoredBase(whole, outer.folders, base.saved, _with_part(outer.shown, start, base.shown))
         paths = {name: (*ours, theirs.mode) for name, (ours, theirs) in base.paths.items()}
         stored = {
             "version": VERSION,
@@ -108,13 +104,10 @@ class Bases:
 def parse(text: bytes) -> StoredBase | None:
     with suppress(ValueError, KeyError, TypeError, AttributeError):
         if (stored := json.loads(text))["version"] == VERSION:
-            paths = {
-                path: (
-                    ours := Version(_KINDS[kind], content, mode),
-                    ours if mode == other else ours._replace(mode=other),
-                )
-                for path, (kind, content, mode, other) in stored["paths"].items()
-            }
+            paths = {}
+            for path, (kind, content, mode, other) in stored["paths"].items():
+                ours = Version(_KINDS[kind], content, mode)
+                paths[path] = ours, ours if mode == other else ours._replace(mode=other)
             shown = {
                 path: Version(_KINDS[kind], *rest) for path, (kind, *rest) in stored.get("shown", {}).items()
             }
@@ -122,22 +115,25 @@ def parse(text: bytes) -> StoredBase | None:
     return None
 
 
-@asynccontextmanager
-async def turn_at(*folder: str) -> AsyncIterator[bool]:
-    """Yields whether it had to wait. With no data folder there is no lock, but no base either."""
-    lock, has_waited = None, False
-    with suppress(OSError):
-        if not (path := state_path("turns", _name_for(*folder))).exists():
-            _remove_unused(state_folder("turns"))
-        lock = FileLock(path, thread_local=False)
-        while not _take(lock):
-            has_waited = True
-            await asyncio.sleep(0.02)
-    try:
-        yield has_waited
-    finally:
-        if lock:
-            lock.release()
+class Turn(ExitStack):
+    """At some folders. Once it is taken, it lasts until the block ends."""
+
+    is_taken = False
+
+    async def take(self, *folder: str) -> bool:
+        """Returns whether it had to wait. With no data folder there is no lock, but no base either."""
+        self.is_taken, has_waited = True, False
+        with suppress(OSError):
+            if not (path := state_path("turns", _name_for(*folder))).exists():
+                _remove_unused(state_folder("turns"))
+            lock = FileLock(path, thread_local=False)
+            while not lock.is_locked:
+                try:
+                    self.enter_context(lock.acquire(blocking=False))
+                except Timeout:
+                    has_waited = True
+                    await asyncio.sleep(0.02)
+        return has_waited
 
 
 def _part_of(whole: dict[str, T], start: str) -> dict[str, T]:
@@ -147,13 +143,6 @@ def _part_of(whole: dict[str, T], start: str) -> dict[str, T]:
 def _with_part(whole: dict[str, T], start: str, part: dict[str, T]) -> dict[str, T]:
     others = {path: each for path, each in whole.items() if not path.startswith(start)}
     return others | {start + path: each for path, each in part.items()}
-
-
-def _take(lock: FileLock) -> bool:
-    try:
-        return bool(lock.acquire(blocking=False))
-    except Timeout:
-        return False
 
 
 def _name_for(*words: str) -> str:

@@ -1,21 +1,22 @@
 """A plan for one pair of folders, seen from its source, and the base that it leaves."""
 
-from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+import posixpath
+from collections.abc import Callable, Collection
 
 from agentcore_kernel.base.errors import TransferError
 from agentcore_kernel.base.events import Notice
+from agentcore_kernel.files.download import is_unsafe_link
 from agentcore_kernel.files.entries import Kind, folders_above, parent_of, some_of
-from agentcore_kernel.files.sync.comparison import Comparison, Order, Verb
+from agentcore_kernel.files.sync.comparison import Comparison, Verb
 from agentcore_kernel.files.sync.plan import FOLDER, Base, Side, Version, plan
-from agentcore_kernel.files.sync.scope import find_scope, find_skipped
 from agentcore_kernel.files.sync.synced import Synced
 
 MOST_CONFLICTS_NAMED = 1000
 
 
 class Change:
-    def __init__(self, order: Order, seen: Comparison) -> None:
+    def __init__(self, seen: Comparison) -> None:
+        order = seen.order
         self.order, self.seen, self.is_sync = order, seen, order.verb is Verb.SYNC
         source, destination, base = seen.here.versions, seen.their_versions, seen.base
         if not self.is_sync:
@@ -30,9 +31,9 @@ class Change:
                 f"{seen.here.root if self.is_sync else seen.there.root} has been emptied, so nothing was "
                 "deleted. If its files are to go from the other side too, add `force`."
             )
-        self.skipped = find_skipped(order, seen, source, destination)
+        self.skipped = self._find_skipped(source, destination)
         left_out = list(seen.left_out if self.is_sync else seen.here.left_out)
-        if covers := find_scope(order, seen, source, destination, self.skipped):
+        if covers := self._find_scope(source, destination):
             left_out += [path for path in destination if not covers(path)]
             source, destination = ({p: side[p] for p in side if covers(p)} for side in (source, destination))
         self.source: Side = source
@@ -125,6 +126,43 @@ class Change:
             len(made.set_aside) if self.order.dry_run else None,
         )
 
+    def _find_skipped(self, source: Side, destination: Side) -> list[str]:
+        """The source's special files, and new links that the VM can't make, or that it may not make here."""
+        odd = [path for path, new in source.items() if new.kind is Kind.LINK or new.kind is Kind.OTHER]
+        odd = [path for path in odd if source[path] != destination.get(path)]
+        if self.is_sync:
+            return [] if self.seen.there.abilities.can_move else odd
+        folders = {path for path, version in source.items() if version == FOLDER} if odd else set()
+        return [
+            path
+            for path in odd
+            if source[path].kind is Kind.OTHER or is_unsafe_link(path, source[path].content, folders)
+        ]
+
+    def _find_scope(self, source: Side, destination: Side) -> Callable[[str], bool] | None:
+        """The paths that the user has named, less those that are skipped. None stands for all."""
+        chosen = {self._within_folder(typed) for typed in self.order.paths}
+        chosen, left_out = set() if "." in chosen else chosen, set(self.skipped)
+        if unknown := sorted(chosen - source.keys() - destination.keys()):
+            raise TransferError(
+                f"Neither folder has {some_of(unknown)}, or it is ignored. Give paths within them."
+            )
+        needed = {folder for path in chosen for folder in folders_above(path) if source.get(folder) == FOLDER}
+
+        def covers(path: str) -> bool:
+            steps = [*folders_above(path), path]
+            return left_out.isdisjoint(steps) and (
+                not chosen or path in needed or not chosen.isdisjoint(steps)
+            )
+
+        return covers if chosen or left_out else None
+
+    def _within_folder(self, typed: str) -> str:
+        for root in (self.seen.there.root, self.seen.here.root.as_posix(), self.order.remote):
+            if root.startswith(("/", "~")):
+                typed = typed.removeprefix(f"{root.rstrip('/')}/")
+        return posixpath.normpath(typed)
+
     def _as_agreed(
         self, new: Version, old: Version, was: tuple[Version, Version] | None
     ) -> tuple[Version, Version]:
@@ -149,13 +187,13 @@ class Change:
 
 def _is_emptied(side: Side, base: Base | None) -> bool:
     """As `rm -r *` would, which leaves hidden files. The loss of a single file is an ordinary change."""
-    if not base or any(_shown_files(side.items())):
+    if not base or any(_is_shown_file(path, version) for path, version in side.items()):
         return False
-    return len(list(islice(_shown_files((path, was) for path, (was, _) in base.items()), 2))) > 1
+    return sum(_is_shown_file(path, was) for path, (was, _) in base.items()) > 1
 
 
-def _shown_files(versions: Iterable[tuple[str, Version]]) -> Iterator[str]:
-    return (path for path, version in versions if version != FOLDER and not path.startswith("."))
+def _is_shown_file(path: str, version: Version) -> bool:
+    return version != FOLDER and not path.startswith(".")
 
 
 def _turned(base: Base) -> dict[str, tuple[Version, Version]]:

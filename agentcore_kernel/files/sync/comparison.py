@@ -4,8 +4,7 @@ import errno
 import os
 import time
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from pathlib import Path
 
@@ -14,10 +13,10 @@ from agentcore_kernel.files.chores import Chores
 from agentcore_kernel.files.conversation import ChangedError, VmFileError
 from agentcore_kernel.files.entries import Entry, Kind, below, is_git, parent_of
 from agentcore_kernel.files.local_tree import local_path
-from agentcore_kernel.files.sync.bases import UNKNOWN_MODE, Bases, StoredBase, turn_at
+from agentcore_kernel.files.sync.bases import UNKNOWN_MODE, Bases, StoredBase, Turn
 from agentcore_kernel.files.sync.local_side import LocalSide
 from agentcore_kernel.files.sync.plan import Base, Side, Version
-from agentcore_kernel.files.sync.vm_side import Request, VmSide
+from agentcore_kernel.files.sync.vm_side import UNREAD, Request, VmSide
 
 # Each look goes at least one folder deeper.
 MOST_LOOKS = 100
@@ -43,20 +42,44 @@ class Order:
     force: bool = False
 
 
-@dataclass
+async def compare(chores: Chores, order: Order, turn: Turn) -> "Comparison":
+    """From its first comparison on, `turn` is taken."""
+    began, root = time.time(), await chores.locally(lambda: _find_root(order))
+    session_id = await chores.session_id()
+    seen = Comparison(order, root, session_id)
+    await seen.look_first(chores)
+    if not turn.is_taken:
+        has_waited = await turn.take(session_id, seen.bases.remote)
+        if order.verb is Verb.PULL:
+            has_waited |= await turn.take("", str(root))
+        # Another may have been at work while we looked.
+        if has_waited or seen.bases.was_saved_since(began):
+            return await compare(chores, order, turn)
+    if not seen.there.exists and order.verb is not Verb.SYNC:
+        raise TransferError(f"The VM has no folder {order.remote}.")
+    erased = seen.there.root if order.verb is Verb.SYNC else str(root)
+    if order.delete and order.verb is not Verb.DIFF and erased in ("/", root.anchor):
+        raise TransferError(f"`{order.verb}` won't delete from a machine's root folder. Name a folder in it.")
+    await seen.look_further(chores)
+    return seen
+
+
 class Comparison:
-    here: LocalSide
-    there: VmSide
-    bases: Bases
-    stored: StoredBase | None = None
-    # The VM's entries that count, and those that don't but lie in a folder that does.
-    theirs: dict[str, Entry] = field(default_factory=dict)
-    left_out: dict[str, Entry] = field(default_factory=dict)
+    def __init__(self, order: Order, root: Path, session_id: str) -> None:
+        self.order = order
+        self.here = LocalSide(root, order.ignore)
+        may_mark = not (order.dry_run or order.verb is Verb.DIFF)
+        self.there = VmSide(order.remote, self.here.is_top, may_mark=may_mark, asks_git=order.ignore)
+        self.bases = Bases(root, session_id)
+        self.stored: StoredBase | None = None
+        # The VM's entries that count, and those that don't but lie in a folder that does.
+        self.theirs: dict[str, Entry] = {}
+        self.left_out: dict[str, Entry] = {}
 
     @property
     def their_versions(self) -> dict[str, Version]:
-        version_of = self.there.version_of
-        return {path: version_of(entry) for path, entry in self.theirs.items()}
+        digests = self.there.digests
+        return {path: Version.of(entry, digests.get(path, UNREAD)) for path, entry in self.theirs.items()}
 
     @property
     def base(self) -> dict[str, tuple[Version, Version]] | None:
@@ -69,51 +92,9 @@ class Comparison:
                 base[path] = ours, shown
         for path in [path for path, (_, theirs) in base.items() if theirs.mode == UNKNOWN_MODE]:
             ours, theirs = base[path]
-            base[path] = (
-                ours,
-                theirs._replace(mode=self.theirs[path].mode if path in self.theirs else ours.mode),
-            )
+            mode = self.theirs[path].mode if path in self.theirs else ours.mode
+            base[path] = ours, theirs._replace(mode=mode)
         return base
-
-    def sort_out_theirs(self, order: Order) -> None:
-        here, known = self.here, self.stored.paths if self.stored else {}
-        if order.verb is not Verb.SYNC:
-            here.set_rules_aside([parent_of(path) for path in self._rule_files_changed_there(known)])
-        self.theirs, self.left_out, folders = {}, {}, {""}
-        for path, entry in self.there.entries.items():
-            # What was listed through a link is not in the folder.
-            if path.rpartition("/")[0] not in folders:
-                continue
-            if path in here.entries or (self._counts(entry, order, path in known) and here.admit(path)):
-                self.theirs[path] = entry
-                if entry.kind is Kind.FOLDER:
-                    folders.add(path)
-            else:
-                self.left_out[path] = entry
-
-    def _counts(self, entry: Entry, order: Order, is_known: bool) -> bool:
-        """Of a path that we lack, or that doesn't count by our own rules."""
-        here, there = self.here, self.there
-        if entry.kind is Kind.OTHER or is_git(entry.name):
-            return False
-        if not order.ignore:
-            return True
-        # The VM's word must never make us send a file that it hasn't had.
-        if (is_known or order.verb is not Verb.SYNC) and there.vouches_for(entry, here.is_top):
-            return True
-        return not here.would_ignore(entry.path, entry.kind) and (
-            is_known or not there.ignores(entry, here.is_top)
-        )
-
-    def _rule_files_changed_there(self, base: Base) -> list[str]:
-        """And not here. A pull brings them, so the files that they let through should come with them."""
-        return [
-            path
-            for path, (ours, theirs) in base.items()
-            if path.endswith(".gitignore")
-            and self.here.versions.get(path) == ours
-            and self.there.digests.get(path, theirs.content) != theirs.content
-        ]
 
     def save_base(self, paths: dict[str, tuple[Version, Version]], shown: Side) -> None:
         """`shown` is added to what earlier diffs have shown. Raises OSError."""
@@ -126,59 +107,13 @@ class Comparison:
         if (new != old or not self.stored) and self.there.identity:
             self.bases.save(replace(new, saved=time.time()))
 
-
-class Comparer:
-    """From its first comparison on, it has the turn at the folders."""
-
-    def __init__(self, chores: Chores, order: Order, turns: AsyncExitStack) -> None:
-        self._chores, self._order, self._turns = chores, order, turns
-        self._has_turn = False
-
-    async def compare(self) -> Comparison:
-        order, began = self._order, time.time()
-        root = await self._chores.locally(self._find_root)
-        there = VmSide(
-            order.remote,
-            may_mark=not (order.dry_run or order.verb is Verb.DIFF),
-            asks_git=order.ignore,
-        )
-        seen = Comparison(LocalSide(root, order.ignore), there, Bases(root, await self._chores.session_id()))
-        await self._look_first(seen)
-        seen.stored = await self._chores.locally(lambda: seen.bases.load(there.identity, there.root))
-        is_first, has_waited = not self._has_turn, await self._take_turn(seen)
-        # Another may have been at work while we looked.
-        if has_waited or (is_first and seen.bases.was_saved_since(began)):
-            return await self.compare()
-        if not there.exists and order.verb is not Verb.SYNC:
-            raise TransferError(f"The VM has no folder {order.remote}.")
-        erased = there.root if order.verb is Verb.SYNC else str(root)
-        if order.delete and order.verb is not Verb.DIFF and erased in ("/", root.anchor):
-            raise TransferError(
-                f"`{order.verb}` won't delete from a machine's root folder. Name a folder in it."
-            )
-        await self._look_further(seen)
-        return seen
-
-    def _find_root(self) -> Path:
-        root, verb = Path(os.path.realpath(local_path(self._order.local))), self._order.verb
-        if root.exists() and not root.is_dir():
-            other = "put" if verb is Verb.SYNC else "get"
-            raise TransferError(f"{root} is a file, and `{verb}` takes a folder. Use `{other}`.")
-        if not root.exists() and verb is not Verb.PULL:
-            raise TransferError(f"This machine has no file or folder {root}.")
-        if any(map(is_git, root.parts)):
-            raise TransferError(
-                f"{root} is git's own, and is never merged file by file. Use git fetch or push."
-            )
-        return root
-
-    async def _look_first(self, seen: Comparison) -> None:
+    async def look_first(self, chores: Chores) -> None:
         """With a guess at the base, the VM needn't wait for our own list."""
-        here, guess = seen.here, None
+        here, guess = self.here, None
 
         def ask() -> Request:
             nonlocal guess
-            if guess := seen.bases.latest():
+            if guess := self.bases.latest():
                 kinds = {path: ours.kind for path, (ours, _) in guess.paths.items()}
                 kinds |= dict.fromkeys(guess.folders, Kind.FOLDER)
             else:
@@ -190,38 +125,29 @@ class Comparer:
         def meanwhile() -> None:
             if guess:
                 here.list()
-            here.read(self._chores.raise_if_given_up)
+            here.read(chores.raise_if_given_up)
 
-        await seen.there.look(self._chores, ask, meanwhile)
+        await self.there.look(chores, ask, meanwhile)
+        self.stored = await chores.locally(lambda: self.bases.load(self.there.identity, self.there.root))
 
-    async def _take_turn(self, seen: Comparison) -> bool:
-        """Returns whether another had it first."""
-        if self._has_turn:
-            return False
-        self._has_turn = True
-        folders = [(await self._chores.session_id(), seen.bases.remote)]
-        folders += [("", str(seen.here.root))] * (self._order.verb is Verb.PULL)
-        waits = [await self._turns.enter_async_context(turn_at(*folder)) for folder in folders]
-        return any(waits)
-
-    async def _look_further(self, seen: Comparison) -> None:
+    async def look_further(self, chores: Chores) -> None:
         for looks in range(MOST_LOOKS):
-            request = await self._chores.locally(lambda: self._find_unseen(seen, looks))
+            request = await chores.locally(lambda: self._find_unseen(looks))
             if not (request.folders or request.unknown or request.files):
                 return
-            await seen.there.look(self._chores, lambda: request, lambda: None)
-        raise ChangedError(f"{seen.there.root} on the VM kept getting deeper")
+            await self.there.look(chores, lambda: request, lambda: None)
+        raise ChangedError(f"{self.there.root} on the VM kept getting deeper")
 
-    def _find_unseen(self, seen: Comparison, looks: int) -> Request:
-        order, there, ours = self._order, seen.there, seen.here.entries
-        seen.sort_out_theirs(order)
-        base = seen.stored.paths if seen.stored else {}
+    def _find_unseen(self, looks: int) -> Request:
+        order, there, ours = self.order, self.there, self.here.entries
+        self._sort_out_theirs()
+        base = self.stored.paths if self.stored else {}
         # Otherwise a folder that only the VM has is merely reported, which is not worth much time.
-        needs_all = order.verb is not Verb.SYNC or (order.delete and (order.force or not seen.stored))
+        needs_all = order.verb is not Verb.SYNC or (order.delete and (order.force or not self.stored))
         folders, unknown, files = [], [], []
         if "" in there.closed:
-            raise _denied(there.root)
-        for path, entry in seen.theirs.items():
+            raise VmFileError.of(errno.EACCES, there.root)
+        for path, entry in self.theirs.items():
             if entry.kind is Kind.FILE:
                 if path not in there.digests and (path in ours or path in base):
                     files.append(path)
@@ -229,7 +155,7 @@ class Comparer:
                 continue
             elif path in there.closed:
                 if needs_all or path in ours or path in base:
-                    raise _denied(below(there.root, path))
+                    raise VmFileError.of(errno.EACCES, below(there.root, path))
             elif path not in there.listed:
                 if path in ours or path in base:
                     folders.append(path)
@@ -242,6 +168,52 @@ class Comparer:
                 (deeper.add if entry.kind is Kind.FOLDER else files.append)(path)
         return Request(sorted(deeper), unknown, files)
 
+    def _sort_out_theirs(self) -> None:
+        here, known = self.here, self.stored.paths if self.stored else {}
+        if self.order.verb is not Verb.SYNC:
+            here.set_rules_aside([parent_of(path) for path in self._rule_files_changed_there(known)])
+        self.theirs, self.left_out, folders = {}, {}, {""}
+        for path, entry in self.there.entries.items():
+            # What was listed through a link is not in the folder.
+            if path.rpartition("/")[0] not in folders:
+                continue
+            if path in here.entries or (self._counts(entry, path in known) and here.admit(path)):
+                self.theirs[path] = entry
+                if entry.kind is Kind.FOLDER:
+                    folders.add(path)
+            else:
+                self.left_out[path] = entry
 
-def _denied(path: str) -> VmFileError:
-    return VmFileError(errno.EACCES, f"{path}: {os.strerror(errno.EACCES)}")
+    def _counts(self, entry: Entry, is_known: bool) -> bool:
+        """Of a path that we lack, or that doesn't count by our own rules."""
+        order, here, there = self.order, self.here, self.there
+        if entry.kind is Kind.OTHER or is_git(entry.name):
+            return False
+        if not order.ignore:
+            return True
+        # The VM's word must never make us send a file that it hasn't had.
+        if (is_known or order.verb is not Verb.SYNC) and there.vouches_for(entry):
+            return True
+        return not here.would_ignore(entry.path, entry.kind) and (is_known or not there.ignores(entry))
+
+    def _rule_files_changed_there(self, base: Base) -> list[str]:
+        """And not here. A pull brings them, so the files that they let through should come with them."""
+        return [
+            path
+            for path, (ours, theirs) in base.items()
+            if path.endswith(".gitignore")
+            and self.here.versions.get(path) == ours
+            and self.there.digests.get(path, theirs.content) != theirs.content
+        ]
+
+
+def _find_root(order: Order) -> Path:
+    root, verb = Path(os.path.realpath(local_path(order.local))), order.verb
+    if root.exists() and not root.is_dir():
+        other = "put" if verb is Verb.SYNC else "get"
+        raise TransferError(f"{root} is a file, and `{verb}` takes a folder. Use `{other}`.")
+    if not root.exists() and verb is not Verb.PULL:
+        raise TransferError(f"This machine has no file or folder {root}.")
+    if any(map(is_git, root.parts)):
+        raise TransferError(f"{root} is git's own, and is never merged file by file. Use git fetch or push.")
+    return root

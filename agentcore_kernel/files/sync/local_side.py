@@ -9,13 +9,12 @@ from functools import cached_property
 from pathlib import Path
 
 from agentcore_kernel.base.private_files import state_path
+from agentcore_kernel.base.waiting import ignore
 from agentcore_kernel.files.entries import Entry, Kind, below, is_git, parent_of, with_folders
-from agentcore_kernel.files.local_tree import digest_of, entry_at, walk
+from agentcore_kernel.files.local_tree import entry_at, read_blocks, walk
 from agentcore_kernel.files.sync.ignoring import Folder, IgnoreRules
-from agentcore_kernel.files.sync.plan import FOLDER, Version
+from agentcore_kernel.files.sync.plan import Version, digest_of
 
-# The end of a digest is enough, and is all that the VM sends.
-DIGITS = 16
 # They would lead git to another repository than the one that we ask about.
 _GIT_PLACES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
 
@@ -66,7 +65,7 @@ class LocalSide:
                 self.entries[path] = entry
                 self.left_out.pop(path, None)
                 self._admitted.update([path] * (entry.kind is Kind.FOLDER))
-                self._read(entry, lambda: None)
+                self._read(entry)
         return True
 
     def is_top(self, folder: str) -> bool:
@@ -84,13 +83,12 @@ class LocalSide:
             return True
         return self._ignore and path not in self._counted and self._rules.ignores(path, kind)
 
-    def _read(self, entry: Entry, on_block: Callable[[], None]) -> None:
-        if entry.kind is Kind.FILE:
-            with suppress(FileNotFoundError):
-                digest = digest_of(self._start + entry.path, on_block)
-                self.versions[entry.path] = Version(Kind.FILE, digest[-DIGITS:], entry.mode)
-        else:
-            self.versions[entry.path] = Version(Kind.LINK, entry.target) if entry.target else FOLDER
+    def _read(self, entry: Entry, on_block: Callable[[], None] = ignore) -> None:
+        digest = ""
+        with suppress(FileNotFoundError):
+            if entry.kind is Kind.FILE:
+                digest = digest_of(read_blocks(self._start + entry.path, on_block))
+            self.versions[entry.path] = Version.of(entry, digest)
 
     @cached_property
     def _rules(self) -> IgnoreRules:

@@ -1,15 +1,15 @@
 """`sync`, `pull` and `diff`: compare, plan, and carry the plan out."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
 from functools import partial
 from typing import TypeVar
 
 from agentcore_kernel.base.events import Notice
 from agentcore_kernel.base.sequences import printable
 from agentcore_kernel.files.chores import Chores, explaining, until_undisturbed
+from agentcore_kernel.files.sync.bases import Turn
 from agentcore_kernel.files.sync.change import Change
-from agentcore_kernel.files.sync.comparison import Comparer, Order, Verb
+from agentcore_kernel.files.sync.comparison import Order, Verb, compare
 from agentcore_kernel.files.sync.patching import make_patch
 from agentcore_kernel.files.sync.pulling import pull_change
 from agentcore_kernel.files.sync.pushing import push_change
@@ -28,9 +28,8 @@ async def mirror(chores: Chores, order: Order) -> Synced:
             await (push_change if is_sync else pull_change)(chores, change)
         except BaseException:
             if change.backup:
-                chores.tell(
-                    [Notice(printable(f"What was replaced or deleted is set aside in {change.backup}"))]
-                )
+                text = f"What was replaced or deleted is set aside in {change.backup}"
+                chores.tell([Notice(printable(text))])
             raise
         chores.tell(change.problems)
         return change.result()
@@ -50,9 +49,8 @@ async def _plan_and(carry_out: Callable[[Change], Awaitable[T]], chores: Chores,
     """If a file changes meanwhile, it plans again, and keeps its turn."""
 
     async def attempt() -> T:
-        seen = await comparer.compare()
-        return await carry_out(await chores.locally(lambda: Change(order, seen)))
+        seen = await compare(chores, order, turn)
+        return await carry_out(await chores.locally(lambda: Change(seen)))
 
-    async with AsyncExitStack() as turns:
-        comparer = Comparer(chores, order, turns)
+    with Turn() as turn:
         return await until_undisturbed(attempt)

@@ -34,11 +34,9 @@ def spell_change(path: str, old: Blob | None, new: Blob | None) -> str:
         return ""
     if old and new and old.mode[:2] != new.mode[:2]:
         return spell_change(path, old, None) + spell_change(path, None, new)
-    names, before, after = (
-        (_quoted(f"a/{path}"), _quoted(f"b/{path}")),
-        old.data if old else b"",
-        new.data if new else b"",
-    )
+    names = _quoted(f"a/{path}"), _quoted(f"b/{path}")
+    before = old.data if old else b""
+    after = new.data if new else b""
     head = f"diff --git {' '.join(names)}\n"
     if old and new:
         head += f"old mode {old.mode}\nnew mode {new.mode}\n" * (old.mode != new.mode)

@@ -1,6 +1,5 @@
 """Carrying out a diff: what a pull would change, and what it would stop at, as a patch."""
 
-import hashlib
 from collections.abc import Iterable
 from functools import partial
 
@@ -11,9 +10,8 @@ from agentcore_kernel.files.conversation import ChangedError
 from agentcore_kernel.files.entries import Kind, below, folders_above, notices, some_of, with_folders
 from agentcore_kernel.files.local_tree import read_steadily
 from agentcore_kernel.files.sync.change import Change
-from agentcore_kernel.files.sync.local_side import DIGITS
 from agentcore_kernel.files.sync.patch import Blob, as_comment, spell_change
-from agentcore_kernel.files.sync.plan import FOLDER, Version
+from agentcore_kernel.files.sync.plan import FOLDER, Version, digest_of
 from agentcore_kernel.files.sync.pulling import fetch_all, remarks_on, version_of
 
 # The files are held in memory.
@@ -50,9 +48,8 @@ async def make_patch(chores: Chores, change: Change) -> str:
         chores.raise_if_given_up()
         old, new = change.destination.get(path, FOLDER), change.source.get(path, FOLDER)
         # Where a pull would leave the mode alone, so does the patch.
-        new = (
-            new if path not in fetched or (kept := change.mode_for(path)) is None else new._replace(mode=kept)
-        )
+        if path in fetched and (kept := change.mode_for(path)) is not None:
+            new = new._replace(mode=kept)
         ours = _read_ours(below(str(seen.here.root), path), old)
         text = spell_change(below(prefix, path), _blob(old, ours), _blob(new, bytes(fetched.pop(path, b""))))
         return as_comment(text) if path in held_back else text
@@ -102,7 +99,7 @@ def _read_ours(place: str, version: Version) -> bytes:
     if version.kind is not Kind.FILE:
         return b""
     data = b"".join(read_steadily(place))
-    if hashlib.sha256(data).hexdigest()[-DIGITS:] != version.content:
+    if digest_of([data]) != version.content:
         raise ChangedError(f"{place} changed meanwhile")
     return data
 

@@ -4,12 +4,16 @@ The *base* is what both sides held when they last agreed. No plan destroys a ver
 base, unless it says that this is set aside first.
 """
 
-from collections.abc import Callable, Collection, Mapping
+import hashlib
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from agentcore_kernel.files.entries import Kind, parent_of, with_folders
+from agentcore_kernel.files.entries import Entry, Kind, parent_of, with_folders
+
+# The end of a digest is enough, and is all that the VM sends.
+DIGITS = 16
 
 
 class Version(NamedTuple):
@@ -18,6 +22,12 @@ class Version(NamedTuple):
     kind: Kind
     content: str = ""
     mode: int = 0
+
+    @classmethod
+    def of(cls, entry: Entry, digest: str) -> "Version":
+        if entry.kind is Kind.FILE:
+            return cls(Kind.FILE, digest, entry.mode)
+        return FOLDER if entry.kind is Kind.FOLDER else cls(entry.kind, entry.target)
 
 
 FOLDER = Version(Kind.FOLDER)
@@ -49,6 +59,13 @@ class Plan:
     # Folders in a file's place that we may not delete.
     obstacles: list[str] = field(default_factory=list)
     set_aside: list[str] = field(default_factory=list)
+
+
+def digest_of(pieces: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for data in pieces:
+        digest.update(data)
+    return digest.hexdigest()[-DIGITS:]
 
 
 def plan(

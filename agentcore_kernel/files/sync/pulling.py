@@ -16,11 +16,10 @@ from agentcore_kernel.files.download import LEAVING, repository_notice
 from agentcore_kernel.files.entries import SPECIAL, Entry, Kind, below, is_git, notices, some_of
 from agentcore_kernel.files.fetching import Copy, Keep, Stage, fetch_many
 from agentcore_kernel.files.landing import Landing, child
-from agentcore_kernel.files.local_tree import digest_of, entry_at
+from agentcore_kernel.files.local_tree import entry_at, read_blocks
 from agentcore_kernel.files.sync import backups
 from agentcore_kernel.files.sync.change import Change
-from agentcore_kernel.files.sync.local_side import DIGITS
-from agentcore_kernel.files.sync.plan import Version
+from agentcore_kernel.files.sync.plan import DIGITS, Version, digest_of
 
 
 async def pull_change(chores: Chores, change: Change) -> None:
@@ -102,9 +101,8 @@ class _Pull:
             self.landing.commit(self._confirm)
         except PartlyDoneError:
             if change.base is not None:
-                self._finish(
-                    change.done_of([self._paths.get(each, "") for each in self.landing.changed]), copies
-                )
+                changed = [self._paths.get(place, "") for place in self.landing.changed]
+                self._finish(change.done_of(changed), copies)
             raise
         self._finish(set(change.plan.send), copies)
 
@@ -133,7 +131,7 @@ class _Pull:
         now = _entry_if_there(place)
         is_same = (now and now.kind) == (old and old.kind) and os.path.realpath(folder) == folder
         if is_same and now and old and path not in self._aside and now.kind is not Kind.FOLDER:
-            is_same = old.content == (now.target or digest_of(place, lambda: None)[-DIGITS:])
+            is_same = old.content == (now.target or digest_of(read_blocks(place)))
         if not is_same:
             raise ChangedError(f"{place} changed meanwhile")
         return now

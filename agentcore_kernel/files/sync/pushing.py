@@ -11,12 +11,11 @@ from agentcore_kernel.files.chores import Chores
 from agentcore_kernel.files.conversation import ChangedError
 from agentcore_kernel.files.entries import Entry, Kind, below, notices, parent_of, with_folders
 from agentcore_kernel.files.local_tree import entry_at, read_steadily, walk
-from agentcore_kernel.files.sending import REPOSITORY_KEPT, Guard, Manner, Parcel, Placed, send
+from agentcore_kernel.files.sending import LINKS_SKIPPED, REPOSITORY_KEPT, Guard, Manner, Parcel, Placed, send
 from agentcore_kernel.files.sync import backups
 from agentcore_kernel.files.sync.bases import UNKNOWN_MODE
 from agentcore_kernel.files.sync.change import Change
-from agentcore_kernel.files.sync.local_side import DIGITS
-from agentcore_kernel.files.sync.plan import FOLDER, Version
+from agentcore_kernel.files.sync.plan import DIGITS, FOLDER, Version
 from agentcore_kernel.files.upload import remarks_on
 
 
@@ -47,12 +46,9 @@ class _Push:
         special = [entry for entry in here.left_out.values() if entry.kind is Kind.OTHER]
         links = [here.entries[path] for path in change.plan.send if change.source[path].kind is Kind.LINK]
         folders = {path for path, version in here.versions.items() if version == FOLDER} if links else set()
-        return remarks_on(special + links, folders) + notices(
-            {
-                REPOSITORY_KEPT: [path for path, is_taken in self._repositories.items() if is_taken],
-                "The VM lacks tools such as ln and chmod, so these links were skipped": change.skipped,
-            }
-        )
+        kept = [path for path, is_taken in self._repositories.items() if is_taken]
+        left = notices({REPOSITORY_KEPT: kept, LINKS_SKIPPED: change.skipped})
+        return remarks_on(special + links, folders) + left
 
     def pack(self) -> Parcel:
         change, umask = self._change, self._there.abilities.umask
@@ -126,26 +122,26 @@ class _Push:
         self._digests[entry.path] = digest.hexdigest()[-DIGITS:]
 
     def _on_placed(self, placed: Placed) -> None:
-        change, start = self._change, len(self._there.root.rstrip("/")) + 1
+        change, plan = self._change, self._change.plan
+        start = len(self._there.root.rstrip("/")) + 1
         paths, change.backup = [path[start:] for path in placed.paths], self._backup
-        if not placed.is_whole and change.base is None:
+        if placed.is_whole:
+            done = {*plan.send, *plan.delete}.difference(paths)
+            arrived = done.intersection(plan.send)
+        elif change.base is None:
             return
-        done = (
-            {*change.plan.send, *change.plan.delete}.difference(paths)
-            if placed.is_whole
-            else change.done_of(paths)
-        )
+        else:
+            done = change.done_of(paths)
+            # If a path's kind was to change, all that we know after a failure is that the old one went.
+            arrived = done.difference(plan.delete)
         sent = {}
-        # If a path's kind was to change, all that we know after a failure is that the old one went.
-        for path in done.intersection(change.plan.send).difference(
-            () if placed.is_whole else change.plan.delete
-        ):
+        for path in arrived:
             ours = theirs = change.source[path]
             if ours.kind is Kind.FILE:
                 ours = Version(Kind.FILE, self._digests[path], ours.mode)
                 theirs = ours._replace(mode=self._modes[path] if placed.has_modes else UNKNOWN_MODE)
             sent[path] = ours, theirs
-        change.finish(sent, done.intersection(change.plan.delete))
+        change.finish(sent, done.intersection(plan.delete))
 
 
 def _steps(path: str) -> list[str]:

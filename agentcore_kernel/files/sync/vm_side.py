@@ -1,6 +1,5 @@
 """What we have seen of a folder on the VM, through bash/survey.bash."""
 
-import hashlib
 import posixpath
 import re
 from collections.abc import Callable, Collection
@@ -11,10 +10,9 @@ from agentcore_kernel.base.errors import TransferError
 from agentcore_kernel.files import listing
 from agentcore_kernel.files.chores import Chores
 from agentcore_kernel.files.conversation import DAMAGED, Abilities, ChangedError, Conversation
-from agentcore_kernel.files.entries import MOST_ENTRIES, Entry, Kind, below, folders_above, with_folders
+from agentcore_kernel.files.entries import MOST_ENTRIES, Entry, below, folders_above, with_folders
 from agentcore_kernel.files.sync.ignoring import Folder, IgnoreRules
-from agentcore_kernel.files.sync.local_side import DIGITS
-from agentcore_kernel.files.sync.plan import FOLDER, Version
+from agentcore_kernel.files.sync.plan import DIGITS, digest_of
 from agentcore_kernel.helper.command import absolute_word
 
 # The end of a digest, in a line of sha256sum. A file that could not be read is /dev/null.
@@ -39,7 +37,9 @@ class VmSide:
     # No other VM has it. It is empty if this one has yet to get one.
     identity: str
 
-    def __init__(self, remote: str, *, may_mark: bool, asks_git: bool) -> None:
+    def __init__(
+        self, remote: str, is_top_here: Callable[[str], bool], *, may_mark: bool, asks_git: bool
+    ) -> None:
         """Only with `may_mark` does the VM get an identity."""
         # After the first look it is a real path, so that a `cd` meanwhile changes nothing.
         self.root, self.exists = remote, False
@@ -47,6 +47,7 @@ class VmSide:
         self.digests: dict[str, str] = {}
         self.listed: set[str] = set()
         self.closed: set[str] = set()
+        self._is_top_here = is_top_here
         self._options = f"{quote('mark' * may_mark)} {quote('git' * asks_git)}"
         self._rule_files: dict[str, dict[Folder, str]] = {"shared": {}, "private": {}}
         self._tracked: set[str] = set()
@@ -67,19 +68,15 @@ class VmSide:
 
         await chores.read(f"survey {absolute_word(self.root)} {self._options}", converse, "survey")
 
-    def version_of(self, entry: Entry) -> Version:
-        if entry.kind is Kind.FILE:
-            return Version(Kind.FILE, self.digests.get(entry.path, UNREAD), entry.mode)
-        return FOLDER if entry.kind is Kind.FOLDER else Version(entry.kind, entry.target)
-
-    def vouches_for(self, entry: Entry, is_top_here: Callable[[str], bool]) -> bool:
+    def vouches_for(self, entry: Entry) -> bool:
         """Whether the VM's git tracks it, or it counts in a nested repository that only the VM has."""
         is_nested = any(
-            f"{each}/.git" in self.entries and not is_top_here(each) for each in folders_above(entry.path)
+            f"{each}/.git" in self.entries and not self._is_top_here(each)
+            for each in folders_above(entry.path)
         )
-        return entry.path in self._tracked or (is_nested and not self.ignores(entry, is_top_here))
+        return entry.path in self._tracked or (is_nested and not self.ignores(entry))
 
-    def ignores(self, entry: Entry, is_top_here: Callable[[str], bool]) -> bool:
+    def ignores(self, entry: Entry) -> bool:
         """By the VM's own rules. A folder may be a repository only here, since no .git is synced."""
         if not any(self._rule_files.values()) or entry.path in self._tracked:
             return False
@@ -87,7 +84,7 @@ class VmSide:
             (shared, private), root = self._rule_files.values(), _steps(self.root)
 
             def private_rules(folder: Folder) -> str | None:
-                is_nested = len(folder) > len(root) and is_top_here("/".join(folder[len(root) :]))
+                is_nested = len(folder) > len(root) and self._is_top_here("/".join(folder[len(root) :]))
                 return private.get(folder, "" if is_nested else None)
 
             self._rules = IgnoreRules(root, lambda folder: shared.get(folder, ""), private_rules)
@@ -125,13 +122,7 @@ class VmSide:
             if len(found := _DIGEST.findall(f"{talk.text()}\n{talk.text()}")) != count:
                 raise ChangedError("A file on the VM was deleted meanwhile, or its sha256sum doesn't work")
             return [UNREAD if is_unread else digest for digest, is_unread in found]
-        digests = []
-        for _ in range(count):
-            digest = hashlib.sha256()
-            for data in talk.part():
-                digest.update(data)
-            digests.append(digest.hexdigest()[-DIGITS:])
-        return digests
+        return [digest_of(talk.part()) for _ in range(count)]
 
 
 def _as_folder(word: str) -> str:
