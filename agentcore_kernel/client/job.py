@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 # How long a reader that leaves early waits for the interrupt to take effect.
 LEAVING_SECONDS = 10
+# A Ctrl-C that comes just as a wait begins is not acted on until that wait ends.
+WAKE_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,11 @@ class Job(Generic[T]):
             self._notify()
 
     def batches(self, tick: float | None = None) -> Generator[Batch, None, None]:
-        """With `tick`, an empty batch comes after that many seconds of nothing."""
+        """An empty batch comes after `tick` seconds of nothing."""
         try:
             while True:
                 with self._changed:
-                    self._changed.wait_for(self._has_news, tick)
+                    self._changed.wait_for(self._has_news, tick or WAKE_SECONDS)
                 yield (batch := self.take())
                 if batch.is_last:
                     return

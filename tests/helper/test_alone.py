@@ -131,14 +131,20 @@ def test_exec_imports_only_what_it_uses(service):
 
 
 def test_a_first_command_that_is_cancelled_never_runs_late(service, tmp_path):
-    service.behaviour.profile_delay = 1
+    cli("start", "--session-id", SESSION)
+    with open(service.home / ".bash_profile", "a") as profile:
+        profile.write(f"until [[ -e {tmp_path}/go ]]; do sleep 0.01; done\n")
 
     async def main():
-        async with AsyncShell() as shell:
+        async with AsyncShell(session_id=SESSION) as shell:
             running = asyncio.create_task(shell.exec(f": >{tmp_path}/ran"))
-            await asyncio.to_thread(eventually, lambda: b" start " in service.replay())
+            await asyncio.to_thread(
+                eventually, lambda: service.shells and shell._client.helper._line.exchange.processes
+            )
             running.cancel()
             await asyncio.wait([running])
+            await asyncio.to_thread(eventually, lambda: not service.shells)
+            (tmp_path / "go").touch()
             await shell.exec("true")
 
     asyncio.run(main())

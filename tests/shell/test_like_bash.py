@@ -18,7 +18,7 @@ HANDLERS = {
     "USR1": ['echo "it\'s usr1"'],
 }
 PLAIN = ["true", "false", "(exit 3)", "echo word", "n=$(exit 4)", "true | false", "(exit 5) | true"]
-PLAIN += ['echo "$? ${PIPESTATUS[*]}"', 'echo "${steps-} $# $n"', "[[ -o errtrace ]]", "ls /no 2>&-"]
+PLAIN += ['echo "$? ${PIPESTATUS[*]}"', 'echo "${steps-} $# $n"', "[[ -o errtrace ]]", "cat /no 2>&-"]
 PLAIN += ["# alias a=b; exec bash; stty", "trap -p USR1 && :", "cat <<E\n$n\nE"]
 SHAPES = ["( {} )", "{{ {} }}", 'echo "$( {} )"', "{{ {} }} | cat", "{{ {} }} || echo or", "! {{ {} }}"]
 SHAPES += ["if {} then echo yes; fi", "for i in 1 2; do {} done"]

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from agentcore_kernel import Shell
+from support import forks
 
 ROOT = Path(__file__).parents[2]
 # Emulated VMs share /proc, where tests that run side by side would find each other's named shells.
@@ -53,9 +54,9 @@ def hurried(shell, **timing):
 
 def cli(*arguments, exit_code=0):
     """Runs the command in a process of its own, and returns all that it said."""
-    ran = subprocess.run(["agentcore-kernel", *arguments], capture_output=True, text=True, input="")
-    assert ran.returncode == exit_code, ran.stdout + ran.stderr
-    return ran.stdout + ran.stderr
+    code, said = forks.run(arguments)
+    assert code == exit_code, said
+    return said
 
 
 def program(code, **options):
