@@ -26,6 +26,8 @@ class Lane:
     def __init__(self, behaviour: Behaviour, bottleneck: Bottleneck, moving: asyncio.Event) -> None:
         """Nothing arrives while `moving` is clear."""
         self.waiting_bytes = 0
+        # The share of a round trip that a frame takes.
+        self.share = 0.5
         self._behaviour, self._bottleneck, self._moving = behaviour, bottleneck, moving
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[tuple[float, int, Callable[[], object]]] = deque()
@@ -36,7 +38,7 @@ class Lane:
         if not (is_slow or self._waiting):
             arrive()
             return
-        self._waiting.append((self._loop.time() + self._behaviour.latency / 2, size, arrive))
+        self._waiting.append((self._loop.time() + self._behaviour.latency * self.share, size, arrive))
         self.waiting_bytes += size
         if not self._pump or self._pump.done():
             self._pump = asyncio.create_task(self._pass_on())

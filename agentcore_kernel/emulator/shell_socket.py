@@ -72,7 +72,10 @@ class ShellSocket(ServiceHandler, WebSocketHandler):
             self._early = []
             self._loop.call_later(delay, self._finish_starting)
         else:
+            # The greeting travels with the upgrade's answer, whose delay has passed.
+            self._down.share = 0
             self._attach()
+            self._down.share = 0.5
 
     def _finish_starting(self) -> None:
         early, self._early = self._early or [], None

@@ -1,5 +1,6 @@
 """Runs us beside our peers against the emulator, and prints ratios."""
 
+import logging
 import multiprocessing
 import os
 import sys
@@ -30,6 +31,8 @@ BENCHMARKS = {
     "keys": keys.echo,
 }
 
+# Each would say that it has started a VM.
+logging.getLogger("agentcore_kernel").setLevel(logging.ERROR)
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
     sys.exit(f"There is no benchmark {min(unknown)!r}. There are: {', '.join(BENCHMARKS)}.")
 with tempfile.TemporaryDirectory() as folder:
