@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # How long control is kept for a kill to take effect, if the link is up.
 KILL_SECONDS = 5
+# By then a helper that has begun a process has also said hello.
+ANSWER_SECONDS = 0.5
 # A timeout doesn't count the opening of a second shell, unless that takes longer than this.
 OPENING_SECONDS = 20
 
@@ -58,9 +60,8 @@ class Launcher:
         except NoAnswerError:
             await self._fall_back(process)
         except asyncio.CancelledError:
-            if process and process.stage is Stage.SENT and (link := self._helper.link):
-                # Its order still waits in the terminal, and would run late.
-                self.vm.free(link, "The helper was given up.")
+            if process and process.stage is Stage.SENT:
+                await self._withdraw_early_order()
             raise
 
     async def start(self, process: RemoteProcess) -> None:
@@ -136,6 +137,15 @@ class Launcher:
                     "The process was killed, but the link was down, so its end was not seen."
                 )
             )
+
+    async def _withdraw_early_order(self) -> None:
+        """If the helper is there, the process is killed as usual. Otherwise the order would run late."""
+        link = self._helper.link
+        assert link
+        waiting = self.vm.tasks.start(link.waits_in_vain(lambda: self._helper.has_opened, ANSWER_SECONDS))
+        await asyncio.wait([waiting], timeout=KILL_SECONDS)
+        if not self._helper.has_opened:
+            self.vm.free(link, "The helper was given up.")
 
     async def _send(self, process: RemoteProcess) -> bool:
         """Returns False if the helper can have no shell beside the cells'."""
