@@ -16,6 +16,7 @@ from agentcore_kernel.wire.link_state import LinkState, Phase
 
 # Enough for a mark that comes in two frames.
 _TAIL = 100
+STATUS_SECONDS = 2
 
 
 class Line:
@@ -63,9 +64,6 @@ class Line:
 
     def _receive(self, event: LinkEvent) -> None:
         if isinstance(event, Opened):
-            self._is_first_shell &= self.link.generation == 1 or self._vm.is_vouched_for(self.link)
-            if self._is_first_shell:
-                self._vm.confirm(self.link)
             self._vm.tasks.start(self._greet(self.link.generation))
         elif isinstance(event, bytes):
             if not self.has_met and is_wrong_shell(self._tail + event):
@@ -74,8 +72,15 @@ class Line:
             self.exchange.receive(event)
 
     async def _greet(self, generation: int) -> None:
-        await self.link.await_greeting()
-        if self.link.connected and self.link.generation == generation:
+        link = self.link
+        await link.await_greeting()
+        if self.exchange.processes and not self.has_met:
+            # The service's word may follow the replay, and an early order depends on it.
+            await link.changes.until(lambda: link.reconnected is not None, STATUS_SECONDS)
+        if link.connected and link.generation == generation:
+            self._is_first_shell &= generation == 1 or self._vm.is_vouched_for(link)
+            if self._is_first_shell:
+                self._vm.confirm(link)
             self.exchange.connect()
             # After a drop, only the service's word could show that such an order has not run.
             if generation == 1 and self._leads and self.link.reconnected is not None:

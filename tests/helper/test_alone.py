@@ -67,6 +67,15 @@ def test_a_first_command_runs_once_wherever_the_link_is_cut(service, switches):
                 )
 
 
+def test_it_runs_once_though_only_the_reconnects_status_is_late(service):
+    with Relay(service.endpoint) as relay:
+        os.environ["AWS_ENDPOINT_URL_BEDROCK_AGENTCORE"] = relay.endpoint
+        relay.cut_after["up"], lives = 2000, iter(["first", "late"])
+        relay.fate = lambda: setattr(service.behaviour, "status", next(lives, "late"))
+        with Shell() as shell:
+            assert (shell.exec("printf x >>~/runs; cat ~/runs").stdout, relay.cuts) == ("x", 1)
+
+
 def test_a_first_command_does_not_run_again_on_the_next_vm(service, tmp_path):
     service.behaviour.latency = 1
     with ThreadPoolExecutor() as pool, Shell() as shell:
