@@ -39,7 +39,7 @@ class Job(Generic[T]):
         self.outcome: Future[T] = Future()
         # Set by the work, on the loop thread.
         self.cell: Cell | None = None
-        self.was_interrupted = False
+        self.was_interrupted = self._is_cancelled = False
         self._spool = Spool()
         self._changed = threading.Condition()
         self._wake: Callable[[], object] | None = None
@@ -128,8 +128,9 @@ class Job(Generic[T]):
     def _interrupt(self) -> None:
         if self.cell:
             self.cell.interrupt()
-        elif self._task and not self._task.cancelling():
-            self._task.cancel()
+        elif self._task and not self._is_cancelled:
+            # Only once, so that it may tidy up. The task's own count includes its timeouts.
+            self._is_cancelled = self._task.cancel()
 
     def _finish(self, task: "asyncio.Task[T]") -> None:
         self._caller.close()

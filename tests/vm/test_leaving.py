@@ -2,10 +2,12 @@
 
 import asyncio
 import threading
+from contextlib import suppress
 
 import pytest
 
-from agentcore_kernel import AgentCoreError, AsyncShell, LinkError, Shell
+from agentcore_kernel import AgentCoreError, AsyncShell, CellInterruptedError, LinkError, Shell
+from agentcore_kernel.client.job import Job
 from agentcore_kernel.vm.destination import Destination
 from support import eventually
 
@@ -110,3 +112,16 @@ def test_a_takeover_during_a_cell_frees_the_helper(service, settle, shell):
         list(running)
     settle()
     eventually(lambda: not service.emulator.sockets)
+
+
+def test_an_interrupt_that_meets_a_timeout_of_the_works_own_is_not_lost():
+    async def work(job):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0):
+                # The timeout's cancel comes first, and the task has yet to see it.
+                job.interrupt()
+                await asyncio.Event().wait()
+        await asyncio.Event().wait()
+
+    with pytest.raises(CellInterruptedError):
+        Job(work).outcome.result(10)
