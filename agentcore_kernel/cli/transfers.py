@@ -93,10 +93,8 @@ def _read(command: str, words: Sequence[str], flags: Flags) -> tuple[Settings, S
             f"Give a source and a destination: `agentcore-kernel {command} [TARGET] {TRANSFERS[command]}`."
         )
     settings = Settings.load(**flags)
-    is_temporary = not (settings.names_vm or "name" in settings.given) and settings.stop_on_close in (
-        None,
-        ON_SUCCESS,
-    )
+    is_named = settings.names_vm or "name" in settings.given
+    is_temporary = not is_named and settings.stop_on_close in (None, ON_SUCCESS)
     if command in ("put", "sync") and is_temporary and not find_record(settings):
         raise UsageError(
             "No session is named, so the files would go to a new VM that is stopped at once. Start one with "

@@ -66,11 +66,10 @@ class Launcher:
 
     async def start(self, process: RemoteProcess) -> None:
         """Returns once it runs. It goes on beside the cells, so the helper needs a shell of its own."""
+        tries = 1 if self.vm.destination.settings.presigned_url else WAITING_SECONDS // REST_SECONDS
         try:
             await self.arrive(process)
-            for tried in range(
-                1 if self.vm.destination.settings.presigned_url else WAITING_SECONDS // REST_SECONDS
-            ):
+            for tried in range(tries):
                 if tried == 1:
                     tell(Notice("Waiting for a second shell to be free."))
                 await asyncio.sleep(REST_SECONDS if tried else 0)

@@ -83,7 +83,7 @@ class Line:
                 self._vm.confirm(link)
             self.exchange.connect()
             # After a drop, only the service's word could show that such an order has not run.
-            if generation == 1 and self._leads and self.link.reconnected is not None:
+            if generation == 1 and self._leads and link.reconnected is not None:
                 self.start_early(self.exchange)
 
     def _on_state(self, state: LinkState) -> None:

@@ -90,15 +90,13 @@ class ShellChoice:
 
     def note_outcome(self, has_failed: bool) -> str | None:
         """Of a cell. Returns what to say, if the VM would now be kept for that failure."""
-        if (client := self.open_client) and client.lifetime.has_failed != has_failed:
-            client.lifetime.has_failed = has_failed
-            client.lifetime.notify()
-        is_kept = client and client.destination and client.lifetime.is_kept_for_failure
-        return (
-            how_to_enter(client.destination.session_id, ", unless a later cell succeeds")
-            if client and client.destination and is_kept
-            else None
-        )
+        if not (client := self.open_client):
+            return None
+        client.lifetime.has_failed = has_failed
+        client.lifetime.notify()
+        if client.destination and client.lifetime.is_kept_for_failure:
+            return how_to_enter(client.destination.session_id, ", unless a later cell succeeds")
+        return None
 
     async def forget_session(self) -> None:
         """After its VM was stopped. The next cell gets a new one."""
@@ -134,18 +132,14 @@ class ShellChoice:
 
     def _flags_after(self, given: Flags, is_new: bool) -> Flags:
         """A recorded session brings its own. Otherwise the last ones stay, until a new target."""
+        kept = {} if "target" in given else self.flags
         if is_new:
-            return (given if "target" in given else self.flags | {"name": None} | given) | {
-                "session_id": None
-            }
-        if given.keys() & {"session_id", "name"} and (record := find_record(Settings.load(**given))):
+            return kept | {"name": None} | given | {"session_id": None}
+        if not given.keys() & {"session_id", "name"}:
+            return kept | given
+        if record := find_record(Settings.load(**given)):
             return flags_of(record) | given | {"target": record.target, "session_id": record.session_id}
-        kept = (
-            self.flags | {"name": None, "session_id": None}
-            if given.keys() & {"session_id", "name"}
-            else self.flags
-        )
-        return given if "target" in given else kept | given
+        return kept | {"name": None, "session_id": None} | given
 
     def _find(self, settings: Settings, is_new: bool, ours: Destination | None) -> Destination:
         found = self._find_on_target(settings, is_new, ours) if is_new or ours else None
@@ -157,13 +151,9 @@ class ShellChoice:
     def _find_on_target(
         self, settings: Settings, is_new: bool, ours: Destination | None
     ) -> Destination | None:
-        name, target = (
-            settings.name if "name" in settings.given else None,
-            settings.target or (ours and ours.target),
-        )
-        fresh = Destination.find(replace(settings, target=target or None, session_id=None, name=None)).named(
-            name
-        )
+        name = settings.name if "name" in settings.given else None
+        target = settings.target or (ours.target if ours else None)
+        fresh = Destination.find(replace(settings, target=target, session_id=None, name=None)).named(name)
         if is_new or not ours:
             return fresh
         is_same_target = (ours.target, ours.address.qualifier) == (fresh.target, fresh.address.qualifier)
