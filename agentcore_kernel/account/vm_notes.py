@@ -21,7 +21,7 @@ from agentcore_kernel.account.sessions import KEEP_SECONDS, SessionRecord
 from agentcore_kernel.base.private_files import state_folder, state_path
 
 _DIALLING, _STOPPING, _STOPPED, _LEFTOVER = "dialling-", "stopping-", "stopped-", "leftover-"
-_PLACE = "place-"
+_PLACE, _BOOKMARK = "place-", "bookmark-"
 # By this age a dial has reached the service, though it may wait much longer for its answer.
 DIAL_ARRIVES_SECONDS = 2
 
@@ -74,7 +74,7 @@ class VmNotes:
     def add_stop(self, record: SessionRecord) -> None:
         """Raises OSError if other processes can't be told."""
         note = self._new_path(_STOPPED)
-        for outdated in self._paths(_LEFTOVER) + self._paths(_PLACE):
+        for outdated in self._paths(_LEFTOVER) + self._paths(_PLACE) + self._paths(_BOOKMARK):
             _remove(outdated)
         try:
             self._make_folder()
@@ -105,6 +105,20 @@ class VmNotes:
         self._add(note := self._folder / f"{_PLACE}{shell_id}")
         with suppress(OSError):
             note.write_text(place, "utf-8", "replace")
+
+    def bookmark_of(self, shell_id: str) -> str:
+        """How much of that shell's output has been shown."""
+        with suppress(OSError):
+            return (self._folder / f"{_BOOKMARK}{shell_id}").read_text("ascii", "replace").partition("\n")[0]
+        return ""
+
+    def set_bookmark(self, shell_id: str, line: str) -> None:
+        """It is written over the last, which is quick enough for every part of a cell's output."""
+        with suppress(OSError), open(f"{self._folder}/{_BOOKMARK}{shell_id}", "r+b", buffering=0) as note:
+            note.write(f"{line}\n".encode())
+
+    def add_bookmark(self, shell_id: str) -> None:
+        self._add(self._folder / f"{_BOOKMARK}{shell_id}")
 
     def _add(self, note: Path) -> None:
         with suppress(OSError):

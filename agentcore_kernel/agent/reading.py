@@ -13,6 +13,7 @@ from typing import Any
 from agentcore_kernel.agent import framing
 from agentcore_kernel.agent.reply import Kind, Part, Transcript
 from agentcore_kernel.base.errors import AgentError
+from agentcore_kernel.base.json_text import readable
 
 _TEXT_KEYS = ("text", "result", "response", "output", "message", "content", "data", "delta", "chunk")
 _CONVERSE = re.compile(r"message(Start|Stop)|contentBlock(Start|Delta|Stop)|hookEvent")
@@ -98,7 +99,7 @@ class _Reading:
             case [dict(value)] if rest := {
                 key: each for key, each in value.items() if key != _text_key(value)
             }:
-                transcript.add(Kind.JSON, "", _dump(rest))
+                transcript.add(Kind.JSON, "", readable(rest))
 
     def _take(self, event: Any) -> None:
         match event:
@@ -119,7 +120,7 @@ class _Reading:
             case dict():
                 self._take_object(event)
             case _:
-                self._transcript.add(Kind.JSON, "", _dump(event))
+                self._transcript.add(Kind.JSON, "", readable(event))
 
     def _take_object(self, event: dict[str, Any]) -> None:
         key = _text_key(event)
@@ -130,7 +131,7 @@ class _Reading:
         if isinstance(usage := event.get("usage"), dict):
             self._count(usage)
         if not key:
-            self._transcript.add(Kind.JSON, "", _dump(event))
+            self._transcript.add(Kind.JSON, "", readable(event))
             return
         for block in _blocks_in(event[key]):
             # An agent that streams a message may then repeat it whole. Only the results of tools are new.
@@ -142,11 +143,11 @@ class _Reading:
             case {"text": str(text)}:
                 self._add_text(text)
             case {"toolUse": dict(call)}:
-                self._begin_call(call).pieces.append(_dump(call.get("input")))
+                self._begin_call(call).pieces.append(readable(call.get("input")))
             case {"toolResult": dict(result)}:
                 self._begin_result(result).pieces += _result_pieces(result.get("content"))
             case _:
-                self._transcript.add(Kind.JSON, "", _dump(block))
+                self._transcript.add(Kind.JSON, "", readable(block))
 
     def _take_converse(self, event: dict[str, Any]) -> None:
         match event:
@@ -165,7 +166,7 @@ class _Reading:
                 self._blocks.pop(_index(block), None)
             case {"hookEvent": dict(hook)}:
                 title = f"Hook: {hook.get('name')} {hook.get('decision', '')}"
-                self._transcript.add(Kind.FOLDED, title.strip(), _dump(hook))
+                self._transcript.add(Kind.FOLDED, title.strip(), readable(hook))
 
     def _take_delta(self, index: str, delta: dict[str, Any]) -> None:
         match delta:
@@ -237,13 +238,9 @@ def _result_pieces(content: Any) -> list[str]:
             case {"text": str(text)}:
                 pieces.append(text)
             case {"json": value} | value:
-                pieces.append(_dump(value) + "\n")
+                pieces.append(readable(value) + "\n")
     return pieces
 
 
 def _index(block: Any) -> str:
     return str(block.get("contentBlockIndex"))
-
-
-def _dump(value: Any) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False)

@@ -36,10 +36,11 @@ class Display:
 
 @dataclass(frozen=True, eq=False)
 class Prompt:
-    """The command waits for the terminal."""
+    """The command waits for the terminal. An answer replaces `default`, and an empty one keeps it."""
 
     text: str
     masked: bool
+    default: str = ""
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ def explain_refusal(reason: str, command: Command | Chore) -> AgentCoreError:
         case "variable":
             return UsageError("`env` names a variable that bash keeps read-only, such as UID.")
         case "environment":
-            return UsageError("The running cell has closed descriptor 43, so nothing ran. Wait for its end.")
+            return UsageError("The running cell has closed descriptor 58, so nothing ran. Wait for its end.")
     return ShellLostError("The shell has ended, so the command did not run.")
 
 

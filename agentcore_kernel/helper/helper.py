@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 from agentcore_kernel.base.bash_text import call
 from agentcore_kernel.helper.channel import HelperChannel, NoAnswerError
-from agentcore_kernel.helper.readers import NoReader, Reader, parse_reader
 
 Condition = Callable[[], object]
 
@@ -92,9 +91,6 @@ class Helper(HelperChannel):
     async def stop(self, identity: str, signal: str, unless: Condition) -> None:
         """Ends the rest of the cell, and sends any `signal` to the running command."""
         await self.ask("stop", identity, signal, unless=unless)
-
-    async def find_reader(self, identity: str, unless: Condition) -> Reader | NoReader:
-        return parse_reader(await self.ask("find_reader", identity, unless=unless))
 
 
 def _unless_gone(reply: str) -> str:

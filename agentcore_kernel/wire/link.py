@@ -131,6 +131,10 @@ class Link:
         if self.connected and self.connection and data:
             self.connection.send_input(data)
 
+    @property
+    def is_uploading(self) -> bool:
+        return bool(self.connection and self.connection.outbox.has_input)
+
     def discard_unsent_input(self) -> None:
         if self.connection:
             self.connection.outbox.discard_input()

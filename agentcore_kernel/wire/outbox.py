@@ -37,6 +37,10 @@ class Outbox:
     def __bool__(self) -> bool:
         return bool(self._urgent or self._input)
 
+    @property
+    def has_input(self) -> bool:
+        return bool(self._input)
+
     def add_input(self, data: bytes) -> None:
         if len(self._input) + len(data) > MAX_INPUT:
             raise InputRefusedError

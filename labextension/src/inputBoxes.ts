@@ -1,13 +1,16 @@
-/** Input boxes: removing one whose question has ended, and standing in for one that a reload has lost. */
+/** Input boxes: their special keys, removing one whose question has ended, and standing in for a lost one. */
 
 import { InputDialog, Notification } from '@jupyterlab/apputils';
 import { CodeCell } from '@jupyterlab/cells';
 import { KernelMessage } from '@jupyterlab/services';
+import { Widget } from '@lumino/widgets';
 
+import { BOX_CLASS, KeyCatcher } from './keyCatcher';
 import { NotebookLink } from './notebookLink';
 
-const BOX_CLASS = 'jp-OutputArea-stdin-item';
 const BOX_MESSAGE = 'agentcore_box';
+const END_OF_FILE = '\x04';
+const ERASE_LINE = '\x15';
 
 /** The kernel's newest box. `id` is that of its request, and `page` that of the client which has it. */
 interface IBox {
@@ -27,13 +30,60 @@ export async function askForLine(label: string, masked: boolean): Promise<string
 export class InputBoxes {
   /** The request of the unanswered box on this page. */
   private asked = '';
+  /** Whether we asked, and not Python's `input`. */
+  private isOurs = false;
+  /** What `read -e -i` offers as the answer, and whether the box has been given that. */
+  private preset = { text: '', isFilledIn: false };
+  /** What a box is to show of an answer that has a control character. */
+  private restore = (): void => undefined;
+  private readonly catcher: KeyCatcher;
   private offer: { box: string; notification: string } | null = null;
 
   constructor(private readonly link: NotebookLink) {
     const { sessionContext } = link.panel;
+    this.catcher = new KeyCatcher(link.panel, () => this.field);
+    link.panel.node.addEventListener('focusin', event => this.fillIn(event));
+    link.panel.node.addEventListener('keydown', event => this.onKey(event), true);
     link.heard.connect((_, message) => this.onMessage(message));
     sessionContext.statusChanged.connect((_, status) => /restarting|dead/.test(status) && this.update(null));
     link.panel.disposed.connect(() => this.update(null));
+  }
+
+  private get boxes(): Widget[] {
+    const cells = this.asked ? this.link.panel.content.widgets : [];
+    return cells.flatMap(cell => (cell as CodeCell).outputArea?.widgets ?? []).filter(each => each.hasClass(BOX_CLASS));
+  }
+
+  private get field(): HTMLInputElement | null {
+    const open = this.boxes.find(box => !box.hasClass('jp-OutputArea-stdin-hiding'));
+    return open?.node.querySelector('input') ?? null;
+  }
+
+  private fillIn({ target }: FocusEvent): void {
+    const { field, preset } = this;
+    if (field && target === field && !preset.isFilledIn) {
+      preset.isFilledIn = true;
+      field.value = preset.text;
+    }
+  }
+
+  private onKey(event: KeyboardEvent): void {
+    const field = this.isOurs ? this.field : null;
+    if (!field || event.target !== field) {
+      return;
+    }
+    const text = field.value;
+    if (event.ctrlKey && event.key.toLowerCase() === 'd') {
+      event.preventDefault();
+      event.stopPropagation();
+      this.restore = () => (field.value = `${text}^D`);
+      field.value = text + END_OF_FILE;
+      field.dispatchEvent(new KeyboardEvent('keydown', { key: 'Enter' }));
+    } else if (event.key === 'Enter' && !text && this.preset.text) {
+      // An empty answer would keep the preset.
+      this.restore = () => (field.value = '');
+      field.value = ERASE_LINE;
+    }
   }
 
   private onMessage(msg: KernelMessage.IMessage): void {
@@ -44,8 +94,19 @@ export class InputBoxes {
       // Its own box is added later.
       this.removeBoxes();
       this.asked = msg.header.msg_id;
+      const preset = msg.metadata.agentcore_default;
+      this.isOurs = typeof preset === 'string';
+      this.preset = { text: typeof preset === 'string' ? preset : '', isFilledIn: false };
+      if (this.isOurs) {
+        this.catcher.beforeBox();
+      }
     } else if (type === 'input_reply') {
+      this.restore();
+      this.restore = () => undefined;
       this.asked = '';
+      if (this.isOurs) {
+        this.catcher.afterAnswer();
+      }
     }
   }
 
@@ -66,15 +127,12 @@ export class InputBoxes {
   }
 
   private removeBoxes(): void {
-    const notebook = this.link.panel.content;
-    const outputs = this.asked ? notebook.widgets.flatMap(cell => (cell as CodeCell).outputArea?.widgets ?? []) : [];
-    for (const box of outputs.filter(output => output.hasClass(BOX_CLASS))) {
-      const hadFocus = box.node.contains(document.activeElement);
-      box.dispose();
-      if (hadFocus) {
-        notebook.activate();
-      }
+    const { field, preset } = this;
+    if (field && field === document.activeElement) {
+      this.catcher.afterTimeout(field.value !== preset.text);
     }
+    // One that has had its answer goes by itself.
+    this.boxes.filter(box => box.node.contains(field)).forEach(box => box.dispose());
     this.asked = '';
   }
 

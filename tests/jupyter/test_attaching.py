@@ -1,10 +1,14 @@
 """Shells that outlive their kernel, or belong to someone else."""
 
 import os
+import shutil
 from urllib.parse import quote
 
+import pytest
 from websockets.sync.client import connect
 
+from agentcore_kernel import LinkError, Shell
+from agentcore_kernel.base.private_files import state_path
 from agentcore_kernel.wire.address import SESSION_HEADER
 from support import SESSION, eventually
 
@@ -56,3 +60,38 @@ def test_nothing_is_typed_into_someones_busy_terminal(service, kernel):
     eventually((service.home / "done").exists)
     assert (service.home / "typed").read_bytes() == b""
     assert kernel.out(line) == "yes\n"
+
+
+@pytest.mark.parametrize("replay", ["full", "detached"])
+@pytest.mark.parametrize("machine", ["same", "another"])
+def test_a_new_client_is_shown_what_it_missed_of_a_cell(service, start_kernel, tmp_path, replay, machine):
+    service.behaviour.replay = type(service.behaviour.replay)(replay)
+    os.environ.update(AGENTCORE_SESSION_ID=SESSION, AGENTCORE_SHELL_ID="named")
+    first = start_kernel()
+    reply = first.start("echo old; until [[ -e ~/go ]]; do sleep 0.02; done; echo new; : >~/done; (exit 3)")
+    first.until(reply, lambda: reply.stdout)
+    first.manager.provisioner.process.kill()
+    first.manager.provisioner.process.wait()
+    (service.home / "go").touch()
+    eventually((service.home / "done").exists)
+    if machine == "another":
+        shutil.rmtree(state_path("vms"))
+    second = start_kernel()
+    reply = second.run("echo now")
+    assert (reply.stdout, reply.stderr.count("new\n"), reply.stderr.count("exit code 3")) == ("now\n", 1, 1)
+    assert ("old" in reply.stderr) == (machine == "another")
+
+    second.manager.provisioner.process.kill()
+    with Shell() as third:
+        assert [notice for notice in third.run(":").notices if "earlier cell" in notice] == []
+
+
+def test_a_cell_that_outlives_a_detach_reports_to_its_own_client(service, shell):
+    code = "echo old; until [[ -e ~/go ]]; do sleep 0.02; done; echo new; : >~/done; exit 3"
+    with pytest.raises(LinkError):
+        for _ in shell.stream(code):
+            shell.detach()
+    (service.home / "go").touch()
+    eventually((service.home / "done").exists)
+    result = shell.run(":")
+    assert "exit code 3" in " ".join(result.notices)

@@ -1,5 +1,6 @@
 """From terminal output to what a notebook holds."""
 
+import json
 import re
 
 import pytest
@@ -146,3 +147,11 @@ def test_remote_markup_can_neither_run_nor_fetch(mime, source):
 def test_a_pages_title_stays_out_of_its_body():
     page = b"<html><head><title>Name</title></head><body><p>text</p></body></html>"
     assert rich.bundle("text/html", page)["text/html"] == "<p>text</p>"
+
+
+def test_deep_json_is_not_made_many_times_larger(kernel):
+    text = "[" * 400 + "1," * 150_000 + "1" + "]" * 400
+    reply = kernel.run(f"display <<<'{text}'")
+    (shown,) = (message["content"]["data"] for message in reply.messages if "data" in message["content"])
+    assert json.loads(shown["text/plain"]) == json.loads(text)
+    assert len(json.dumps(shown)) < 2 * len(text)

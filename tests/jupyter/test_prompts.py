@@ -4,11 +4,12 @@ import base64
 import os
 import shlex
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
-from support import eventually
+from support import IMAGES, eventually
 from support.page import Page
 
 SECRET = "s3cr3t-'$(value)"
@@ -172,3 +173,71 @@ def test_prompts_are_told_apart_on_a_terminal_that_is_roots(service, start_kerne
     reply = start_kernel().run("read -p 'Name? ' a; read -sp 'Word? ' b; echo $a$b", answers=["x", "y"])
     assert [prompt["password"] for prompt in reply.prompts] == [False, True]
     assert reply.stdout.endswith("xy\n")
+
+
+@pytest.mark.parametrize(
+    "waits",
+    [
+        "read -t 2 a; : >~/late; read -t 60 b",
+        "printf 'read -t 2 a\\n>~/late\\nread -t 60 b\\necho [$b]' >~/s; bash ~/s",
+    ],
+    ids=["in a list", "in a script"],
+)
+@pytest.mark.images("full", *[name for name in IMAGES if name.startswith("bash-")][:1])
+def test_two_waits_with_no_prompt_between_them_are_two_questions(image, service, kernel, waits):
+    reply = kernel.start(f"{waits}; echo [$b]")
+    kernel.until(reply, lambda: reply.prompts)
+    first = kernel.last_request()
+    eventually((service.home / "late").exists)
+    kernel.answer(first, "for the first")
+    kernel.until(reply, lambda: len(reply.prompts) == 2 or reply.content)
+    kernel.answer(kernel.last_request(), "second")
+    assert "[second]" in kernel.finish(reply).stdout
+
+
+def test_a_box_never_bears_an_earlier_label(kernel):
+    reply = kernel.start("read -t 1 -sp 'Password: ' a; read b")
+    kernel.until(reply, lambda: reply.prompts and not reply.prompts[-1]["password"])
+    assert reply.prompts[-1]["prompt"] == ""
+    kernel.interrupt()
+    kernel.finish(reply)
+
+
+def test_an_answer_that_would_arrive_after_a_timeout_is_not_sent(service, kernel):
+    kernel.out("cd")
+    service.behaviour.latency = 1
+    reply = kernel.start("read -t 3.2 -p 'Keep? ' a; read -t 3 -p 'Wipe? ' b; echo [$b]")
+    kernel.until(reply, lambda: reply.prompts)
+    # The answer then leaves 2.7 s into the wait, and would arrive at 3.2 s or later.
+    time.sleep(1.1)
+    kernel.answer(kernel.last_request(), "y")
+    assert kernel.finish(reply).stdout.endswith("[]\n")
+
+
+@pytest.mark.parametrize("wait", ["read -p 'Name? ' a", "until read -t 0.3 a; do :; done"])
+def test_a_box_outlasts_a_job_and_a_loop(service, kernel, wait):
+    reply = kernel.start(f"(until [[ -e ~/go ]]; do sleep 0.02; done; echo job) & {wait}; echo [$a]")
+    kernel.until(reply, lambda: reply.prompts)
+    first = kernel.last_request()
+    (service.home / "go").touch()
+    kernel.until(reply, lambda: "job" in reply.shown)
+    # Time for a wrong box to come.
+    kernel.until(reply, lambda since=time.monotonic(): time.monotonic() > since + 1.5)
+    kernel.answer(first, "Kit")
+    assert (len(reply.prompts), "[Kit]" in kernel.finish(reply).stdout) == (1, True)
+
+
+@pytest.mark.parametrize(("answer", "taken"), [("", "old name"), ("new", "new"), ("\x15", "")])
+def test_an_answer_replaces_a_default(kernel, answer, taken):
+    reply = kernel.run("read -ei 'old name' -p 'Name: ' a; echo \"[$a]\"", [answer])
+    assert (reply.prompts[0]["prompt"], reply.stdout) == ("Name: [old name] ", f"[{taken}]\n")
+    assert kernel.run("read -ep 'Name>' a; echo $a", ["x"]).prompts[0]["prompt"] == "Name>"
+
+
+def test_ctrl_d_is_end_of_file(kernel):
+    assert kernel.run("wc -c; read || echo end", ["one", "two\x04", "\x04"]).stdout == "7\nend\n"
+
+
+def test_a_box_needs_no_second_shell(service, kernel):
+    assert kernel.run("echo Password:; read -s a; echo ${#a}", ["abc"]).stdout == "Password:\n3\n"
+    assert len(service.shells) == 1

@@ -37,7 +37,7 @@ def test_a_cell_that_catches_stop_has_the_output_and_may_tidy_up(python):
 @pytest.mark.parametrize("flags", ["", "--output-limit 0"])
 def test_a_flood_of_displays_is_capped_and_can_be_stopped(kernel, flags):
     kernel.out(f"%agentcore connect {flags}")
-    one = "__ack_mark 'display;text/html'; __ack_mark 'data;PGI+YTwvYj4='; __ack_mark shown"
+    one = "__ack_load; __ack_mark 'display;text/html'; __ack_mark 'data;PGI+YTwvYj4='; __ack_mark shown"
     reply = kernel.run(f"for i in {{1..600}}; do {one}; done")
     assert (len(reply.displays), "100 displays are left out" in reply.stderr) == (
         (600, False) if flags else (500, True)

@@ -18,9 +18,10 @@ from agentcore_kernel.shell.protocol.machine import (
     Overtaken,
     Replaced,
     ShellProtocol,
+    Unproved,
     Verdict,
 )
-from agentcore_kernel.shell.protocol.marks import Gap, Idle
+from agentcore_kernel.shell.protocol.marks import Gap, Idle, Kind, Start
 from agentcore_kernel.shell.protocol.states import InterruptState, ShellState
 from agentcore_kernel.shell.recovery.transcript import Transcript
 
@@ -58,6 +59,8 @@ class ModelGate:
 
     def end(self, exit_code):
         self.exit_codes[self.running] = self._status = exit_code
+        if exit_code != 130:
+            self.output.append(spell_mark(TOKEN, f"end;{self._ran};{exit_code};/"))
         self.running = None
         self._issue_ticket()
         self._read()
@@ -71,18 +74,18 @@ class ModelGate:
         while not self.running and (whole := re.match(rb"((?:[^\\\n]|\\.)*)\n", self._typed, re.DOTALL)):
             self._typed, line = self._typed[whole.end() :], whole[1].replace(b"\\\n", b"").decode()
             if line[:31] == f"#{TOKEN}{self._ticket:09}{len(line):09}":
-                self._start(line[41:].strip())
+                self._start(line[33:-1].strip())
                 if line[31] == "r":
                     self.end(0)
 
     def _start(self, name):
         self.runs[name] += 1
         self.running, self._ran, self.printed[name] = name, self._ticket, b""
-        self.output.append(spell_mark(TOKEN, f"start;{self._ticket}"))
+        self.output.append(spell_mark(TOKEN, f"start;{self._ticket};e"))
 
     def _issue_ticket(self):
         self._ticket += 1
-        self.output.append(spell_mark(TOKEN, f"idle;{self._ticket};{self._ran};{self._status};1:1;;/"))
+        self.output.append(spell_mark(TOKEN, f"idle;{self._ticket};{self._ran};e;{self._status};1:1;;/"))
 
 
 @dataclass
@@ -255,7 +258,7 @@ TestExactlyOnce.settings = settings(max_examples=settings().max_examples * 2, st
 
 def booted():
     protocol = ShellProtocol(TOKEN, "model")
-    protocol.receive([Idle(1, 0, 0, "1:1", "", "/")])
+    protocol.receive([Idle(1, 0, Kind.REQUEST, 0, "1:1", "", "/")])
     protocol.boot()
     return protocol
 
@@ -277,5 +280,12 @@ def test_the_result_of_another_shell_is_not_taken_for_ours():
     protocol = booted()
     protocol.submit(Launch.cell("true", terminal_input=False))
     protocol.keys_to_type()
-    assert protocol.receive([Idle(2, 1, 0, "9:9", "", "/")]) == [Replaced()]
+    assert protocol.receive([Idle(2, 1, Kind.REQUEST, 0, "9:9", "", "/")]) == [Replaced()]
     assert protocol.state is ShellState.LOST
+
+
+def test_a_cell_that_is_not_proved_to_have_started_is_no_success():
+    protocol = booted()
+    protocol.submit(Launch.cell("true", terminal_input=False))
+    protocol.keys_to_type()
+    assert protocol.receive([Start(1), Idle(2, 1, Kind.UNPROVED, 0, "1:1", "", "/")]) == [Unproved()]

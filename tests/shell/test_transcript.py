@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentcore_kernel.base.bash_text import spell_mark
-from agentcore_kernel.shell.protocol.marks import MAX_MARK, Idle, MarkParser, Start
+from agentcore_kernel.shell.protocol.marks import MAX_MARK, Idle, Kind, MarkParser, Start
 from agentcore_kernel.shell.recovery.overlap import Recent, longest_overlap
 from agentcore_kernel.shell.recovery.transcript import Transcript
 from agentcore_kernel.shell.text import TextDecoder
@@ -23,11 +23,15 @@ def session(outputs):
     stream, meaning = b"", []
     for ticket, output in enumerate(outputs, 1):
         stream += (
-            spell_mark(TOKEN, f"start;{ticket}")
+            spell_mark(TOKEN, f"start;{ticket};e")
             + output
-            + spell_mark(TOKEN, f"idle;{ticket + 1};{ticket};0;1:1;;/")
+            + spell_mark(TOKEN, f"idle;{ticket + 1};{ticket};e;0;1:1;;/")
         )
-        meaning += [Start(ticket), *output, Idle(ticket + 1, ticket, 0, "1:1", "", "/")]
+        meaning += [
+            Start(ticket),
+            *output,
+            Idle(ticket + 1, ticket, Kind.CELL_WITHOUT_INPUT, 0, "1:1", "", "/"),
+        ]
     return stream, meaning
 
 
@@ -76,7 +80,7 @@ def test_a_mark_that_never_ends_is_let_go():
 def test_old_marks_in_a_cells_output_change_nothing():
     stream, _ = session([b"a"])
     transcript = Transcript(TOKEN)
-    transcript.advance(stream + spell_mark(TOKEN, "start;2"))
+    transcript.advance(stream + spell_mark(TOKEN, "start;2;e"))
     assert transcript.advance(stream) == [b"a"]
 
 

@@ -5,12 +5,13 @@
 #   login.bash        tells what a new login has. The cells' shell loads it too
 #   sender.bash       numbers what the processes report, and keeps it until the client has it
 #   streams.bash      takes bytes from a pipe, as they come
-#   questions.bash, readers.bash   answer the questions that are asked beside a cell
+#   questions.bash    answers the questions that are asked beside a cell
 #
 # messages.py spells what passes between them and the client. Nothing here is kept on disk.
 # Descriptor 5 is the sender's inbox. Each line is one short write, so that many may share it.
 
 __ack_tell() {
+    local IFS=' '
     printf '%s\n' "$*" >&5
 }
 

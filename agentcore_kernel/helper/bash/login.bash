@@ -9,7 +9,8 @@ __ack_export_defaults() {
 }
 
 __ack_print_environment() {
-    # A cell may have assigned to PWD.
+    # A cell may have assigned to PWD, or given it an attribute.
+    builtin declare -g +ilu PWD || builtin :
     builtin cd . || builtin :
     builtin printf '__ack_folder=%q HOME=%q; ' "$PWD" "${HOME-}"
     builtin umask -p

@@ -38,7 +38,7 @@ __ack_survivors() {
     done
 }
 
-# Descriptor 48 holds the text of the running cell. See shell/bash/state.bash.
+# See shell/bash/state.bash.
 __ack_in_cell() {
     [[ -e /proc/$shell/fd/48 && ! /proc/$shell/fd/48 -ef /dev/null ]]
 }
@@ -83,18 +83,17 @@ __ack_may_open_terminal() {
     [[ ! /proc/$shell/fd/47 -ef /dev/tty && -w /proc/$shell/fd/47 && -r /proc/$shell/fd/47 ]]
 }
 
-# Has the shell's feeder write the mark $1, or without one print the terminal's modes.
-__ack_ask_feeder() (
-    exec 42<> <(:)
+# Has the shell's feeder write the mark $1.
+__ack_ask_feeder() {
+    local process
     for process in /proc/[0-9]*; do
         if [[ -p $process/fd/42 ]] && __ack_inspect "${process##*/}" && [[ $group:$name == "$shell":ack* ]]; then
-            echo "$BASHPID $1" >"$process/fd/42"
+            echo "$1" >"$process/fd/42"
             kill -USR1 "${process##*/}"
-            read -rd '' -t 5 <&42 && printf %s "$REPLY"
             return
         fi
     done
-)
+}
 
 # Writes the mark $2 into the output of shell $1. Prints where it starts in the journal $3.
 __ack_sync() {

@@ -1,13 +1,18 @@
 # Starting a process. `data` holds the script for it, which command.py writes.
 
 # Sets `environment` from the cells' shell with identity $1. See login.bash.
+# It is on descriptor 58 while a piece runs, and else on 43. On its way between them, it may be missed.
 __ack_fetch_environment() {
-    local note
-    exec {note}<"/proc/${1%:*}/fd/43" || return
-    IFS='' read -rN 99999999 environment <&"$note"
-    [[ ! -p /proc/self/fd/$note ]] || __ack_refill "$note" 3>"/proc/self/fd/$note"
-    __ack_close "$note"
-    [[ $environment == __ack_folder=* ]]
+    local note number
+    for number in 58 43 58 43 58 43; do
+        exec {note}<"/proc/${1%:*}/fd/$number" || continue
+        environment=''
+        [[ -c /proc/self/fd/$note ]] || IFS='' read -rN 99999999 environment <&"$note"
+        [[ ! -p /proc/self/fd/$note ]] || __ack_refill "$note" 3>"/proc/self/fd/$note"
+        __ack_close "$note"
+        [[ $environment != __ack_folder=* ]] || return 0
+    done
+    return 1
 }
 
 # Reading has emptied the pipe on descriptors $1 and 3, and the next process needs it too.
@@ -121,6 +126,6 @@ __ack_become() {
 }
 
 __ack_begin() {
-    __ack_tell started "$__ack_number" $$
+    __ack_tell started "$__ack_number" "$$"
     exec 3<&- 5>&-
 }

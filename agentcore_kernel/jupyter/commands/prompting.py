@@ -94,11 +94,7 @@ class ReplyView:
 def _bundle(part: Part, text: str) -> rich.Bundle:
     text = _printable(text)
     if part.kind is Kind.TEXT:
-        bundle = rich.bundle("text/markdown", text.encode())
-        # A page would take what lies between two dollar signs for a formula.
-        return bundle | {
-            "text/html": f'<div class="mathjax_ignore tex2jax_ignore">{bundle["text/html"]}</div>'
-        }
+        return rich.bundle("text/markdown", text.encode())
     if part.kind is Kind.JSON:
         with suppress(ValueError, RecursionError):
             return rich.bundle("application/json", text.encode())

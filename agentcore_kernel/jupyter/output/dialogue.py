@@ -9,9 +9,11 @@ from agentcore_kernel.base.sequences import plain
 from agentcore_kernel.client.job import Job
 from agentcore_kernel.jupyter.output.keyboard import Keyboard
 from agentcore_kernel.jupyter.output.stream import Stream
+from agentcore_kernel.shell.cells.prompts import asks
 
-# An unfinished line may be a prompt. It is held until we know, but no longer than this, or than
-# GROWING_SECONDS if it keeps growing.
+# An unfinished line may be a prompt, and so may one that reads like a question. It is held until we know,
+# so that nobody answers before the box is there. But no longer than this, or than GROWING_SECONDS if it
+# keeps growing.
 HOLD_SECONDS = 3
 GROWING_SECONDS = 0.25
 LONGEST_PROMPT = 500
@@ -33,7 +35,9 @@ class Dialogue:
         self._box_ended_line = False
         if self._open:
             self.release()
-        end = data.rfind(b"\n") + 1
+        if data and self._held.endswith(b"\n"):
+            self.release()
+        end = data.rfind(b"\n", 0, len(data) - (asks(data) and not self._open)) + 1
         if end or not self._held:
             self._output.write(self._held + data[:end])
             self._held, self._held_at = b"", time.monotonic()
@@ -46,11 +50,13 @@ class Dialogue:
         self._output.write(held)
 
     def ask(self, prompt: Prompt) -> None:
-        held = plain(self._held.decode(errors="replace"))
-        if prompt.text.endswith(held) and self._output.painter.take_back(prompt.text.removesuffix(held)):
-            self._held = prompt.text.encode()
+        if self._held.endswith(b"\n"):
+            self.release()
+        held, shown = plain(self._held.decode(errors="replace")), prompt.text + prompt.default
+        if shown.endswith(held) and self._output.painter.take_back(shown.removesuffix(held)):
+            self._held = shown.encode()
         self._open, self._asked, self._opened_at = prompt, prompt, time.monotonic()
-        self._keyboard.ask(prompt.text, prompt.masked)
+        self._keyboard.ask(prompt.text, prompt.masked, prompt.default)
 
     def withdraw(self) -> None:
         # What has come since the box opened may be the next prompt.
@@ -66,7 +72,7 @@ class Dialogue:
 
     def tick(self, job: Job[Any]) -> None:
         if self._asked and (text := self._keyboard.answer()) is not None:
-            job.answer(self._asked, None if text == "\x04" else text)
+            job.answer(self._asked, text)
             if self._open:
                 self._output.painter.settle()
                 self._held, self._box_ended_line = b"", True

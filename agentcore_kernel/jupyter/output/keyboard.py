@@ -50,11 +50,20 @@ class Keyboard:
     def has_asked(self) -> bool:
         return self._box is not None
 
-    def ask(self, prompt: str, masked: bool) -> None:
+    def ask(self, prompt: str, masked: bool, default: str = "") -> None:
+        """JupyterLab's plugin puts `default` into the box. Other front ends show it only in the prompt."""
+        prompt += f"[{default}] " if default else ""
         while self._socket.poll(0):
             self._socket.recv_multipart()
         content = {"prompt": prompt, "password": masked}
-        message = self._session.send(self._socket, "input_request", content, self._parent, ident=self._ident)
+        message = self._session.send(
+            self._socket,
+            "input_request",
+            content,
+            self._parent,
+            ident=self._ident,
+            metadata={"agentcore_default": default},
+        )
         self._publish(Box(message["header"]["msg_id"], self._parent["header"]["session"], prompt, masked))
 
     def answer(self) -> str | None:

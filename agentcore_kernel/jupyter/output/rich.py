@@ -5,6 +5,8 @@ import json
 import re
 from typing import Any, NoReturn
 
+from agentcore_kernel.base.json_text import is_shallow, readable
+
 Bundle = dict[str, Any]
 
 _STYLES = {
@@ -32,14 +34,23 @@ def bundle(mime: str, data: bytes) -> Bundle:
         from markdown_it import MarkdownIt
 
         html = _sanitize(MarkdownIt().enable(["table", "strikethrough"]).render(text))
-        # Without tags and links, the source is safe with any renderer.
-        source_too = {} if re.search(r"<|\][(:]", text) else {mime: text}
+        # Without tags, links and dollar signs, the source is safe with any renderer.
+        source_too = {} if re.search(r"[<$]|\][(:]", text) else {mime: text}
         return {"text/plain": text, "text/html": html} | source_too
     if mime == "application/json":
-        value = json.loads(text, parse_constant=_refuse)
-        pretty = json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False).encode().decode()
-        return {"text/plain": pretty} | ({mime: value} if isinstance(value, dict | list) else {})
+        return _json(text)
     raise ValueError("the type is unknown")
+
+
+def _json(text: str) -> Bundle:
+    try:
+        value = json.loads(text, parse_constant=_refuse)
+    except RecursionError:
+        return {"text/plain": text}
+    is_tree = isinstance(value, dict | list) and is_shallow(value)
+    return {"text/plain": readable(value, allow_nan=False).encode().decode()} | (
+        {"application/json": value} if is_tree else {}
+    )
 
 
 def _image(kind: str, mime: str, data: bytes) -> str:
@@ -62,7 +73,7 @@ def _sanitize(html: str) -> str:
     import nh3
 
     attributes = {**nh3.ALLOWED_ATTRIBUTES, "*": {"style", "title"}}
-    return nh3.clean(
+    safe = nh3.clean(
         html,
         attributes=attributes,
         clean_content_tags={"script", "style", "title"},
@@ -70,6 +81,8 @@ def _sanitize(html: str) -> str:
         url_schemes={"http", "https", "mailto", "data"},
         filter_style_properties=_STYLES,
     )
+    # A page would take what lies between two dollar signs for a formula.
+    return f'<div class="mathjax_ignore tex2jax_ignore">{safe}</div>'
 
 
 def _filter_address(tag: str, name: str, value: str) -> str | None:

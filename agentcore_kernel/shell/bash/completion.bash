@@ -2,60 +2,60 @@
 
 # Lists the paths that start with $2, after the ~ or $NAME in $1. $3 is a test, such as -e.
 __ack_complete_path() {
-    builtin local path name=${1//[\$\{\}]/} root=''
+    builtin local __ack_found __ack_name=${1//[\$\{\}]/} __ack_root=''
     case $1 in
-    '~') root=$HOME ;;
-    ?*) root=${!name} ;;
+    '~') __ack_root=$HOME ;;
+    ?*) __ack_root=${!__ack_name} ;;
     esac
     builtin set +f
     builtin shopt -s nullglob
     builtin shopt -u failglob
-    for path in "$root$2"*; do
-        if [[ -d $path ]]; then
-            builtin printf 'path %s/\n' "${path#"$root"}"
-        elif builtin test "$3" "$path"; then
-            builtin printf 'path %s\n' "${path#"$root"}"
+    for __ack_found in "$__ack_root$2"*; do
+        if [[ -d $__ack_found ]]; then
+            builtin printf 'path %s/\n' "${__ack_found#"$__ack_root"}"
+        elif builtin test "$3" "$__ack_found"; then
+            builtin printf 'path %s\n' "${__ack_found#"$__ack_root"}"
         fi
     done
 }
 
 # Prints what bash's programmable completion offers for the words given.
 __ack_complete_words() {
-    builtin local spec options function='' library=/usr/share/bash-completion/bash_completion
+    builtin local __ack_spec __ack_options __ack_function='' __ack_library=/usr/share/bash-completion/bash_completion
     if ! builtin complete -p -- "$1" >/dev/null; then
         # shellcheck disable=SC1090
-        builtin declare -F _completion_loader >/dev/null || builtin source "$library" >/dev/null
+        builtin declare -F _completion_loader >/dev/null || builtin source "$__ack_library" >/dev/null
         _completion_loader "$1" >/dev/null
     fi
-    spec=$(\builtin complete -p -- "$1") || builtin return
-    options=()
-    builtin eval "spec=($spec)"
+    __ack_spec=$(\builtin complete -p -- "$1") || builtin return
+    __ack_options=()
+    builtin eval "__ack_spec=($__ack_spec)"
     COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) COMP_LINE="$*" COMP_TYPE=9 COMP_KEY=9 COMPREPLY=()
     COMP_POINT=${#COMP_LINE}
-    builtin set -- "${spec[@]:1:${#spec[@]}-2}"
+    builtin set -- "${__ack_spec[@]:1:${#__ack_spec[@]}-2}"
     while (($#)); do
         case $1 in
-        -F) function=$2 && builtin shift ;;
+        -F) __ack_function=$2 && builtin shift ;;
         -C)
             builtin export COMP_LINE COMP_POINT
             builtin eval "$2"' "${COMP_WORDS[0]}" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"'
             builtin shift
             ;;
         -o) builtin shift ;;
-        -[AGWXPS]) options+=("$1" "$2") && builtin shift ;;
-        *) options+=("$1") ;;
+        -[AGWXPS]) __ack_options+=("$1" "$2") && builtin shift ;;
+        *) __ack_options+=("$1") ;;
         esac
         builtin shift
     done
-    [[ ! $function ]] || "$function" "${COMP_WORDS[0]}" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}" >/dev/null
+    [[ ! $__ack_function ]] || "$__ack_function" "${COMP_WORDS[0]}" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}" >/dev/null
     builtin printf '%s\n' "${COMPREPLY[@]}"
-    builtin compgen "${options[@]}" -- "${COMP_WORDS[-1]}"
+    builtin compgen "${__ack_options[@]}" -- "${COMP_WORDS[-1]}"
 }
 
 # Arguments: what to complete, the word's root and rest, and the words for programmable completion.
 __ack_complete() (
     builtin trap - ERR
-    IFS=$' \t\n'
+    builtin local IFS=$' \t\n'
     case $1 in
     variable) builtin compgen -P 'word ' -v -- "$3" ;;
     command)

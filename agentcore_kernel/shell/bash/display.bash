@@ -7,37 +7,39 @@ __ack_refuse_display() {
 
 # $1 is the type, if given, and $2 the file's name. The content is on standard input.
 __ack_display_one() (
-    LC_ALL=C kind=${1,,}
+    builtin local LC_ALL=C TMOUT=0 2>/dev/null
+    __ack_kind=${1,,}
     # 13333336 characters of base64 hold the limit of 10 MB.
-    if builtin read -rN 13333337 data < <(__ack_tool base64 -w0 2>/dev/null); then
+    if builtin read -rN 13333337 __ack_data < <(__ack_tool base64 -w0 2>/dev/null); then
         __ack_refuse_display "$2 is over 10 MB. Fetch it with %agentcore get."
     fi
-    [[ $data ]] || __ack_refuse_display "$2 is empty."
-    { start=$(\builtin printf %s "${data:0:800}" | __ack_tool base64 -d); } 2>/dev/null
-    start=${start#$'\xef\xbb\xbf'}
-    [[ $kind || $data != iVBOR* ]] || kind=png
-    [[ $kind || $data != /9j/* ]] || kind=jpeg
-    [[ $kind || $data != R0lGOD* ]] || kind=gif
-    [[ $kind || ${2,,} != *.@(svg|htm?(l)|md|markdown|json) ]] || kind=${2##*.}
-    [[ $kind || $start != *([[:space:]])\<@(svg|\?xml*\<svg)* ]] || kind=svg
-    [[ $kind || $start != *([[:space:]])\<* ]] || kind=html
-    [[ $kind || $start != *([[:space:]])[\[\{]* ]] || kind=json
-    case ${kind,,} in
-    png) kind=image/png ;;
-    jpg | jpeg) kind=image/jpeg ;;
-    gif) kind=image/gif ;;
-    svg) kind=image/svg+xml ;;
-    htm | html) kind=text/html ;;
-    md | markdown) kind=text/markdown ;;
-    json) kind=application/json ;;
+    [[ $__ack_data ]] || __ack_refuse_display "$2 is empty."
+    { __ack_start=$(\builtin printf %s "${__ack_data:0:800}" | __ack_tool base64 -d); } 2>/dev/null
+    __ack_start=${__ack_start#$'\xef\xbb\xbf'}
+    [[ $__ack_kind || $__ack_data != iVBOR* ]] || __ack_kind=png
+    [[ $__ack_kind || $__ack_data != /9j/* ]] || __ack_kind=jpeg
+    [[ $__ack_kind || $__ack_data != R0lGOD* ]] || __ack_kind=gif
+    [[ $__ack_kind || ${2,,} != *.@(svg|htm?(l)|md|markdown|json) ]] || __ack_kind=${2##*.}
+    [[ $__ack_kind || $__ack_start != *([[:space:]])\<@(svg|\?xml*\<svg)* ]] || __ack_kind=svg
+    [[ $__ack_kind || $__ack_start != *([[:space:]])\<* ]] || __ack_kind=html
+    [[ $__ack_kind || $__ack_start != *([[:space:]])[\[\{]* ]] || __ack_kind=json
+    case ${__ack_kind,,} in
+    png) __ack_kind=image/png ;;
+    jpg | jpeg) __ack_kind=image/jpeg ;;
+    gif) __ack_kind=image/gif ;;
+    svg) __ack_kind=image/svg+xml ;;
+    htm | html) __ack_kind=text/html ;;
+    md | markdown) __ack_kind=text/markdown ;;
+    json) __ack_kind=application/json ;;
     *) __ack_refuse_display "can't tell how to show $2. Name its type with -t." ;;
     esac
-    __ack_mark "display;$kind"
-    builtin printf %s "$data" | __ack_frame
+    __ack_mark "display;$__ack_kind"
+    builtin printf %s "$__ack_data" | __ack_frame
     __ack_mark shown
 )
 
-__ack_display() (
+# For a subshell.
+__ack_display() {
     builtin trap - DEBUG RETURN ERR
     builtin set +o posix
     __ack_kind=''
@@ -58,9 +60,4 @@ __ack_display() (
         # shellcheck disable=SC2094
         __ack_display_one "$__ack_kind" "$__ack_file" <"$__ack_file" || builtin exit
     done
-)
-
-display() {
-    { builtin local - && builtin set +eux; } 2>/dev/null
-    __ack_display "$@" && builtin :
 }

@@ -30,16 +30,3 @@ __ack_exit() {
     }
     __ack_abort "$((${1%%[0-9]*}10#${1#[-+]} & 255))"
 }
-
-exit() {
-    {
-        builtin local "__ack_before=$?"
-        [[ ${1-} != -- ]] || builtin shift
-        ! __ack_is_shell || __ack_exit "${1-$__ack_before}" && __ack_return "$__ack_before" && builtin :
-    } 2>/dev/null
-    builtin exit "$@"
-}
-
-logout() {
-    exit "$@"
-}

@@ -1,7 +1,7 @@
 # The shell's directory and exported variables, for others on the VM to start from.
-# Processes start beside a running cell, so the helper finds them on descriptor 43 at any time.
+# Processes start beside a running cell, so the helper finds them at any time: on descriptor 43, or 58.
 
-# Also recalls our variables. Forks are most of what a small cell costs, so the two share one.
+# Also recalls our variables. The two share one fork.
 __ack_note_environment() {
     builtin set -- "$(\builtin trap -p RTMAX-1; \__ack_print_environment)"
     builtin set -- "$1" "${1%%$'\n'__ack_folder=*}"
@@ -21,11 +21,15 @@ __ack_renew_environment() {
     __ack_publish_environment
 }
 
-# Holds the directory and exported variables on descriptor 44, for a terminal to source.
-__ack_share_environment() {
-    command exec 44<<<"$(
+# Prints the number of a process that holds the directory and exported variables on its descriptor 44,
+# for a terminal to source. In the shell itself, every program would inherit them.
+__ack_share_environment() (
+    exec 44<<<"$(
         \builtin unset PAGER GIT_PAGER MANPAGER SYSTEMD_PAGER AWS_PAGER SHLVL PROMPT_COMMAND PS1
         \builtin printf 'cd -- %q\n' "$PWD"
         \builtin export -p
     )"
-}
+    builtin trap '' INT QUIT
+    (exec -c "$__ack_env" "PATH=$__ack_path" sleep 400) </dev/null >/dev/null 2>&1 43<&- 47<&- &
+    builtin printf %d "$!"
+)

@@ -3,7 +3,7 @@
 
 # Sets the DEBUG trap to the user's handler $1. In a piece that may run `exec`, we watch for it too.
 __ack_arm_watched_debug() {
-    builtin local '__ack_ours=case $BASH_COMMAND in exec\ *) \__ack_watch_exec "$_" && \builtin : ;; esac'
+    builtin local '__ack_ours=case $BASH_COMMAND in exec\ *) \__ack_load "" "$_" && \__ack_watch_exec "$_" && \builtin : ;; esac'
     __ack_arm_guarded DEBUG "$1${__ack_watch:+$'\n'"{ $__ack_ours; } 2>/dev/null"}"
 }
 
@@ -20,10 +20,10 @@ __ack_watch_exec() {
     *) __ack_startup=rc ;;
     esac
     __ack_forced[0]=0
-    __ack_end >/dev/null
+    __ack_end
     __ack_flags='' __ack_posix='' __ack_prompts='' __ack_traps=()
     __ack_exec_bash "$(
-        __ack_print_definitions __ack_
+        __ack_print_state __ack_
         \builtin echo 'shopt -u extglob; shopt -s expand_aliases'
         __ack_print_startup "$__ack_startup"
     )"

@@ -1,47 +1,83 @@
-# The feeder: a pipe that repeats one line, from which bash takes its commands.
+# The feeder: a bash of its own, from which the shell takes its commands, one line again and again.
 # So stray input at the terminal is inert, a cell runs at top level, and whatever aborts a cell
 # lands on the next copy of the line.
-
+#
+# No cell's state can reach the feeder, so it also judges the shell. Each line must report that it
+# reached the gate or a piece. A shell that takes lines and reports nothing is repaired, or else ended.
+# `shell` is its process number. For `nesting`, see settings.bash.
 # shellcheck disable=SC2016
-__ack_serve() {
-    # No quotes here: if Ctrl-C tears the line, its rest must not swallow the lines after it.
+
+# It has no quotes: if Ctrl-C tears the line, its rest must not swallow the lines after it.
+__ack_spell_line() {
+    local load="\\__ack_load $1; $nesting; __ack_feeder[0]=$1"
+    local await='__ack_ended[0]=$? __ack_arguments[0]=${1+${@@Q}}; '"$load"'; \__ack_wait'
+    local run='\builtin source /dev/fd/45 0<&49 43<&57 44<&57'
+    # A cell may have unset our functions. The signal's trap defines them again.
+    local resume='__ack_ended[0]=$?; \builtin declare -F __ack_load >&2 || \builtin kill -s RTMAX '"$shell; $load"
+    local end='\__ack_end && \builtin trap - DEBUG RETURN ERR'
     # Each `&&` keeps the ERR trap and `set -e` off our commands. `builtin` keeps them on for the cell's.
-    builtin local '__ack_command={
-        { __ack_ended[0]=$? __ack_arguments[0]=${1+${@@Q}}; \__ack_wait; } >/dev/null 2>&1 &&
-        \__ack_begin && \builtin source /dev/fd/45 <&49 && { ((1)); } 2>/dev/null;
-        { __ack_ended[0]=$?; \builtin declare -F __ack_wait || \builtin kill -s RTMAX $$;
-        \__ack_end && \builtin trap - DEBUG RETURN ERR; } >/dev/null 2>&1; }'
-    # At this length, the blocks that bash reads and may drop hold whole lines.
-    builtin printf -v __ack_command %-511s "${__ack_command//$'\n'/ }"
-    # The line sends this signal if a cell has unset our functions.
-    builtin trap -- "$(__ack_print_functions __ack_)" RTMAX
-    exec 46</dev/null 48</dev/null 0< <(__ack_feed "$__ack_command" 2>/dev/null &)
+    line="{ { $await; } 2>/dev/null && \\__ack_begin && $run && { ((1)); } 2>/dev/null;"
+    line+=" { $resume; $end; } 2>/dev/null; }"
+    # This needs no keyword, no variable and no function within a function.
+    repair="\\builtin trap - DEBUG RETURN ERR; \\__ack_load $1; \\__ack_exec_bash \"\$(\\__ack_print_state)\""
 }
 
-# Repeats the line until the shell is gone. SIGWINCH doesn't wake `read`, so it is passed on as
-# SIGCONT. We share the shell's process group, and see none while a program has the terminal.
+__ack_say() {
+    printf '\e]7770;%s;%s\a' "$token" "$1" >&47
+}
+
+__ack_give_up() {
+    __ack_say 'stalled;end'
+    kill -KILL "$shell"
+}
+
+# Keeps one line waiting in the pipe. Reports come on descriptor 3: "gate", a cell's ticket, "stalled", or
+# "end" from a new bash.
 __ack_feed() {
-    builtin trap '' INT QUIT TSTP
-    builtin unset IFS
-    # The helper finds us by this name.
-    builtin printf ack%s "$__ack_token" >|"/proc/$BASHPID/comm"
-    while builtin printf '%s\n' "$1"; do builtin :; done 47>&- &
-    builtin set -- "$!"
-    exec 42<> <(\builtin :)
-    builtin trap '\__ack_lend_terminal' USR1
-    builtin trap 'builtin kill -CONT $$' WINCH
-    while builtin kill -0 "$1"; do command wait "$1"; done
+    local line repair report ticket='' unreported=0
+    exec 3<> <(:)
+    __ack_spell_line "/proc/$BASHPID"
+    while kill -0 "$shell"; do
+        if ! read -t 0 </dev/fd/1; then
+            case $unreported in
+            6) printf '%s\n' "$repair" ;;
+            9) __ack_give_up ;;
+            *) printf '%s\n' "$line" ;;
+            esac && ((++unreported))
+        fi
+        [[ $ticket ]] || until_next_look=0.2
+        if read -rt "$until_next_look" report <&3; then
+            [[ $report != stalled ]] || __ack_give_up
+            [[ $report != end ]] || break
+            [[ $report == "$ticket" ]] || __ack_forget_reader
+            ticket=${report//[^0-9]/} unreported=0
+        elif [[ $ticket ]]; then
+            __ack_watch
+        fi
+    done
+    [[ $report != end ]] || ((unreported <= 6)) || __ack_say 'stalled;repair'
 }
 
-# The helper can't open a terminal that is root's, so it asks us on descriptor 42. We write any mark
-# that it sends, and reply with the terminal's modes.
+# SIGWINCH doesn't wake `read`, so it is passed on as SIGCONT. We share the shell's process group, and
+# see none while a program has the terminal.
+__ack_be_feeder() {
+    # The shell needs its library to the last.
+    trap '' HUP INT QUIT PIPE TERM TSTP TTIN TTOU
+    # The helper finds us by this name.
+    printf ack%s "$token" >"/proc/$BASHPID/comm"
+    cd / || return
+    __ack_feed &
+    set -- "$!"
+    exec 42<> <(:) >&-
+    trap __ack_lend_terminal USR1
+    trap 'kill -CONT "$shell"' WINCH
+    while kill -0 "$1"; do wait "$1"; done
+}
+
+# The helper can't open a terminal that is root's, so it sends its marks to descriptor 42.
 __ack_lend_terminal() {
-    builtin local __ack_asker __ack_text
-    while builtin read -rt 0 <&42 && IFS=' ' builtin read -rt 1 __ack_asker __ack_text <&42; do
-        builtin printf %s "$__ack_text" >&47
-        {
-            [[ $__ack_text ]] || __ack_tool stty -a <&47
-            builtin printf '\0'
-        } >|"/proc/$__ack_asker/fd/42"
+    local text
+    while read -rt 0 <&42 && read -rt 1 text <&42; do
+        printf %s "$text" >&47
     done
 }

@@ -5,12 +5,12 @@
 
 __ack_next_ticket() {
     __ack_ticket=$((__ack_ticket + 1))
-    builtin printf -v __ack_idle_mark '\e]7770;%s;idle;%d;%d;%d;%s;%s;%s\a' "$__ack_token" \
-        "$__ack_ticket" "$__ack_ran" "$__ack_result" "$__ack_identity" "$__ack_journal" \
+    builtin printf -v __ack_idle_mark '\e]7770;%s;idle;%d;%d;%s;%d;%s;%s;%s\a' "$__ack_token" \
+        "$__ack_ticket" "$__ack_ran" "$__ack_kind" "$__ack_result" "$__ack_identity" "$__ack_journal" \
         "${PWD//[[:cntrl:]]/?}"
 }
 
-# A resize is how a client asks "are you idle?" without typing anything. See __ack_feed.
+# A resize is how a client asks "are you idle?" without typing anything. See __ack_be_feeder.
 __ack_on_poke() {
     if [[ $__ack_phase == gate ]]; then
         __ack_next_ticket
@@ -22,13 +22,15 @@ __ack_on_poke() {
 __ack_repair_terminal() {
     (($1 <= 128)) || builtin return
     __ack_reopen_terminal
-    [[ -t 47 && $((++__ack_failed_reads)) -lt 50 ]] || __ack_leave
+    [[ -t 47 ]] || __ack_leave
+    ((++__ack_failed_reads < 50)) || __ack_report stalled
     __ack_tool stty sane <&47
 }
 
 # Reads until a launch arrives. Without -r, one `read` spans lines that end in a backslash.
+# A launch begins and ends with #, so no IFS takes anything from it.
 __ack_read_launch() {
-    builtin local LC_ALL=C IFS='' TMOUT=0 __ack_typed __ack_silent=-s __ack_failed_reads=0 __ack_size __ack_data
+    builtin local LC_ALL=C TMOUT=0 __ack_typed __ack_silent=-s __ack_failed_reads=0 __ack_size
     __ack_next_ticket
     builtin local "__ack_prompt=$__ack_idle_mark"
     if [[ $__ack_guest ]]; then
@@ -38,15 +40,15 @@ __ack_read_launch() {
         __ack_phase=gate
         # The mark is the prompt, because `read` shows that only once echo is off.
         # shellcheck disable=SC2162
-        builtin read ${__ack_silent:+"-s"} -p "$__ack_prompt" __ack_typed <&47 2>&47 || __ack_repair_terminal $?
+        builtin read ${__ack_silent:+"-s"} -p "$__ack_prompt" __ack_typed <&47 2>&47 || __ack_repair_terminal "$?"
         __ack_phase=between __ack_prompt=
         builtin printf -v __ack_size '#%s%09d%09d' "$__ack_token" "$__ack_ticket" "${#__ack_typed}"
         if [[ ${__ack_typed:0:31} == "$__ack_size" ]]; then
-            __ack_mode=${__ack_typed:31:1} __ack_size=$((10#${__ack_typed:32:9})) __ack_guest='' __ack_open=''
-            builtin printf -v __ack_code %b "${__ack_typed:41:__ack_size}"
-            __ack_data=${__ack_typed:41+__ack_size}
-            if ((__ack_size == 0)); then
-                __ack_code=$(\builtin printf %s "$__ack_data" | __ack_tool base64 -d 2>&47) ||
+            __ack_mode=${__ack_typed:31:1} __ack_guest='' __ack_open=''
+            if [[ ${__ack_typed:32:1} == e ]]; then
+                builtin printf -v __ack_code %b "${__ack_typed:33:-1}"
+            else
+                __ack_code=$(\builtin printf %s "${__ack_typed:33:-1}" | __ack_tool base64 -d 2>&47) ||
                     __ack_code='\builtin false'
             fi
             builtin return
@@ -54,7 +56,7 @@ __ack_read_launch() {
             # A person has attached with another client.
             [[ $__ack_guest ]] || builtin printf '$ %s\n' "$__ack_typed" >&47
             __ack_next_ticket
-            __ack_mode=t __ack_code=$__ack_typed __ack_guest=1
+            __ack_mode=g __ack_code=$__ack_typed __ack_guest=1
             builtin return
         fi
     done
@@ -66,14 +68,18 @@ __ack_wait() {
     [[ $__ack_phase != paused ]] || builtin return 0
     __ack_revive_if_damaged
     builtin history -c
+    # In a bash that we started through PROMPT_COMMAND, this stays empty until it is made anew.
+    builtin unset PIPESTATUS
+    __ack_arm_traps EXIT URG
     builtin trap '\__ack_on_poke' CONT
     builtin trap - INT
+    __ack_report gate
     while ((1)); do
         __ack_read_launch
-        __ack_ran=$__ack_ticket
+        __ack_ran=$__ack_ticket __ack_kind=$__ack_mode
         # Once listed, a finished job is not announced.
-        builtin jobs
-        __ack_mark "start;$__ack_ticket"
+        builtin jobs >&46
+        __ack_mark "start;$__ack_ticket;$__ack_mode"
         [[ $__ack_mode == r ]] || builtin break
         __ack_result=130
         builtin eval -- "$__ack_code" <&46 >&47 2>&47

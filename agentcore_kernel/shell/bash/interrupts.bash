@@ -5,23 +5,18 @@
 
 __ack_arm_interrupt() {
     if [[ ${__ack_traps[INT]-} ]]; then
-        builtin trap '{ \__ack_before_interrupt && \builtin :; } 2>/dev/null
+        builtin trap '{ __ack_before[0]=$? __ack_tidying[0]=1 __ack_interrupted[0]=$BASH_COMMAND
+            \__ack_return "$__ack_before" && \builtin :; } 2>/dev/null
             \builtin eval -- "${__ack_traps[INT]-}"
-            { \__ack_after_interrupt || \builtin return 130; } 2>/dev/null' INT
+            { \__ack_load && \__ack_after_interrupt || \builtin return 130; } 2>/dev/null' INT
     elif [[ ${__ack_traps[INT]+set} ]]; then
         builtin trap '' INT
     elif [[ $__ack_phase == running && $BASH_VERSION == @(4|5.0)* ]]; then
         # Reset inside a cell, SIGINT would kill a bash older than 5.1.
-        builtin trap '{ __ack_tidying[0]=2; \__ack_abort 130; } 2>/dev/null' INT
+        builtin trap '{ __ack_tidying[0]=2; \__ack_load && \__ack_abort 130; } 2>/dev/null' INT
     else
         builtin trap - INT
     fi
-}
-
-__ack_before_interrupt() {
-    builtin local "__ack_before=$?"
-    __ack_tidying[0]=1 __ack_interrupted[0]=$BASH_COMMAND
-    builtin return "$__ack_before"
 }
 
 # The cell goes on only if it sent the signal itself.

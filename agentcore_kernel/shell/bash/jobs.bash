@@ -1,8 +1,11 @@
-# Bash announces a job's end, as "[1]+ Done", in the midst of whatever runs then. Marks help the
-# client to tell such a line from a command's output. A CHLD trap would be prompter, but while one
-# is set, bash loses the status of command substitutions.
+# Bash announces a job's end, as "[1]+ Done", in the midst of whatever runs then, and forgets its number.
+# Marks help the client to tell such a line from a command's output. A CHLD trap would be prompter, but
+# while one is set, bash loses the status of command substitutions.
+#
+# __ack_jobs is the newest job and the number of jobs. They can't both be as before once one has been
+# announced. __ack_pids has the last process of each job by its number, for `wait`, and __ack_listed has
+# each $! that has been seen to.
 
-# The newest job and the number of jobs can't both be as before once one has been announced.
 __ack_note_jobs() {
     builtin local '__ack_count=\j'
     __ack_count=${__ack_count@P}
@@ -11,16 +14,38 @@ __ack_note_jobs() {
     __ack_jobs=${!:-}:$__ack_count
 }
 
+# For a subshell. Prints arithmetic that brings __ack_pids and __ack_listed up to date.
+__ack_list_jobs() {
+    builtin local __ack_entry __ack_entries __ack_number=0
+    builtin trap - DEBUG RETURN ERR
+    __ack_mark 'jobs;present'
+    builtin mapfile -t __ack_entries <<<"$(\builtin jobs -l)"
+    for __ack_entry in "${__ack_entries[@]}"; do
+        [[ $__ack_entry =~ ^(\[([0-9]+)\].)?\ *([1-9][0-9]*)\ .{20} ]] || builtin continue
+        __ack_number=${BASH_REMATCH[2]:-$__ack_number}
+        builtin printf '+(__ack_pids[%d]=%d)' "$__ack_number" "${BASH_REMATCH[3]}"
+    done
+    builtin printf '+(__ack_listed[%d]=0)' "${!:-0}"
+}
+
+# Sets __ack_words to the arguments of `wait`, with a process in place of each job that bash has forgotten.
+__ack_name_jobs() {
+    builtin local __ack_word __ack_pid __ack_group
+    __ack_words=()
+    for __ack_word; do
+        if [[ $__ack_word == %[1-9]*([0-9]) ]]; then
+            __ack_pid=${__ack_pids[${__ack_word:1}]-}
+            builtin unset "__ack_pids[${__ack_word:1}]"
+            builtin jobs -x builtin printf -v __ack_group :%s "$__ack_word"
+            [[ $__ack_group != :%* ]] || __ack_word=${__ack_pid:-$__ack_word}
+        fi
+        __ack_words+=("$__ack_word")
+    done
+}
+
 # $1 is the user's handler, which our own children don't call.
 __ack_arm_children() {
     # shellcheck disable=SC2016
     builtin local '__ack_guard=case ${__ack_phase-}:${FUNCNAME-} in between:* | paused:* | *:__ack_*) ;; *)'
     if [[ $1 ]]; then builtin trap -- "$__ack_guard $1"$'\nesac' CHLD; else builtin trap - CHLD; fi
-}
-
-# With job control off, bash doesn't announce the jobs that end meanwhile.
-wait() {
-    { builtin local - && builtin set +x && { ! __ack_is_shell || builtin set +m; }; } 2>/dev/null
-    # Before bash 5.1, no signal ends a `builtin wait`.
-    command wait "$@" && builtin :
 }

@@ -5,14 +5,14 @@
 __ack_split_keeps_up() (
     exec 42<> <(\builtin :)
     { builtin printf x && builtin read -rt 3 <&42; } |
-        SHELL=$BASH BASH_ENV='' __ack_tool split -b 4M --filter='read -rN1 && echo >&42'
+        __ack_tool "SHELL=$BASH" BASH_ENV= split -b 4M --filter='read -rN1 && echo >&42'
     [[ ${PIPESTATUS[0]}${PIPESTATUS[1]} == 00 ]]
 )
 
 __ack_can_journal() {
     builtin type -P script split tail head grep >/dev/null || builtin return
     __ack_split_keeps_up || builtin return
-    SHELL=$BASH __ack_tool script -qefc 'exit 7' /dev/null </dev/null >/dev/null
+    __ack_tool "SHELL=$BASH" script -qefc 'exit 7' /dev/null </dev/null >/dev/null
     (($? == 7))
 }
 
@@ -34,7 +34,7 @@ __ack_write_journal() {
     builtin cd / || builtin return
     while builtin read -r && [[ $REPLY != *"$__ack_token;origin"$'\a'* ]]; do builtin :; done
     # shellcheck disable=SC2016
-    SHELL=$BASH BASH_ENV='' __ack_tool split -b 4M -d -a 9 --filter='
+    __ack_tool "SHELL=$BASH" BASH_ENV= split -b 4M -d -a 9 --filter='
         mkdir -p "${FILE%/*}"
         segments=("${FILE%/*}"/*)
         ((${#segments[@]} < 16)) || rm -f "${segments[0]}"
@@ -71,7 +71,7 @@ __ack_enter_journal() {
         __ack_pass_on_hang_up </dev/null 45<&- &
     )
     builtin wait $!
-    __ack_hand_over "$__ack_state" "SHELL=$BASH" script -qefc \
+    __ack_exec_bash "$__ack_state" "SHELL=$BASH" script -qefc \
         "printf '\\033]7770;$__ack_token;origin\\a\\n'; exec \"\$BASH\" --norc --noediting -i 43>&-" \
         /dev/fd/43 2>&1
 }

@@ -2,13 +2,6 @@
 # Some exits can't be stopped: `builtin exit`, or under `set -e` an expansion error or a failure
 # in a function.
 
-# Prints the functions whose names start with $1, and those that stand in for builtins.
-__ack_print_functions() {
-    builtin local __ack_names
-    builtin mapfile -t __ack_names < <(\builtin compgen -A function -- "$1")
-    builtin declare -f "${__ack_names[@]}" exit logout trap wait display
-}
-
 # Before bash 5.2, an EXIT trap still sees the local variables of the functions that were running.
 __ack_drop_locals() {
     builtin local __ack_frame
@@ -20,49 +13,60 @@ __ack_drop_locals() {
     builtin declare -g +t "$1"
 } 2>/dev/null
 
-# Prints a script that restores the variables and functions whose names start with $1.
-__ack_print_definitions() {
-    builtin local __ack_name __ack_names
+# Prints a script that restores the shell's state, or with $1 only the variables and functions that start so.
+# It leaves out what would stall the new bash too. To repair a shell, it must call no function.
+__ack_print_state() {
+    builtin local __ack_name __ack_names __ack_text __ack_late
     builtin echo 'builtin shopt -s extglob; builtin shopt -u expand_aliases'
-    builtin mapfile -t __ack_names < <(\builtin compgen -v -- "$1")
+    builtin mapfile -t __ack_names < <(\builtin compgen -v -- "${1-}")
     for __ack_name in "${__ack_names[@]}"; do
         case $__ack_name in
-        BASH_XTRACEFD | BASH_ENV | __ack_name | __ack_[!n]*) ;;
         PS0 | PS1 | PS2)
             builtin echo "$__ack_name="
             builtin continue
             ;;
-        BASH | BASH_* | BASHOPTS | BASHPID | SHELLOPTS | DIRSTACK | EPOCH* | EUID | UID | PPID | \
-            FUNCNAME | GROUPS | HISTCMD | LINENO | PIPESTATUS | POSIXLY_CORRECT | \
-            PROMPT_COMMAND | RANDOM | SRANDOM | _ | __ack_names)
+        BASH_XTRACEFD | BASH_ENV) ;;
+        BASH | BASH_* | BASHOPTS | BASHPID | SHELLOPTS | DIRSTACK | EPOCH* | EUID | UID | PPID | FUNCNAME | \
+            FUNCNEST | GROUPS | HISTCMD | LINENO | PIPESTATUS | POSIXLY_CORRECT | PROMPT_COMMAND | RANDOM | \
+            SRANDOM | _ | __ack_name | __ack_names | __ack_text | __ack_late)
             builtin continue
             ;;
-        *) [[ $BASH_VERSION != @(4|5.[01])* ]] || __ack_drop_locals "$__ack_name" ;;
+        __ack_*) ;;
+        *) [[ $BASH_VERSION != @(4|5.[01])* || ${#FUNCNAME[@]} == 1 ]] || __ack_drop_locals "$__ack_name" ;;
         esac
-        builtin declare -p "$__ack_name"
+        __ack_late=${!__ack_name@a}
+        if [[ -R $__ack_name || $__ack_late != *[ilur]* ]]; then
+            builtin declare -p "$__ack_name"
+        else
+            # These attributes come after the value, which they would change or refuse.
+            __ack_text=$(\builtin declare -p "$__ack_name")
+            [[ $__ack_name != __ack_* ]] || __ack_late=${__ack_late//r/}
+            builtin printf 'declare -g%s %s; declare -g%s %s\n' \
+                "${__ack_late//[^aA]/}" "${__ack_text#declare * }" "$__ack_late" "$__ack_name"
+        fi
     done
-    __ack_print_functions "$1"
-}
-
-__ack_print_state() {
-    builtin local __ack_name IFS=$' \n'
-    for __ack_name in $(\builtin compgen -A signal -X '*JUNK*'); do
-        __ack_is_shared "${__ack_name#SIG}" || builtin trap -p "$__ack_name"
-    done
-    builtin unset IFS
-    __ack_print_definitions ''
+    [[ ${FUNCNEST-} != [1-9]* ]] || builtin echo "__ack_nesting=${FUNCNEST@Q}"
+    builtin mapfile -t __ack_names < <(\builtin compgen -A function -- "${1-}")
+    builtin declare -f "${__ack_names[@]}" exit logout trap wait display
+    (($# == 0)) || builtin return
+    [[ ${SHELLOPTS@a} != *x* ]] || builtin echo 'export SHELLOPTS'
     builtin declare -Fx
     builtin complete -p
+    builtin mapfile -t __ack_names < <(\builtin compgen -A signal -X '*JUNK*')
+    for __ack_name in "${__ack_names[@]}"; do
+        [[ ${__ack_name#SIG} == @(EXIT|ERR|DEBUG|RETURN|INT|CHLD|CONT|URG|RTMAX?(-1)) ]] || builtin trap -p "$__ack_name"
+    done
     for ((__ack_name = ${#DIRSTACK[@]} - 1; __ack_name > 0; __ack_name--)); do
         builtin printf 'builtin pushd -n -- %q >/dev/null\n' "${DIRSTACK[__ack_name]}"
     done
     for __ack_name in "${!BASH_ALIASES[@]}"; do
-        builtin printf 'builtin alias -- %q\n' "$__ack_name=${BASH_ALIASES[$__ack_name]}"
+        [[ ' { } [[ case esac ' == *" $__ack_name "* ]] ||
+            builtin printf 'builtin alias -- %q\n' "$__ack_name=${BASH_ALIASES[$__ack_name]}"
     done
     builtin echo "builtin set -- $__ack_arguments"
     # One compound command, so that it is parsed before aliases come back on.
     builtin printf '{ %s\n%s\n}\n' "$(\builtin shopt -p)" "$(\builtin set +o)" |
-        while IFS='' builtin read -r __ack_name; do
+        while builtin read -r __ack_name; do
             case $__ack_name in
             *' monitor' | *' compat'* | *' login_shell' | *' restricted_shell') ;;
             *) builtin echo "${__ack_name/#s/builtin s}" ;;
@@ -70,30 +74,36 @@ __ack_print_state() {
         done
 }
 
-# Executes a command that leads to a new bash, which runs the script $1 before its first prompt.
-__ack_hand_over() {
-    __ack_hold "builtin unset PROMPT_COMMAND; $1"$'\n''\__ack_start'
-    command exec "$__ack_env" PROMPT_COMMAND='\builtin source /dev/fd/45 2>/dev/null' "${@:2}"
-}
-
+# Executes a new bash, which runs the script $1 before its first prompt. Any further arguments are a command
+# that leads to it. This too must call no function. For the two ways to hold a script, see __ack_hold.
 __ack_exec_bash() {
+    builtin local "__ack_script=builtin unset PROMPT_COMMAND; $1"$'\n''\__ack_start'
+    builtin shift
+    { exec 45<<<"$__ack_script"; } 2>/dev/null ||
+        { exec 45< <(\builtin printf '%s\n' "$__ack_script" &) && builtin wait "$!"; }
+    (($#)) || { exec <&47 >&47 2>&47 48<&- && builtin set -- "$BASH" --norc --noediting -i; }
     # A bash that starts with SIGINT ignored passes that on to every command, for good.
     builtin trap - EXIT INT
-    __ack_hand_over "$1" "$BASH" --norc --noediting -i <&47 >&47 2>&47 48<&-
+    command exec "$__ack_env" -u FUNCNEST -u SHELLOPTS \
+        PROMPT_COMMAND='\builtin source /dev/fd/45 2>/dev/null' "$@"
 }
 
 __ack_revive_if_damaged() {
-    # Aborted inside a trap, bash 5.1 and later believe for ever that it is still running.
-    # Every bash does so for an INT trap. And only a new bash frees a prompt that was made read-only.
-    __ack_seen=$BASH_COMMAND
-    [[ $__ack_seen == __ack_seen=* && $__ack_tidying == 0 && ! ${PS0-}${PS1-}${PS2-}${PROMPT_COMMAND-} ]] ||
-        __ack_exec_bash "$(__ack_print_state)"
+    # Aborted inside a trap, bash 5.1 and later believe for ever that it is still running. Every bash does
+    # so for an INT trap. And only a new bash frees a read-only variable, or mends one of its own.
+    __ack_seen=("$BASH_COMMAND" "${LINENO-}")
+    [[ ${__ack_seen[0]} == __ack_seen=* && $__ack_tidying == 0 && ${LINENO-} -gt ${__ack_seen[1]} ]] &&
+        [[ ${BASHPID@a} != *[aAn]* && ${BASHPID-} == "$$" && ${#FUNCNAME[@]} == 2 && ${FUNCNEST-} != [1-9] ]] &&
+        [[ ! ${PS0-}${PROMPT_COMMAND-} ]] || __ack_exec_bash "$(__ack_print_state)"
 }
 
 # shellcheck disable=SC2016
 __ack_arm_exit() {
+    builtin local __ack_lift
+    __ack_spell_nesting
     # A child that is killed just after its fork still has this trap.
-    builtin trap '{ __ack_ended[0]=$?; ((BASHPID != $$)) || \__ack_on_exit "$BASH_COMMAND" "$@" && \builtin :
+    builtin trap '{ __ack_ended[0]=$?; '"$__ack_lift"'
+        ((BASHPID != $$)) || { \__ack_load '"$__ack_feeder"' && \__ack_on_exit "$BASH_COMMAND" "$@"; } && \builtin :
         } 2>/dev/null 2>&"$((++__ack_quiet[0], 2))"' EXIT
 }
 
@@ -105,7 +115,7 @@ __ack_on_exit() {
     # Those of a function are not the shell's.
     ((${#FUNCNAME[@]} > 2)) || { builtin shift && __ack_arguments[0]=${1+${@@Q}}; }
     __ack_forced[0]=$__ack_ended
-    __ack_end >/dev/null
+    __ack_end
     __ack_exec_bash "$(__ack_print_state)"
 }
 

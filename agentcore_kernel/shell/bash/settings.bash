@@ -1,20 +1,15 @@
 # What a cell may change, and we need our way: options, prompts, builtins and the terminal.
 
-__ack_reclaim_builtin() {
-    __ack_works=()
-    builtin printf -v '__ack_works[0]' 1
-    if [[ ! ${__ack_works-} ]]; then
-        # In POSIX mode `unset` wins over a function of that name.
-        POSIXLY_CORRECT=1
-        unset -f builtin enable
-        unset POSIXLY_CORRECT
-        enable builtin
-        builtin shopt -s expand_aliases
-    fi
-    builtin enable : break command declare eval exec kill local mapfile printf read return set shift
-    builtin enable source trap unset
+__ack_reclaim_builtins() {
+    builtin enable : break command continue exec exit jobs kill printf read shift source trap
     # Before bash 5.1, each `command exec` leaks the descriptors that it replaces.
     builtin unset -f command exec
+}
+
+# Sets __ack_lift to a command that lifts FUNCNEST. The limit may allow no function to do it.
+__ack_spell_nesting() {
+    # shellcheck disable=SC2016
+    __ack_lift='[[ ${FUNCNEST-} != [1-9]* ]] || { __ack_nesting[0]=$FUNCNEST; \builtin printf -v FUNCNEST 0; }'
 }
 
 __ack_keep_options() {
@@ -32,7 +27,7 @@ __ack_hide_prompts() {
         if ((__ack_name)); then __ack_names+=("PROMPT_COMMAND[$__ack_name]"); else __ack_names+=(PROMPT_COMMAND); fi
     done
     for __ack_name in "${__ack_names[@]}"; do
-        if [[ ${!__ack_name-} ]]; then
+        if [[ ${!__ack_name-} && ${!__ack_name@a} != *[ilur]* ]]; then
             __ack_prompts+="builtin printf -v '$__ack_name' %s ${!__ack_name@Q};"
             builtin printf -v "$__ack_name" ''
         fi
@@ -40,7 +35,7 @@ __ack_hide_prompts() {
 }
 
 __ack_suspend_settings() {
-    builtin set +aCeEktTuvxH +o history +o emacs +o vi
+    builtin set +aCeEktTuvxH +o history
     __ack_hide_prompts
 }
 
@@ -51,7 +46,7 @@ __ack_restore_settings() {
     # Without -E, a failure in a function under -e costs a revival, and with it the list of jobs.
     [[ $__ack_flags != *e* || ${__ack_traps[ERR]-} ]] || ! builtin jobs %% || __ack_wanted+=E
     __ack_phase=running
-    # With a line editor, `bind` doesn't complain, and bash prints no prompt after an abort.
+    # With a line editor, `bind` doesn't complain, and bash prints no prompt, not even a read-only one.
     builtin set -o emacs
     [[ ! $__ack_posix ]] || builtin set -o posix
     [[ ! $__ack_wanted ]] || builtin set "-$__ack_wanted"
@@ -72,3 +67,16 @@ __ack_renew_output() {
     [[ ! /dev/fd/1 -ef /dev/fd/47 ]] || exec >&47
     [[ ! /dev/fd/2 -ef /dev/fd/47 ]] || exec 2>&47
 }
+
+# After `exec > >(tee log)`, the cell's last lines may still be on their way to the terminal.
+__ack_await_logger() (
+    builtin set +f
+    for ((__ack_tries = 0; __ack_tries < 100; __ack_tries++)); do
+        ! builtin read -t 0 </dev/fd/1 || __ack_tool sleep 0.01 || builtin exit
+        builtin read -t 0 </dev/fd/1 && builtin continue
+        for __ack_process in /proc/[0-9]*; do
+            [[ ! $__ack_process/fd/0 -ef /dev/fd/1 || $(<"$__ack_process/stat") == *') S '* ]] || builtin continue 2
+        done
+        builtin exit
+    done
+)

@@ -1,30 +1,42 @@
-# Turns a shell at its prompt into one that runs cells.
+# Starts the feeder. Runs in the first bash, and in each that takes over from an earlier one.
 
-# $1 is the token for marks. $2 is "journal" to keep one.
-__ack_boot() {
-    __ack_keep_options
-    __ack_token=$1 __ack_path=$PATH __ack_env=$(\builtin type -P env) __ack_journal='' __ack_phase=between
-    __ack_ticket=0 __ack_ran=0 __ack_result=0 __ack_last=(0 0 '') __ack_arguments='' __ack_line=0
-    __ack_guest='' __ack_open='' __ack_prompts=''
-    builtin declare -gA __ack_traps
-    __ack_traps=()
-    __ack_hide_prompts
-    __ack_export_defaults
-    [[ $2 != journal ]] || __ack_enter_journal
-    __ack_start
-} 2>/dev/null
-
-# Also runs in each bash that takes over from an earlier one.
 __ack_start() {
     builtin local __ack_stat
-    exec 47<&0 45<&-
-    builtin unset HISTFILE
+    exec 47<&0 45<&- 46</dev/null 48</dev/null 44</dev/null
+    if [[ $__ack_phase == @(running|paused) ]]; then
+        # The feeder has repaired the shell. The cell counts only if it got to its end.
+        [[ ${__ack_last-} == 0 ]] || __ack_kind=x __ack_last=(0 1 '')
+        __ack_forced=''
+        __ack_end
+    fi
     __ack_suspend_settings
-    __ack_tidying=0 __ack_modes=$(__ack_tool stty -g <&47)
+    builtin unset HISTFILE
+    __ack_phase=between __ack_tidying=0 __ack_modes=$(__ack_tool stty -g <&47)
     # The start time tells this process from a later one with the same number.
-    IFS=' ' builtin read -ra __ack_stat <"/proc/$$/stat"
+    builtin mapfile -d ' ' -t __ack_stat <"/proc/$$/stat"
     __ack_identity=$$:${__ack_stat[21]-}
     __ack_renew_environment
-    __ack_arm_exit
-    __ack_serve
+    # The feeder's line sends this signal if a cell has unset our functions.
+    builtin trap -- "$(\builtin declare -f __ack_load __ack_return exit logout trap wait display)" RTMAX
+    __ack_start_feeder
+}
+
+# The first bash is given __ack_library. Later ones take it from the old feeder, and end that.
+__ack_start_feeder() {
+    builtin local __ack_lines __ack_lift
+    __ack_spell_nesting
+    if [[ ${__ack_feeder-} ]]; then
+        builtin mapfile -s 1 __ack_lines <"$__ack_feeder/environ"
+        builtin printf -v __ack_library %s "${__ack_lines[@]}"
+        __ack_report end
+    fi
+    builtin printf -v __ack_lines 'export PATH=%q; shell=%d token=%s nesting=%q\n%s\n__ack_be_feeder' \
+        "$__ack_path" "$$" "$__ack_token" "$__ack_lift" "$(__ack_print_feeder)"
+    # shellcheck disable=SC2016
+    exec 0< <(
+        \builtin trap '' HUP INT QUIT
+        "$__ack_env" -i $'__ack_library=\n'"$__ack_library" "$BASH" -O extglob -c 'source /dev/fd/3' agentcore-feeder \
+            3< <(\builtin printf %s "$__ack_lines") 2>/dev/null 43<&- &
+    )
+    builtin unset __ack_library
 }

@@ -1,6 +1,6 @@
 # `trap`. We need some signals and conditions ourselves, so for these it keeps the user's handlers
 # in __ack_traps, and sets traps that run them beside ours.
-# shellcheck disable=SC2016,SC2064
+# shellcheck disable=SC1003,SC2016,SC2064
 
 __ack_is_shared() {
     [[ $1 == @(EXIT|ERR|DEBUG|RETURN|INT|CHLD|CONT|URG|RTMAX?(-1)) ]]
@@ -18,7 +18,7 @@ __ack_arm_traps() {
         INT) __ack_arm_interrupt ;;
         CHLD) __ack_arm_children "$__ack_users" ;;
         CONT) builtin trap -- "${__ack_traps[CONT]--}" CONT ;;
-        URG) builtin trap '{ \__ack_on_stop || \builtin return 130; } 2>/dev/null' URG ;;
+        URG) builtin trap "{ \\__ack_load $__ack_feeder && \\__ack_on_stop || \\builtin return 130; } 2>/dev/null" URG ;;
         esac
     done
 }
@@ -46,9 +46,8 @@ __ack_name_signal() {
 }
 
 __ack_print_traps() {
-    builtin local __ack_status=0 IFS=$'\n'
-    # shellcheck disable=SC2046
-    (($#)) || builtin set -- $(\builtin compgen -A signal -X '*JUNK*')
+    builtin local __ack_status=0
+    (($#)) || builtin eval "builtin set -- $(\builtin compgen -A signal -X '*JUNK*' -S ' \')"$'\n'
     for __ack_word; do
         if ! __ack_name_signal "$__ack_word"; then
             __ack_status=1
@@ -97,8 +96,9 @@ __ack_set_trap() {
 
 # Without -E, a function that removes the ERR trap does so only until it returns.
 __ack_scope_error_trap() {
-    builtin local "__ack_callers=${FUNCNAME[*]:4}"
-    if [[ -o errtrace || $__ack_callers == *(source?( )) ]]; then
+    builtin local __ack_callers
+    builtin printf -v __ack_callers %s "${FUNCNAME[@]:4}"
+    if [[ -o errtrace || $__ack_callers == *(source) ]]; then
         __ack_traps[outer]=${__ack_traps[ERR]-}
     elif [[ $1 == - && ${__ack_traps[outer]-} ]]; then
         __ack_traps[ERR]=${__ack_traps[outer]}
@@ -107,10 +107,10 @@ __ack_scope_error_trap() {
 }
 
 __ack_trap() {
-    builtin local __ack_signal __ack_word __ack_status=0 IFS=' '
+    builtin local __ack_signal __ack_word __ack_status=0
     builtin declare -gA __ack_traps
     ! __ack_is_shell || __ack_recall
-    if [[ ${1--p} == -p || $* == -- ]]; then
+    if [[ ${1--p} == -p || $#$1 == 1-- ]]; then
         builtin set -- "${@:2}"
         [[ ${1-} != -- ]] || builtin shift
         __ack_print_traps "$@"
@@ -134,9 +134,4 @@ __ack_trap() {
     done
     ! __ack_is_shell || __ack_seal
     builtin return "$__ack_status"
-}
-
-trap() {
-    { builtin local - && builtin set +akuvx; } 2>/dev/null
-    __ack_trap "$@" && builtin :
 }

@@ -18,13 +18,21 @@ from agentcore_kernel.base.errors import (
 from agentcore_kernel.base.events import Background, Ended, Event, Notice, Prompt, Sink
 from agentcore_kernel.base.waiting import Tasks
 from agentcore_kernel.shell.cells.displays import Displays
-from agentcore_kernel.shell.cells.driver import Driver
+from agentcore_kernel.shell.cells.driver import STALLED, Driver
 from agentcore_kernel.shell.cells.interrupting import Interrupter
 from agentcore_kernel.shell.cells.job_notices import JobNotices
 from agentcore_kernel.shell.cells.prompts import NOT_SENT, Prompter
-from agentcore_kernel.shell.protocol.launch import Kind, Launch
-from agentcore_kernel.shell.protocol.machine import Finished, NeverRan, Output, Verdict, earlier_cell_ended
-from agentcore_kernel.shell.protocol.marks import Gap, NamedMark
+from agentcore_kernel.shell.cells.stalls import await_progress
+from agentcore_kernel.shell.protocol.launch import Launch
+from agentcore_kernel.shell.protocol.machine import (
+    Finished,
+    NeverRan,
+    Output,
+    Unproved,
+    Verdict,
+    earlier_cell_ended,
+)
+from agentcore_kernel.shell.protocol.marks import Gap, Kind, NamedMark
 from agentcore_kernel.shell.protocol.states import InterruptState
 from agentcore_kernel.wire.outbox import InputRefusedError
 
@@ -37,6 +45,7 @@ NO_INPUT = (
     "The command waits for the terminal, and this client allows no input, so it was stopped. "
     "Give it its answer by a flag, a variable or a pipe."
 )
+UNPROVED = "The shell's state kept the cell from running, in whole or in part. Run it again."
 
 Turn = Callable[[], AbstractAsyncContextManager[Driver]]
 
@@ -166,16 +175,22 @@ class Cell:
         began = time.monotonic()
         if self._launch.is_cell:
             has_input = self._launch.kind is Kind.CELL_WITH_TERMINAL
-            self._prompter = Prompter(driver, self._on_prompt, has_input=has_input)
-            self._do(self._prompter.watch())
+            self._prompter = Prompter(driver, self._on_prompt, self._do, has_input=has_input)
         driver.submit(self._launch, self._take)
-        await driver.until(lambda: self._verdict or self._stop)
+        await await_progress(driver, lambda: self._verdict or self._stop, len(self._launch.code))
         if not self._verdict:
             await Interrupter(driver).run()
         if self._prompter:
             self._emit(self._prompter.echoes.flush())
         if self._stop:
             raise self._reason("It did not run.") if self._verdict == NeverRan() else self._stop
+        if self._launch.is_cell:
+            was_unproved, driver.is_unproved = driver.is_unproved, self._verdict == Unproved()
+            if driver.is_unproved and was_unproved:
+                driver.vm.free(driver.link, STALLED)
+                raise ShellLostError(STALLED)
+            if driver.is_unproved:
+                raise AgentCoreError(UNPROVED)
         if not isinstance(self._verdict, Finished):
             raise LinkError("Another client used the shell meanwhile, so the exit code is unknown.")
         return Ended(self._verdict.exit_code, self._verdict.cwd, time.monotonic() - began)
@@ -185,7 +200,7 @@ class Cell:
             await Interrupter(driver).run()
 
         def is_over() -> object:
-            return driver.is_idle or self._stop
+            return driver.is_free or self._stop
 
         while self._launch.is_cell and not is_over():
             await driver.until(lambda: driver.is_online or self._stop)
@@ -194,15 +209,15 @@ class Cell:
 
     async def _follow_earlier_cell(self, driver: Driver) -> None:
         self._emit(Notice("An earlier cell is still running here. Its output follows; interrupt to stop it."))
-        # The protocol announces the end of a cell that this client abandoned.
-        is_anothers = not driver.protocol.has_attempt
+        # The protocol announces the end of a cell that this client abandoned, or found when it attached.
+        is_anothers = not driver.protocol.has_attempt and driver.protocol.last_idle
         await driver.until(lambda: driver.is_idle or self._stop)
         if isinstance(self._stop, CellTimeoutError):
             raise self._reason("It did not run, and the earlier cell goes on.")
         driver.interrupt()
         await Interrupter(driver).run()
         if is_anothers and driver.protocol.last_idle:
-            self._emit(earlier_cell_ended(driver.protocol.last_idle.exit_code))
+            self._emit(earlier_cell_ended(driver.protocol.last_idle))
 
     async def _return_control_offline(self, driver: Driver) -> None:
         link = driver.link
@@ -230,6 +245,10 @@ class Cell:
                 self._job_notices.take(item)
             case NamedMark("jobs"):
                 self._job_notices.take_mark(item)
+            case NamedMark("reader"):
+                if self._prompter:
+                    self._job_notices.release(has_notices=True)
+                    self._prompter.see(item.detail)
             case _:
                 self._job_notices.release()
                 self._route(item)

@@ -11,9 +11,17 @@ from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import Helper, ShellGoneError
 from agentcore_kernel.shell.cells.between_cells import BetweenCells
 from agentcore_kernel.shell.protocol.launch import Launch
-from agentcore_kernel.shell.protocol.machine import Output, ProtocolEvent, Replaced, ShellProtocol, Verdict
+from agentcore_kernel.shell.protocol.machine import (
+    Output,
+    ProtocolEvent,
+    Replaced,
+    ShellProtocol,
+    Stalled,
+    Verdict,
+)
 from agentcore_kernel.shell.protocol.marks import Item, token_for
 from agentcore_kernel.shell.protocol.states import ShellState
+from agentcore_kernel.shell.recovery.missed import Bookmark, missed_in
 from agentcore_kernel.shell.recovery.new_shells import redraws_on_resize
 from agentcore_kernel.shell.recovery.ordered_output import OrderedOutput, Recognition
 from agentcore_kernel.wire.frames import Diagnostic
@@ -25,6 +33,7 @@ LAST_POKE_WAIT = 30
 # Without a helper, how long a poked shell must stay silent before it can count as new.
 SILENT_SECONDS = 2.5
 MAX_GREETING = 500_000
+STALLED = "The shell made no progress in the state that a cell had left it in, so it was ended."
 
 Listener = Callable[[Output | Verdict], None]
 
@@ -40,15 +49,24 @@ class Driver:
         # What this connection has shown while the shell is booting.
         self.greeting = bytearray()
         self._listener: Listener = ignore
+        self._is_cell = False
+        # Whether the last cell could not be shown to have run.
+        self.is_unproved = False
+        self.vm.record.notes.add_bookmark(shell_id)
         # Each lasts for one connection at most.
         self._recovering: asyncio.Task[None] | None = None
         self._poking: asyncio.Task[None] | None = None
-        self.link.is_busy = lambda: not self.is_idle
+        self.link.is_busy = lambda: not self.is_free
         self.link.state.watch(self._on_link_state)
 
     @property
     def is_idle(self) -> bool:
         return self.protocol.state is ShellState.IDLE
+
+    @property
+    def is_free(self) -> bool:
+        """Whether it is idle, or is about to be."""
+        return self.protocol.state in (ShellState.IDLE, ShellState.TIDYING)
 
     @property
     def is_online(self) -> bool:
@@ -71,13 +89,19 @@ class Driver:
         return False
 
     def attach(self) -> None:
-        self.protocol.attach()
-        self.output.skip_the_past()
+        bookmark = Bookmark.read(self.vm.record.notes.bookmark_of(self.link.shell_id), self.output.identity)
+
+        def review(past: bytes) -> None:
+            for event in missed_in(past, self.token, bookmark):
+                self.between_cells.put(event)
+
+        self.protocol.attach(bookmark.shown)
+        self.output.skip_the_past(bytes(self.greeting), bookmark.position, review)
         self._recover()
 
     def submit(self, launch: Launch, listener: Listener) -> None:
         self.protocol.submit(launch)
-        self._listener = listener
+        self._listener, self._is_cell = listener, launch.is_cell
         self._act()
 
     def type(self, data: bytes) -> None:
@@ -126,13 +150,20 @@ class Driver:
         self._dispatch(self.protocol.receive(items))
 
     def _dispatch(self, events: list[ProtocolEvent]) -> None:
+        is_shown = False
         for event in events:
             if isinstance(event, Background | Notice):
                 self.between_cells.put(event)
             elif isinstance(event, Replaced):
                 self.vm.tasks.start(self._report_gone())
+            elif isinstance(event, Stalled):
+                self.vm.free(self.link, STALLED)
             else:
                 self._listener(event)
+                is_shown = self._is_cell
+        if is_shown and (idle := self.protocol.last_idle):
+            bookmark = Bookmark(idle.identity, idle.ran, self.protocol.is_typed, self.output.position)
+            self.vm.record.notes.set_bookmark(self.link.shell_id, bookmark.spell())
         self._act()
 
     def _act(self) -> None:

@@ -35,7 +35,7 @@ class JobNotices:
             self._pass_on(data[:start])
         self._held = data[start:]
         if len(self._held) > HOLD_BYTES:
-            self.release(has_notices=self._shell_has_jobs)
+            self.release()
         elif self._held and not self._timer:
             self._timer = asyncio.get_running_loop().call_later(HOLD_SECONDS, self.release, True)
 
@@ -49,6 +49,6 @@ class JobNotices:
         if self._timer:
             self._timer.cancel()
         held, self._held, self._timer = self._held, b"", None
-        for index, part in enumerate(_NOTICE.split(held) if has_notices else [held]):
+        for index, part in enumerate(_NOTICE.split(held) if has_notices or self._shell_has_jobs else [held]):
             if part:
                 self._pass_on(Background(part) if index % 2 else part)

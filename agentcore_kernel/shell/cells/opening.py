@@ -10,15 +10,14 @@ from agentcore_kernel.base.bash_text import (
     NEEDS_BASH,
     WHICH_BASH,
     WRONG_SHELL,
-    call,
     is_wrong_shell,
     loading_lines,
-    source_of,
 )
 from agentcore_kernel.base.errors import LinkError
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import TerminalFacts
 from agentcore_kernel.shell.cells.driver import Driver
+from agentcore_kernel.shell.scripts import boot_script
 
 # A profile may swallow what is typed ahead, so the script is typed again, less and less often.
 RETYPE_SECONDS = 10
@@ -59,13 +58,7 @@ def fingerprint_in(greeting: bytearray) -> bytes | None:
 
 async def _boot(driver: Driver, journal: bool) -> None:
     link, output = driver.link, driver.output
-    script = loading_lines(
-        "__ack_b=$(\\shopt -p extglob expand_aliases || :); \\shopt -s extglob; \\shopt -u expand_aliases\n"
-        + source_of("agentcore_kernel.helper", "login")
-        + f'{source_of("agentcore_kernel.shell")}\\eval "$__ack_b"; \\unset __ack_b; '
-        + "\\builtin printf '\\e]7770;vm;'; \\__ack_print_fingerprint; \\builtin printf '\\a'; "
-        + call("boot", driver.token, "journal" if journal else "no")
-    )
+    script = loading_lines(boot_script(driver.token, journal=journal))
     tries = lost_vms = 0
     waited = 0.0
     while not tries or not output.identity:

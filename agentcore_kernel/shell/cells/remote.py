@@ -19,6 +19,7 @@ from agentcore_kernel.shell.cells.driver import Driver
 from agentcore_kernel.shell.cells.interrupting import WARNING_SECONDS
 from agentcore_kernel.shell.cells.opening import Found, fingerprint_in, open_shell
 from agentcore_kernel.shell.cells.place import Place
+from agentcore_kernel.shell.cells.stalls import await_progress
 from agentcore_kernel.shell.protocol.launch import Launch
 from agentcore_kernel.shell.protocol.machine import UNLOCK
 from agentcore_kernel.shell.protocol.states import InterruptState, ShellState
@@ -63,7 +64,7 @@ class RemoteShell:
     @property
     def available(self) -> bool:
         """Whether a request would run at once."""
-        return bool(self.driver and self.driver.is_idle and self.driver.is_online) and not self._lock.locked()
+        return bool(self.driver and self.driver.is_free and self.driver.is_online) and not self._lock.locked()
 
     @property
     def directory(self) -> str:
@@ -115,13 +116,16 @@ class RemoteShell:
         if not idle:
             return ":"
         with suppress(AgentCoreError):
-            if self.available and (await self.request(call("share_environment"))).exit_code == 0:
-                return f"source /proc/{idle.identity.partition(':')[0]}/fd/44 2>/dev/null"
+            if self.available and (holder := (await self.query(call("share_environment"))).text).isdecimal():
+                return f"source /proc/{holder}/fd/44 2>/dev/null && kill {holder}"
         return f"cd -- {quote(idle.cwd)}"
 
     async def context(self) -> Context:
         """Opens the shell if need be, without waiting for a running cell."""
-        identity = (await self._open(take_back=False)).output.identity
+        driver = await self._open(take_back=False)
+        # Only then are the last cell's exports where the helper finds them.
+        await await_progress(driver, lambda: not driver.protocol.is_tidying)
+        identity = driver.output.identity
         if not self._lock.locked():
             self._begin_idling()
         return Context(identity, check_folder=self.place.check_for(identity))

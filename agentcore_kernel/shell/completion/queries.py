@@ -7,6 +7,7 @@ from agentcore_kernel.base.bash_text import call
 from agentcore_kernel.base.errors import AgentCoreError
 from agentcore_kernel.shell.cells.remote import RemoteShell
 from agentcore_kernel.shell.completion.words import find_cursor, unquote, word_around
+from agentcore_kernel.shell.scripts import with_completion
 
 SECONDS = 2
 MAX_MATCHES = 2000
@@ -58,7 +59,7 @@ async def _ask(shell: RemoteShell, *arguments: str) -> list[tuple[str, str]]:
 async def _request(shell: RemoteShell, code: str) -> str:
     with suppress(AgentCoreError):
         if shell.available:
-            return (await shell.query(code, SECONDS)).text
+            return (await shell.query(with_completion(code), SECONDS)).text
     return ""
 
 

@@ -3,10 +3,10 @@
 import base64
 import re
 from dataclasses import dataclass, field
-from enum import StrEnum
 
 from agentcore_kernel.base.bash_text import clean_code
 from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.shell.protocol.marks import Kind
 
 MAX_CELL_BYTES = 16_000_000
 
@@ -14,15 +14,8 @@ MAX_CELL_BYTES = 16_000_000
 _LARGE = 16_000
 # Doubled backslashes and all, a line stays within a terminal's 4096 bytes.
 _LINE = 2000
-_HEADER = 41
+_FRAME = 34
 _NEEDS_ESCAPE = re.compile(rb"[^ -\[\]-~]")
-
-
-class Kind(StrEnum):
-    CELL_WITH_TERMINAL = "t"
-    CELL_WITHOUT_INPUT = "e"
-    # Our own code, which leaves `$?` and the user's traps alone.
-    REQUEST = "r"
 
 
 @dataclass(frozen=True)
@@ -51,14 +44,13 @@ class Launch:
 
     @property
     def is_cell(self) -> bool:
-        return self.kind is not Kind.REQUEST
+        return self.kind.is_cell
 
     def encode(self, token: str, ticket: int) -> bytes:
         if len(self.code) > _LARGE:
-            code, data = b"", base64.b64encode(self.code)
+            spelling, code = "b", base64.b64encode(self.code)
         else:
-            code, data = _NEEDS_ESCAPE.sub(lambda match: b"\\x%02x" % match[0][0], self.code or b" "), b""
-        header = f"#{token}{ticket:09}{_HEADER + len(code) + len(data):09}{self.kind}{len(code):09}"
-        line = header.encode() + code + data
+            spelling, code = "e", _NEEDS_ESCAPE.sub(lambda match: b"\\x%02x" % match[0][0], self.code or b" ")
+        line = f"#{token}{ticket:09}{_FRAME + len(code):09}{self.kind}{spelling}".encode() + code + b"#"
         pieces = (line[start : start + _LINE] for start in range(0, len(line), _LINE))
         return b"\\\n".join(piece.replace(b"\\", b"\\\\") for piece in pieces) + b"\n"

@@ -1,6 +1,6 @@
 """Our half of the dialogue with bash/gate.bash. states.py has the theory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from agentcore_kernel.base.bash_text import CLEAR_LINE
@@ -8,7 +8,7 @@ from agentcore_kernel.base.events import Background, Notice
 from agentcore_kernel.base.state_machine import IllegalStepError, StateMachine
 from agentcore_kernel.base.trace import trace
 from agentcore_kernel.shell.protocol.launch import Launch
-from agentcore_kernel.shell.protocol.marks import Gap, Idle, Item, NamedMark, Start
+from agentcore_kernel.shell.protocol.marks import End, Gap, Idle, Item, Kind, NamedMark, Start
 from agentcore_kernel.shell.protocol.states import (
     INTERRUPT_STEPS,
     SHELL_STEPS,
@@ -22,6 +22,10 @@ CTRL_C = b"\x03"
 # Lets a person type commands at the gate, from another client.
 UNLOCK = "__ack_open=1"
 USED_BY_ANOTHER = "Another client has used this shell, so its variables and directory may have changed."
+REPAIRED = (
+    "The shell's state had stalled it, so bash was started again, with its variables, functions and "
+    "directory. An alias of a keyword, and a read-only flag that was in the way, are gone."
+)
 ANOTHERS_OUTPUT = "This is the output of the other client's commands:"
 
 
@@ -42,14 +46,24 @@ class Overtaken:
 
 
 @dataclass(frozen=True)
+class Unproved:
+    """The gate took the cell, but nothing shows that all of it was started. Its exit code says nothing."""
+
+
+@dataclass(frozen=True)
+class Stalled:
+    """The feeder has given the shell up."""
+
+
+@dataclass(frozen=True)
 class Replaced:
     """The marks come from another shell than ours."""
 
 
 # Each launch that is submitted, and not abandoned, gets its output and then one verdict.
 Output = bytes | NamedMark | Gap
-Verdict = Finished | NeverRan | Overtaken
-ProtocolEvent = Output | Verdict | Background | Notice | Replaced
+Verdict = Finished | NeverRan | Overtaken | Unproved
+ProtocolEvent = Output | Verdict | Background | Notice | Stalled | Replaced
 
 
 class _Purpose(Enum):
@@ -87,6 +101,8 @@ class ShellProtocol:
         self._last_user = _LastUser.WE
         # Stray input before the gate is inert, but could tear a launch or turn echo on.
         self._is_littered = False
+        # The last launch whose result a client has shown, when we attach.
+        self._shown_before = 0
 
     @property
     def state(self) -> ShellState:
@@ -114,14 +130,32 @@ class ShellProtocol:
     def is_started(self) -> bool:
         return bool(self.is_typed and self._attempt and self._attempt.started)
 
+    @property
+    def ticket(self) -> int | None:
+        """That of our launch that is not settled."""
+        return self._attempt.ticket if self._attempt else None
+
+    @property
+    def is_tidying(self) -> bool:
+        return self.state is ShellState.TIDYING
+
+    @property
+    def owes_mark(self) -> bool:
+        """Whether only our own code stands between the shell and its next mark."""
+        attempt = self._attempt
+        return self.is_tidying or bool(attempt and not attempt.started and not attempt.gap)
+
     def boot(self) -> None:
         """The last idle mark is the shell's answer to our scripts. It is IDLE afterwards."""
         self._shell.take(ShellStep.BOOT)
 
-    def attach(self) -> None:
-        """The shell had our scripts already, and its past is not news. It is UNKNOWN afterwards."""
+    def attach(self, shown: int = 0) -> None:
+        """The shell had our scripts already. It is UNKNOWN afterwards.
+
+        If its last launch turns out to be a cell, and not that with the ticket `shown`, its end is news.
+        """
         self._shell.take(ShellStep.ATTACH)
-        self.last_idle, self._is_littered = None, True
+        self.last_idle, self._is_littered, self._shown_before = None, True, shown
 
     def reconnect(self) -> None:
         """A new connection has opened. What was typed into the last may have arrived in part."""
@@ -196,6 +230,10 @@ class ShellProtocol:
                 events += self._on_idle(item)
             elif isinstance(item, Start):
                 events += self._on_start(item)
+            elif isinstance(item, End):
+                events += self._on_end(item)
+            elif isinstance(item, NamedMark) and item.name == "stalled":
+                events.append(Notice(REPAIRED) if item.detail == "repair" else Stalled())
             elif isinstance(item, Gap):
                 events += self._on_gap(item, items[index:])
             else:
@@ -225,14 +263,24 @@ class ShellProtocol:
         if attempt and idle.ran < attempt.ticket:
             events = self._on_void(attempt)
         elif attempt and idle.ran == attempt.ticket:
-            events = self._presume_started(attempt) + self._settle(
-                attempt, Finished(idle.exit_code, idle.cwd)
-            )
+            events = self._presume_started(attempt) + self._settle(attempt, _verdict_in(idle))
         elif before and idle.ran > before.ran:
             events = self._on_another_client()
+        elif not before and idle.kind.is_cell and idle.ran != self._shown_before:
+            events = [earlier_cell_ended(idle)]
         self.last_idle = idle
         self._interrupt.take(InterruptStep.SETTLE)
         return events
+
+    def _on_end(self, end: End) -> list[ProtocolEvent]:
+        attempt = self._attempt
+        is_ours = attempt and attempt.ticket == end.ticket and self.state is ShellState.RUNNING
+        # An interrupt is settled only at the gate, so that it can't reach the next cell.
+        if not (attempt and is_ours and self.last_idle) or self.interrupt_state is not InterruptState.NONE:
+            return []
+        self._shell.take(ShellStep.END_MARK)
+        self.last_idle = replace(self.last_idle, ran=end.ticket, exit_code=end.exit_code, cwd=end.cwd)
+        return self._settle(attempt, Finished(end.exit_code, end.cwd))
 
     def _on_void(self, attempt: _Attempt) -> list[ProtocolEvent]:
         self._is_littered = True
@@ -293,19 +341,29 @@ class ShellProtocol:
                 return [Notice(str(output))]
         return []
 
-    def _settle(self, attempt: _Attempt, verdict: Finished | NeverRan | Overtaken) -> list[ProtocolEvent]:
+    def _settle(self, attempt: _Attempt, verdict: Verdict) -> list[ProtocolEvent]:
         self._attempt = None
         self._interrupt.take(InterruptStep.SETTLE)
         match attempt.purpose, verdict:
             case _Purpose.AWAITED, _:
                 self._submitted = None
                 return [verdict]
-            case _Purpose.ABANDONED, Finished(exit_code):
-                return [earlier_cell_ended(exit_code)]
+            case _Purpose.ABANDONED, Finished() | Unproved():
+                return [_describe_earlier(verdict)]
             case _Purpose.ABANDONED, NeverRan():
                 return [Notice("The earlier cell did not run.")]
         return []
 
 
-def earlier_cell_ended(exit_code: int) -> Notice:
-    return Notice(f"The earlier cell ended with exit code {exit_code}.")
+def earlier_cell_ended(idle: Idle) -> Notice:
+    return _describe_earlier(_verdict_in(idle))
+
+
+def _verdict_in(idle: Idle) -> Finished | Unproved:
+    return Unproved() if idle.kind is Kind.UNPROVED else Finished(idle.exit_code, idle.cwd)
+
+
+def _describe_earlier(verdict: Finished | Unproved) -> Notice:
+    if isinstance(verdict, Unproved):
+        return Notice("The earlier cell failed: it did not run to its end.")
+    return Notice(f"The earlier cell ended with exit code {verdict.exit_code}.")

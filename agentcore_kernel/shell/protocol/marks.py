@@ -2,17 +2,37 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import StrEnum
 
 from agentcore_kernel.base.bash_text import mark_opening
 
 # A token ends in the version of what passes between us and the shell. The first ones ended in hex.
-VERSION = "g"
+VERSION = "h"
 # The longest is an idle mark, which holds two paths.
 MAX_MARK = 10_000
 
 _END = re.compile(rb"[\a\x1b\n]")
-_IDLE = re.compile(r"idle;(\d{1,9});(\d{1,9});(\d{1,3});(\d+:\d*);([\w./-]*);(.*)", re.ASCII | re.DOTALL)
+_IDLE = re.compile(
+    r"idle;(\d{1,9});(\d{1,9});([tergx]);(\d{1,3});(\d+:\d*);([\w./-]*);(.*)", re.ASCII | re.DOTALL
+)
+_END_OF_CELL = re.compile(r"end;(\d{1,9});(\d{1,3});(.*)", re.ASCII | re.DOTALL)
+
+
+class Kind(StrEnum):
+    """What a launch is."""
+
+    CELL_WITH_TERMINAL = "t"
+    CELL_WITHOUT_INPUT = "e"
+    # Our own code, which leaves `$?` and the user's traps alone.
+    REQUEST = "r"
+    # Only in marks: a line that a person typed, and a cell of which some piece was never entered.
+    GUEST = "g"
+    UNPROVED = "x"
+
+    @property
+    def is_cell(self) -> bool:
+        return self not in (Kind.REQUEST, Kind.GUEST)
 
 
 @dataclass(frozen=True)
@@ -21,6 +41,7 @@ class Idle:
 
     ticket: int
     ran: int
+    kind: Kind
     exit_code: int
     identity: str
     journal: str
@@ -30,11 +51,21 @@ class Idle:
 @dataclass(frozen=True)
 class Start:
     ticket: int
+    kind: Kind = field(default=Kind.REQUEST, compare=False)
+
+
+@dataclass(frozen=True)
+class End:
+    """A cell's last line has run. Not every cell says so, but the idle mark always has its result."""
+
+    ticket: int
+    exit_code: int
+    cwd: str
 
 
 @dataclass(frozen=True)
 class NamedMark:
-    """Any other mark: origin, sync, display, data, shown or jobs."""
+    """Any other mark: origin, sync, display, data, shown, jobs, reader or stalled."""
 
     name: str
     detail: str = ""
@@ -58,7 +89,7 @@ class Gap:
         return "Output may have been lost here while the link was down."
 
 
-Mark = Idle | Start | NamedMark
+Mark = Idle | Start | End | NamedMark
 # The shell's output is a series of these.
 Item = bytes | Mark | Gap
 
@@ -98,8 +129,10 @@ class MarkParser:
 
 def _parse(body: str) -> Mark:
     if idle := _IDLE.fullmatch(body):
-        return Idle(int(idle[1]), int(idle[2]), int(idle[3]), idle[4], idle[5], idle[6])
-    if start := re.fullmatch(r"start;([0-9]{1,9})", body):
-        return Start(int(start[1]))
+        return Idle(int(idle[1]), int(idle[2]), Kind(idle[3]), int(idle[4]), idle[5], idle[6], idle[7])
+    if start := re.fullmatch(r"start;([0-9]{1,9});([terg])", body):
+        return Start(int(start[1]), Kind(start[2]))
+    if end := _END_OF_CELL.fullmatch(body):
+        return End(int(end[1]), int(end[2]), end[3])
     name, _, detail = body.partition(";")
     return NamedMark(name, detail)

@@ -14,6 +14,7 @@ class ShellState(Enum):
     IDLE = auto()  # we hold its newest ticket
     SENT = auto()  # a launch is on its way
     RUNNING = auto()  # it has started a launch, ours or another client's
+    TIDYING = auto()  # our cell has its result, and the next ticket is due
     UNKNOWN = auto()  # it may be idle or busy
     LOST = auto()
 
@@ -24,6 +25,7 @@ class ShellStep(Enum):
     LAUNCH = auto()
     IDLE_MARK = auto()
     START_MARK = auto()
+    END_MARK = auto()
     RECONNECT = auto()
     UNSURE = auto()  # output was lost, or an interrupt may have torn a launch or a mark
     LOSE = auto()
@@ -59,7 +61,9 @@ SHELL_STEPS: dict[ShellState, dict[ShellStep, ShellState]] = {
     ShellState.IDLE: _ONCE_BOOTED | {ShellStep.LAUNCH: ShellState.SENT},
     ShellState.SENT: _ONCE_BOOTED,
     # Its end will be in the output that we catch up with, so a running command is not poked.
-    ShellState.RUNNING: _ONCE_BOOTED | {ShellStep.RECONNECT: ShellState.RUNNING},
+    ShellState.RUNNING: _ONCE_BOOTED
+    | {ShellStep.RECONNECT: ShellState.RUNNING, ShellStep.END_MARK: ShellState.TIDYING},
+    ShellState.TIDYING: _ONCE_BOOTED,
     ShellState.UNKNOWN: _ONCE_BOOTED,
     ShellState.LOST: {ShellStep.LOSE: ShellState.LOST},
 }

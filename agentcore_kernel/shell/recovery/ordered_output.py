@@ -2,19 +2,21 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 
 from agentcore_kernel.base.bash_text import spell_mark
 from agentcore_kernel.base.trace import trace
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import Helper, ShellGoneError
 from agentcore_kernel.shell.protocol.marks import Gap, Idle, Item
+from agentcore_kernel.shell.recovery.missed import has_start
 from agentcore_kernel.shell.recovery.overlap import REPLAY_WINDOW
 from agentcore_kernel.shell.recovery.replay import Backlog, await_replay
-from agentcore_kernel.shell.recovery.transcript import Transcript
+from agentcore_kernel.shell.recovery.transcript import Position, Transcript
 from agentcore_kernel.wire.link import Link
 
 JOURNAL_STEP = 1024 * 1024
@@ -49,7 +51,7 @@ class OrderedOutput:
         self._link, self._token, self._deliver = link, token, deliver
         self._helper, self._vm = helper, helper.vm
         self._transcript = Transcript(token)
-        self._find_resumption = self._find_place
+        self._find_resumption: Callable[[Backlog], Awaitable[Resumption]] = self._find_place
         # There is one only while we catch up.
         self._backlog: Backlog | None = None
 
@@ -70,9 +72,14 @@ class OrderedOutput:
         """Takes what comes as it is, replay and all."""
         self._transcript.skip(None)
 
-    def skip_the_past(self) -> None:
-        """The next catch-up goes on from the present."""
-        self._transcript, self._find_resumption = Transcript(self._token), self._find_present
+    @property
+    def position(self) -> Position:
+        return self._transcript.position
+
+    def skip_the_past(self, greeting: bytes, since: Position, review: Callable[[bytes], None]) -> None:
+        """The next catch-up goes on from the present. First, `review` sees what came just before."""
+        self._transcript = Transcript(self._token)
+        self._find_resumption = partial(self._find_present, greeting, since, review)
 
     def keep_back(self) -> None:
         """Nothing is delivered until `catch_up` has found our place in what comes."""
@@ -144,13 +151,32 @@ class OrderedOutput:
         gap = Gap(reported=self._link.connection.bytes_dropped if self._link.connection else 0)
         return Resumption(place, gap, Recognition.UNPROVEN if mark_at is None else Recognition.SAME)
 
-    async def _find_present(self, backlog: Backlog) -> Resumption:
-        mark_at, self._transcript.journal_offset = await self._sync(backlog)
-        if mark_at is not None:
-            return Resumption(mark_at)
-        await await_replay(self._link, backlog, REPLAY_PAUSE)
-        self._transcript.skip(None)
-        return Resumption(backlog.end)
+    async def _find_present(
+        self, greeting: bytes, since: Position, review: Callable[[bytes], None], backlog: Backlog
+    ) -> Resumption:
+        mark_at, in_journal = await self._sync(backlog)
+        self._transcript.journal_offset = in_journal
+        if mark_at is None:
+            await await_replay(self._link, backlog, REPLAY_PAUSE)
+            self._transcript.skip(None)
+        present = backlog.end if mark_at is None else mark_at
+        past = greeting + backlog.head[:present]
+        if (place := since.find_in(past)) is not None:
+            past = past[place:]
+        elif in_journal is not None and (since.journal_offset or not has_start(past, self._token)):
+            with suppress(NoAnswerError):
+                past = await self._read_past(
+                    max(since.journal_offset or 0, in_journal - REPLAY_WINDOW), in_journal
+                )
+        review(past)
+        return Resumption(present)
+
+    async def _read_past(self, start: int, end: int) -> bytes:
+        past = b""
+        while start < end:
+            part = await self._helper.read_journal(self.journal, start, end - start)
+            past, start = past + part.data[: max(end - part.start, 0)], part.start + len(part.data)
+        return past
 
     async def _sync(self, backlog: Backlog) -> tuple[int | None, int | None]:
         """Has a new mark written into the output. Returns its offsets in the backlog and the journal."""

@@ -5,11 +5,26 @@ may hold, and as an offset in the journal on the VM.
 """
 
 import re
+from dataclasses import dataclass
 
-from agentcore_kernel.shell.protocol.marks import Idle, Item, MarkParser, NamedMark, Start
+from agentcore_kernel.shell.protocol.marks import End, Idle, Item, MarkParser, NamedMark, Start
 from agentcore_kernel.shell.recovery.overlap import Recent
 
 _REST_OF_MARK = re.compile(rb"[^\x1b\a\n]{0,300}\a")
+
+
+@dataclass(frozen=True)
+class Position:
+    """A point in the output, known in both ways."""
+
+    anchor: bytes = b""
+    since_anchor: int = 0
+    journal_offset: int | None = None
+
+    def find_in(self, replay: bytes) -> int | None:
+        """Where the later bytes start, for certain. That may be past the part given."""
+        start = replay.find(self.anchor) if self.anchor else -1
+        return None if start < 0 else start + len(self.anchor) + self.since_anchor
 
 
 class Transcript:
@@ -41,7 +56,7 @@ class Transcript:
             elif mark == NamedMark("origin"):
                 if self._newest == (0, False):
                     self.journal_offset = after - len(b"\r\n")
-            elif isinstance(mark, NamedMark) and mark.name != "sync":
+            elif isinstance(mark, End) or (isinstance(mark, NamedMark) and mark.name != "sync"):
                 items.append(mark)
             elif isinstance(mark, NamedMark):
                 self._anchor, self._since_anchor = raw, after
@@ -50,10 +65,12 @@ class Transcript:
                 items.append(mark)
         return items
 
+    @property
+    def position(self) -> Position:
+        return Position(self._anchor, self._since_anchor, self.journal_offset)
+
     def find_place(self, replay: bytes) -> int | None:
-        """Where the new bytes start, for certain. That may be past the part given."""
-        start = replay.find(self._anchor) if self._anchor else -1
-        return None if start < 0 else start + len(self._anchor) + self._since_anchor
+        return self.position.find_in(replay)
 
     def guess_place(self, replay: bytes) -> int:
         """Where the new bytes start at the latest. Call `skip` before taking them."""

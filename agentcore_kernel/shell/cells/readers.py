@@ -1,11 +1,11 @@
 """What bash/readers.bash has seen of a cell's terminal, and of a process that waits for it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Modes:
-    """The words of `stty -a`. There are none if the VM lacks that program."""
+    """Some words of `stty -a`. There are none if the VM lacks that program."""
 
     words: frozenset[str]
 
@@ -28,7 +28,7 @@ class Modes:
     @property
     def is_line_editors(self) -> bool:
         """Readline and libedit turn echo off, and echo by themselves. `read -se` also clears echok."""
-        is_readline = {"lnext=<undef>", "echok"} <= self.words
+        is_readline = {"no-lnext", "echok"} <= self.words
         is_libedit = {"inlcr", "icrnl"} <= self.words
         return self.takes_keys and (is_readline or is_libedit)
 
@@ -39,19 +39,26 @@ class Modes:
 
 @dataclass(frozen=True)
 class Reader:
-    """The two counts are only good for telling whether it has read or written since another look."""
+    """The counts are only good for telling whether it has read or written since another look."""
 
     process: str
     # It is read, select or poll. The last includes epoll, where an event loop waits.
     wait: str
-    modes: Modes
     # It also has a socket or a terminal of its own, as ssh has, and may only be passing keys on.
     is_relay: bool
+    # It changes when the process gives one wait up for another.
+    turn: str
     written: str
-    read: str = field(compare=False)
+    read: str
+    reads: str
+    # After how many seconds the wait times out, if that can be seen.
+    limit: float | None
+    modes: Modes
 
     def waits_as(self, other: "Reader") -> bool:
-        return (self.process, self.wait, self.modes) == (other.process, other.wait, other.modes)
+        return (self.process, self.wait, self.turn, self.modes) == (
+            other.process, other.wait, other.turn, other.modes
+        )  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -61,12 +68,10 @@ class NoReader:
     is_suspected: bool = False
 
 
-def parse_reader(reply: str) -> Reader | NoReader:
-    head, _, stty = reply.partition("\n")
-    words = stty.replace(" = ", "=").replace(";", " ").split()
-    # The numbers, such as the size, are no part of a question.
-    modes = Modes(frozenset(word for word in words if not word.isdigit()))
-    match head.split():
-        case [process, "read" | "select" | "poll" as wait, role, written, read]:
-            return Reader(process, wait, modes, role == "relay", written, read)
-    return NoReader("closed" in head or modes.hides_typing)
+def parse_reader(facts: str) -> Reader | NoReader:
+    match facts.split():
+        case [process, "read" | "select" | "poll" as wait, role, turn, written, read, reads, limit, modes]:
+            seconds = int(limit) / 100 if limit.isascii() and limit.isdigit() and len(limit) < 12 else None
+            words = Modes(frozenset(modes.split(",")))
+            return Reader(process, wait, role == "relay", turn, written, read, reads, seconds, words)
+    return NoReader(facts != "none")

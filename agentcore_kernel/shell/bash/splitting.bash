@@ -1,0 +1,106 @@
+# Finding where each of a cell's commands ends. Only bash's own parser can say, and it runs none of them.
+# shellcheck disable=SC2016
+
+# Takes what is left of the cell. Sets __ack_lines, each with its line end, and __ack_ends, the number of
+# the last line of each command in the next piece. Fails, and says why, if the cell has a syntax error.
+__ack_split() {
+    __ack_watch=''
+    if ((__ack_last)); then
+        builtin mapfile -s "$((__ack_last - __ack_line))" __ack_lines <&44
+        builtin printf -v __ack_code %s "${__ack_lines[@]}"
+        __ack_line=$__ack_last __ack_code=${__ack_code%$'\n'}
+    fi
+    __ack_text=$__ack_code __ack_code=''
+    # This alias breaks the syntax only where `exec` is a command.
+    [[ $__ack_text != *exec* ]] || (builtin alias 'exec=)' && __ack_parses) 2>/dev/null || __ack_watch='exec'
+    # One line needs no splitting, so it needs no fork. A here-document would need more.
+    if [[ $__ack_text != *$'\n'?* && ${__ack_text//<<<} != *'<<'* ]] && ! __ack_is_blank "$__ack_text" && __ack_parses_as_one 2>/dev/null; then
+        __ack_lines=("${__ack_text%$'\n'}"$'\n') __ack_ends=(1)
+        builtin return
+    fi
+    __ack_hold "$__ack_text"
+    builtin mapfile __ack_lines <&45
+    builtin eval "__ack_ends=($(__ack_print_ends 2>/dev/null))"
+    if ((${#__ack_ends[@]} == 0)); then
+        ((__ack_line)) || (__ack_parses) 2>/dev/null || __ack_refuse_syntax || builtin return
+        # Bash will say what is wrong with it.
+        __ack_ends=("${#__ack_lines[@]}") __ack_kind=$__ack_mode
+    fi
+    __ack_hold "$__ack_text"
+    exec 44<&45
+}
+
+__ack_is_blank() {
+    [[ $1 != *[![:space:]]* || ${1%%[![:space:]#]*} == *'#'* ]]
+}
+
+# Bash parses a whole line before it runs the first command on it.
+__ack_parses_as_one() {
+    builtin eval "\\builtin return 0; $__ack_text"
+}
+
+# Whether all of __ack_text parses, even if it turns extglob on. After `break`, bash parses and runs nothing.
+# This and the next three are for a subshell, which a syntax error may end.
+# shellcheck disable=SC2043
+__ack_parses() {
+    builtin local "__ack_options=$BASHOPTS"
+    builtin shopt -s extglob
+    for __ack_once in 1; do builtin eval $'\\builtin break\n'"$__ack_text"; done || builtin return
+    [[ $__ack_options == *extglob* ]] || builtin shopt -u extglob
+}
+
+# Prints nothing for a syntax error, and 0 if there is no command.
+__ack_print_ends() {
+    builtin local __ack_at=0 __ack_commands=0 __ack_length
+    while ((__ack_at < ${#__ack_lines[@]})); do
+        if __ack_is_blank "${__ack_lines[__ack_at]}"; then
+            ((++__ack_at))
+            builtin continue
+        fi
+        __ack_measure_next || builtin return
+        ((__ack_at += __ack_length))
+        # The first piece checks the whole cell, unless its first command was all of it.
+        ((__ack_commands++ || __ack_line || __ack_at >= ${#__ack_lines[@]})) || __ack_parses || builtin return
+        builtin printf '%d ' "$__ack_at"
+        # Bash recurses for each command of a group. And a guard must not be traced.
+        [[ $__ack_commands != 2000 && $__ack_flags != *[vx]* && ! ${__ack_traps[DEBUG]-} ]] || builtin return
+    done
+    ((__ack_commands)) || builtin printf 0
+}
+
+# Sets __ack_length to the number of lines in the command at __ack_at. It tries few lines before many.
+__ack_measure_next() {
+    builtin local "__ack_left=$((${#__ack_lines[@]} - __ack_at))" __ack_count __ack_part
+    # A command that is cut short may end this subshell. The next piece then has it first, and takes it whole.
+    for ((__ack_count = __ack_commands ? 2 : __ack_left; ; __ack_count *= 30)); do
+        if ((__ack_at == 0)); then
+            __ack_part=$__ack_text
+        elif ((__ack_count == 2)); then
+            # A slice takes as long as the whole array does.
+            __ack_part=${__ack_lines[__ack_at]}${__ack_lines[__ack_at + 1]-}
+        else
+            builtin printf -v __ack_part %s "${__ack_lines[@]:__ack_at:__ack_count}"
+        fi
+        # A here-document with no end in the part takes in these blank lines too.
+        __ack_measure "$__ack_part"$'\n\n\n\n'
+        ((__ack_count < __ack_left && (__ack_length == 0 || __ack_length > __ack_count))) || builtin break
+    done
+    # A last line that ends in a backslash takes in one.
+    ((__ack_length > 0 && __ack_length <= __ack_left + 1 && (__ack_length -= __ack_length > __ack_left, 1)))
+}
+
+# Sets __ack_length to the number of lines in the first command of $1, or to 0 for a syntax error.
+# A `return` before that command keeps it from running. In a group's redirection, LINENO is the line that
+# the parser has reached, which by then is the command's last. 2>&2 changes nothing.
+__ack_measure() {
+    builtin local '__ack_start={ \builtin :; } 2>&"$((__ack_top = LINENO, 2))"'
+    builtin local '__ack_stop={ \builtin return 0; } 2>&"$((__ack_length = LINENO - __ack_top, 2))"'
+    __ack_length=0
+    builtin eval "$__ack_start"$'\n'"$__ack_stop; $1"
+}
+
+# Another bash gets the line numbers right, but knows no aliases.
+__ack_refuse_syntax() {
+    builtin printf '%s\n' "$__ack_text" | (exec -a bash "$BASH" -nO extglob) && (__ack_parses)
+    builtin return 2
+}
