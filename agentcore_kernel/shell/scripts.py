@@ -15,11 +15,10 @@ _LIBRARY = (
 # The library is parsed in the midst of the user's settings, so it sets some aside, and puts them back.
 _OURS = r"""\builtin declare -g +ilu SHELLOPTS BASHOPTS || \builtin :
 \builtin local '__ack_theirs='
-\builtin shopt -q expand_aliases && __ack_theirs='builtin shopt -s expand_aliases;'
-\builtin shopt -u expand_aliases
-[[ ! -o allexport ]] || __ack_theirs+='builtin set -a;'
-[[ ! -o posix ]] || __ack_theirs+='builtin set -o posix;'
-builtin set +a +o posix"""
+\builtin shopt -q expand_aliases && __ack_theirs='builtin shopt -s expand_aliases'
+\builtin test -o posix && __ack_theirs="builtin set -o posix; $__ack_theirs" && \builtin set +o posix
+\builtin test -o allexport && __ack_theirs="builtin set -a; $__ack_theirs" && \builtin set +a
+\builtin shopt -u expand_aliases"""
 _THEIRS = 'builtin eval "$__ack_theirs"'
 
 

@@ -128,11 +128,14 @@ export class InputBoxes {
 
   private removeBoxes(): void {
     const { field, preset } = this;
-    if (field && field === document.activeElement) {
-      this.catcher.afterTimeout(field.value !== preset.text);
-    }
-    // One that has had its answer goes by itself.
+    const focused = document.activeElement;
+    // One that has had its answer goes by itself. JupyterLab gives the focus to its cell.
     this.boxes.filter(box => box.node.contains(field)).forEach(box => box.dispose());
+    if (field && field === focused) {
+      this.catcher.afterTimeout(field.value !== preset.text);
+    } else if (field && focused instanceof HTMLElement) {
+      focused.focus({ preventScroll: true });
+    }
     this.asked = '';
   }
 

@@ -31,7 +31,8 @@ export class KeyCatcher {
     node.tabIndex = -1;
     node.setAttribute('aria-live', 'polite');
     node.addEventListener('keydown', event => this.drop(event));
-    node.addEventListener('blur', () => document.hasFocus() && this.stepAside());
+    // As it removes an old box, JupyterLab takes the focus for an instant.
+    node.addEventListener('blur', () => setTimeout(() => document.activeElement === node || this.stepAside()));
     panel.node.append(node);
     panel.content.node.addEventListener('keydown', event => this.noteKey(event), true);
     panel.sessionContext.statusChanged.connect(() => this.review());

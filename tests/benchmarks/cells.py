@@ -15,6 +15,8 @@ def echo():
         works = (lambda: ours.out("echo hi"), lambda: python.out("print(1)"), lambda: peer.out("echo hi"))
         mine, pythons = medians(300, *works[:2])
         report("echo hi, against the Python kernel's print(1)", mine, pythons, most=1.5)
+        times = medians(300, lambda: ours.out("a=1\nb=2\necho $a$b"), works[1])
+        report("Three lines, against the same", *times, most=2)
         report("echo hi, times faster than bash_kernel", mine, *medians(50, works[2]), least=12)
 
 
@@ -24,7 +26,7 @@ def slow_link():
             "A cell on a 100 ms link, in round trips",
             *medians(30, lambda: ours.out("echo hi")),
             ROUND_TRIP,
-            most=1.25,
+            most=1.1,
         )
 
 

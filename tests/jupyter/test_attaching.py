@@ -62,10 +62,10 @@ def test_nothing_is_typed_into_someones_busy_terminal(service, kernel):
     assert kernel.out(line) == "yes\n"
 
 
-@pytest.mark.parametrize("replay", ["full", "detached"])
+@pytest.mark.parametrize("replay", ["transcript", "detached"])
 @pytest.mark.parametrize("machine", ["same", "another"])
 def test_a_new_client_is_shown_what_it_missed_of_a_cell(service, start_kernel, tmp_path, replay, machine):
-    service.behaviour.replay = type(service.behaviour.replay)(replay)
+    service.behaviour.replay = replay
     os.environ.update(AGENTCORE_SESSION_ID=SESSION, AGENTCORE_SHELL_ID="named")
     first = start_kernel()
     reply = first.start("echo old; until [[ -e ~/go ]]; do sleep 0.02; done; echo new; : >~/done; (exit 3)")

@@ -9,6 +9,7 @@ import pytest
 
 from support import eventually
 from support.kernels import WIDGET
+from support.page import NO_MATHS
 
 
 def test_with_no_target_nothing_runs_and_local_says_what_it_is(start_kernel):
@@ -115,7 +116,7 @@ def test_display_shows_each_type_in_order_on_the_bare_image(service, kernel):
     png, jpeg, svg, html, markdown, data = reply.displays
     assert (png["image/png"], jpeg["image/jpeg"]) == ("iVBORw0KGgo=", "/9j/4A==")
     assert svg["text/html"].startswith('<img alt="SVG image" src="data:image/svg+xml;base64,')
-    assert html["text/html"] == "<b>bold</b>\n"
+    assert html["text/html"] == f"{NO_MATHS}<b>bold</b>\n</div>"
     assert (markdown["text/markdown"], data["application/json"]) == ("# Title\n", {"a": 1})
     for code, cause in {
         "display absent": "not a readable file",

@@ -11,7 +11,7 @@ from agentcore_kernel.base.private_files import state_folder
 from agentcore_kernel.jupyter.output import frontend, overflow, rich
 from agentcore_kernel.jupyter.output.overflow import Limits
 from agentcore_kernel.jupyter.output.stream import Stream
-from support.page import Page, on_a_terminal
+from support.page import NO_MATHS, Page, on_a_terminal
 
 PIECES = ["\x1b", "[", "]", "0", "9", ";", "m", "K", "\a", "\\", "\r", "\n", "x", "?25l", "\0", "\t", "日"]
 PIECES += [
@@ -146,7 +146,7 @@ def test_remote_markup_can_neither_run_nor_fetch(mime, source):
 
 def test_a_pages_title_stays_out_of_its_body():
     page = b"<html><head><title>Name</title></head><body><p>text</p></body></html>"
-    assert rich.bundle("text/html", page)["text/html"] == "<p>text</p>"
+    assert rich.bundle("text/html", page)["text/html"] == f"{NO_MATHS}<p>text</p></div>"
 
 
 def test_deep_json_is_not_made_many_times_larger(kernel):

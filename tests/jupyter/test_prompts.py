@@ -222,7 +222,8 @@ def test_a_box_outlasts_a_job_and_a_loop(service, kernel, wait):
     (service.home / "go").touch()
     kernel.until(reply, lambda: "job" in reply.shown)
     # Time for a wrong box to come.
-    kernel.until(reply, lambda since=time.monotonic(): time.monotonic() > since + 1.5)
+    later = time.monotonic() + 1.5
+    kernel.until(reply, lambda: time.monotonic() > later)
     kernel.answer(first, "Kit")
     assert (len(reply.prompts), "[Kit]" in kernel.finish(reply).stdout) == (1, True)
 

@@ -15,10 +15,10 @@ MEGABIT = 125_000
 
 def test_a_stall_is_not_taken_for_a_prompt(image, service, shell):
     shell.run("cd")
+    shell.exec("true")
     service.behaviour.stall_for = 3
     running = shell.stream("printf 'Working: '; until [[ -e go ]]; do sleep 0.02; done; echo done")
     first = next(running)
-    eventually(lambda: len(service.emulator.sockets) == 2)
     (socket,) = (each for each in service.emulator.sockets if each.shell_id == shell.shell_id)
     service.call(lambda: socket.drop("stall"))
     (service.home / "go").touch()
@@ -28,6 +28,7 @@ def test_a_stall_is_not_taken_for_a_prompt(image, service, shell):
 def test_a_stall_is_not_taken_for_an_earlier_cell(service):
     with Shell(shell_id="named", detach_after=60) as shell:
         shell.run("true")
+        eventually(lambda: shell._client.shell.driver.is_idle)
         with service.link_stalled("named"):
             eventually(lambda: any(socket._up.waiting_bytes > 20 for socket in service.emulator.sockets))
             running = ThreadPoolExecutor().submit(shell.run, "echo in")

@@ -6,6 +6,8 @@ import pyte
 
 from support.kernels import without_colours
 
+NO_MATHS = '<div class="mathjax_ignore tex2jax_ignore">'
+
 
 class Page:
     def __init__(self, messages):

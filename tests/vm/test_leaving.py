@@ -105,7 +105,8 @@ def test_detaching_from_a_quiet_cell_leaves_no_helper_open(service, settle, shel
 def test_a_takeover_during_a_cell_frees_the_helper(service, settle, shell):
     running = shell.stream("echo on; sleep 60")
     next(running)
-    eventually(lambda: len(service.emulator.sockets) == 2)
+    shell.exec("true")
+    assert len(service.emulator.sockets) == 2
     (main,) = (socket for socket in service.emulator.sockets if socket.shell_id == shell.shell_id)
     service.call(lambda: main.drop("4000"))
     with pytest.raises(LinkError, match="took over"):

@@ -110,8 +110,9 @@ __ack_find_reader() {
 # Sets wakes, and the counts of bytes `taken` and `written` and of `reads`. Without those, wakes will do.
 __ack_count() {
     local key count tasks=("${thread%/*}"/*) io=$thread/io
-    while read -r key count; do
-        [[ $key != voluntary_ctxt_switches: ]] || wakes=$count
+    wakes=''
+    while read -r key count _; do
+        [[ $key != @(State:|voluntary_ctxt_switches:) ]] || wakes+=$count
     done <"$thread/status"
     # A process's own counts take in those of each child that ends.
     ((${#tasks[@]} == 1)) || io=${thread%/task/*}/io

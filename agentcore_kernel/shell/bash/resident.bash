@@ -13,7 +13,7 @@ __ack_load() {
         enable builtin
         builtin shopt -s expand_aliases
     fi
-    builtin enable declare eval local mapfile return set shopt unset
+    builtin enable declare eval local mapfile return set shopt test unset
     builtin unset __ack_works
     builtin declare -F __ack_unload >/dev/null && builtin return 0
     builtin local __ack_lines

@@ -32,7 +32,7 @@ __ack_print_state() {
             builtin continue
             ;;
         __ack_*) ;;
-        *) [[ $BASH_VERSION != @(4|5.[01])* || ${#FUNCNAME[@]} == 1 ]] || __ack_drop_locals "$__ack_name" ;;
+        *) [[ $BASH_VERSION != @(4|5.[01])* || ${FUNCNAME[1]-} != __ack_on_exit ]] || __ack_drop_locals "$__ack_name" ;;
         esac
         __ack_late=${!__ack_name@a}
         if [[ -R $__ack_name || $__ack_late != *[ilur]* ]]; then
