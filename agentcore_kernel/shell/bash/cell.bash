@@ -22,6 +22,8 @@ __ack_open_cell() {
 
 # Leaves the script for the next piece on descriptor 45. Fails on a syntax error.
 __ack_begin() {
+    # Bytes are much quicker to search than characters.
+    { builtin local LC_ALL=C; } 2>/dev/null
     builtin local __ack_lines __ack_ends __ack_script __ack_text
     __ack_kind=x __ack_quiet=1
     ((__ack_last)) || __ack_renew_output
@@ -29,6 +31,9 @@ __ack_begin() {
         __ack_kind=$__ack_mode __ack_last=()
         builtin return 2
     fi
+    # Defining the library takes longer than a small cell, so it stays unless the cell may list functions.
+    __ack_may_look=''
+    [[ $__ack_text != *set* && $__ack_text != *declare* && $__ack_text != *compgen* ]] || __ack_may_look=1
     __ack_compose
     __ack_last=()
     __ack_hold "$__ack_script"
@@ -49,7 +54,7 @@ __ack_enter() {
     [[ ! ${__ack_traps[DEBUG]-}$__ack_watch ]] || __ack_arm_traps DEBUG
     [[ ! ${__ack_traps[RETURN]-} ]] || __ack_arm_traps RETURN
     __ack_restore_settings
-    __ack_unload
+    [[ ! $__ack_may_look ]] || __ack_unload
     [[ ! ${__ack_nesting-} ]] || builtin printf -v FUNCNEST %s "$__ack_nesting"
     __ack_nesting[0]=''
     builtin return 0
@@ -62,6 +67,7 @@ __ack_pause() {
     if [[ ${__ack_phase-running} == running ]]; then
         __ack_reclaim_builtins
         __ack_keep_options
+        __ack_note_forks
         __ack_note_environment
         __ack_note_jobs
         [[ ${__ack_listed[${!:-0}]+set} ]] || ((0$(__ack_list_jobs)))

@@ -3,10 +3,9 @@
 
 # Also recalls our variables. The two share one fork.
 __ack_note_environment() {
-    builtin set -- "$(\builtin trap -p RTMAX-1; \__ack_print_environment)"
-    builtin set -- "$1" "${1%%$'\n'__ack_folder=*}"
-    __ack_recall "$2"
-    __ack_environment=${1:${#2}+1}
+    __ack_environment=$(\builtin trap -p RTMAX-1; \__ack_print_environment)
+    builtin set -- "${__ack_environment%%$'\n'*}" "$__ack_environment"
+    [[ $1 != trap* ]] || { __ack_recall "$1" && __ack_environment=${2:${#1}+1}; }
 }
 
 __ack_publish_environment() {

@@ -6,8 +6,8 @@
 __ack_next_ticket() {
     __ack_ticket=$((__ack_ticket + 1))
     builtin printf -v __ack_idle_mark '\e]7770;%s;idle;%d;%d;%s;%d;%s;%s;%s\a' "$__ack_token" \
-        "$__ack_ticket" "$__ack_ran" "$__ack_kind" "$__ack_result" "$__ack_identity" "$__ack_journal" \
-        "${PWD//[[:cntrl:]]/?}"
+        "$__ack_ticket" "$__ack_ran" "$__ack_kind$__ack_gzip" "$__ack_result" "$__ack_identity" \
+        "$__ack_journal" "${PWD//[[:cntrl:]]/?}"
 }
 
 # A resize is how a client asks "are you idle?" without typing anything. See __ack_be_feeder.
@@ -25,6 +25,14 @@ __ack_repair_terminal() {
     [[ -t 47 ]] || __ack_leave
     ((++__ack_failed_reads < 50)) || __ack_report stalled
     __ack_tool stty sane <&47
+}
+
+__ack_decode() {
+    if [[ ${__ack_typed:32:1} == z ]]; then
+        __ack_tool base64 -d | __ack_tool gzip -d
+    else
+        __ack_tool base64 -d
+    fi
 }
 
 # Reads until a launch arrives. Without -r, one `read` spans lines that end in a backslash.
@@ -48,8 +56,7 @@ __ack_read_launch() {
             if [[ ${__ack_typed:32:1} == e ]]; then
                 builtin printf -v __ack_code %b "${__ack_typed:33:-1}"
             else
-                __ack_code=$(\builtin printf %s "${__ack_typed:33:-1}" | __ack_tool base64 -d 2>&47) ||
-                    __ack_code='\builtin false'
+                __ack_code=$(\builtin printf %s "${__ack_typed:33:-1}" | __ack_decode 2>&47) || __ack_code='\builtin false'
             fi
             builtin return
         elif [[ $__ack_open && $__ack_typed == [^#]* ]]; then
@@ -73,6 +80,7 @@ __ack_wait() {
     __ack_arm_traps EXIT URG
     builtin trap '\__ack_on_poke' CONT
     builtin trap - INT
+    __ack_count_children
     __ack_report gate
     while ((1)); do
         __ack_read_launch

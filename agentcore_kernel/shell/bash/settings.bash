@@ -57,10 +57,27 @@ __ack_reopen_terminal() {
     exec 47<>/dev/fd/255 || [[ -t 47 ]] || exec 47<>/dev/tty
 }
 
+# Sets __ack_children to something that changes whenever a child of ours starts in the background, or ends.
+__ack_count_children() {
+    builtin local __ack_stat
+    builtin mapfile __ack_stat <"/proc/$$/stat"
+    # The page faults of the children that have ended.
+    __ack_stat=${__ack_stat#*) * * * * * * * * }
+    __ack_children=${__ack_stat%% *}:${!:-}
+}
+
+# Only a program can change the terminal's modes, so a cell that ran none needs no `stty`.
+__ack_note_forks() {
+    builtin set -- "${__ack_children-}"
+    __ack_count_children
+    [[ $__ack_children == "$1" ]] || __ack_has_forked=1
+}
+
 # Some modes would garble launches and marks. Opened anew, the terminal is no longer non-blocking.
 __ack_restore_terminal() {
     __ack_reopen_terminal
-    [[ ! $__ack_modes ]] || __ack_tool stty "$__ack_modes" <&47
+    [[ ! $__ack_modes || ! ${__ack_has_forked-1} ]] || __ack_tool stty "$__ack_modes" <&47
+    __ack_has_forked=''
 }
 
 __ack_renew_output() {

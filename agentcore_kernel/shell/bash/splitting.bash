@@ -20,7 +20,9 @@ __ack_split() {
     fi
     __ack_hold "$__ack_text"
     builtin mapfile __ack_lines <&45
+    __ack_note_forks
     builtin eval "__ack_ends=($(__ack_print_ends 2>/dev/null))"
+    __ack_count_children
     if ((${#__ack_ends[@]} == 0)); then
         ((__ack_line)) || (__ack_parses) 2>/dev/null || __ack_refuse_syntax || builtin return
         # Bash will say what is wrong with it.

@@ -8,7 +8,7 @@
 #   cell.bash        gives the shell to that piece, and takes it back
 #   endings.bash, interrupts.bash and revive.bash end a cell early and keep the shell
 #
-# While a piece runs, the shell has only the functions of resident.bash, which load the others on demand.
+# A cell that may list functions sees only those of resident.bash, which load the others on demand.
 # scripts.py says which script goes where.
 #
 # __ack_phase is one of:
@@ -44,6 +44,9 @@
 #   ended, forced             the status of the piece's `source`, and one that overrules it
 #   environment               what is to go on descriptor 43 when the cell ends
 #   result                    the status for the idle mark
+#   gzip                      "z" if a launch may be compressed
+#   children, has_forked      see settings.bash
+#   may_look                  whether the piece may list functions
 #   error                     the status that set off the ERR trap
 #   watch                     "exec" if the piece may run that. See exec.bash
 #   same, quiet               see pieces.bash
@@ -80,11 +83,11 @@ __ack_frame() (
 
 # The copy is a spare signal's trap, since `set` and `declare` neither save nor restore those.
 __ack_seal() {
-    builtin local __ack_name "__ack_copy=builtin unset __ack_traps; builtin declare -gA __ack_traps; __ack_traps=()
-        __ack_token=$__ack_token __ack_identity=$__ack_identity __ack_journal=$__ack_journal
-        __ack_feeder=$__ack_feeder __ack_path=${__ack_path@Q} __ack_env=${__ack_env@Q} __ack_modes=${__ack_modes@Q}
-        __ack_ticket=$__ack_ticket __ack_ran=$__ack_ran __ack_kind=$__ack_kind
-        __ack_open=$__ack_open __ack_guest=$__ack_guest __ack_line=$__ack_line"
+    builtin local __ack_name '__ack_copy=builtin unset __ack_traps; builtin declare -gA __ack_traps; __ack_traps=()'
+    __ack_copy+=" __ack_token=$__ack_token __ack_identity=$__ack_identity __ack_journal=$__ack_journal"
+    __ack_copy+=" __ack_feeder=$__ack_feeder __ack_path=${__ack_path@Q} __ack_env=${__ack_env@Q}"
+    __ack_copy+=" __ack_modes=${__ack_modes@Q} __ack_ticket=$__ack_ticket __ack_ran=$__ack_ran __ack_kind=$__ack_kind"
+    __ack_copy+=" __ack_open=$__ack_open __ack_guest=$__ack_guest __ack_line=$__ack_line"
     for __ack_name in "${!__ack_traps[@]}"; do
         __ack_copy+=" __ack_traps[$__ack_name]=${__ack_traps[$__ack_name]@Q}"
     done

@@ -19,6 +19,9 @@ from agentcore_kernel.shell.cells.readers import NoReader, Reader, parse_reader
 # How long a wait must last to be a question, and how long its reader may be awake and still come back to it.
 SETTLE_SECONDS = 0.06
 AWAKE_SECONDS = 0.35
+# An event loop or a relay listens all along. Its output must pause: briefly after a prompt, else longer.
+PAUSE_AFTER_PROMPT = 0.2
+PAUSE_OTHERWISE = 1
 # How late the VM may be to see that a wait has begun or ended.
 LAG_SECONDS = 0.2
 UNSEEN_SECONDS = 3
@@ -162,7 +165,8 @@ class Prompter:
             ):
                 async with self._turn:
                     await self._review(now)
-            await self._changes.until(partial(self._differs_from, reader), LAG_SECONDS)
+            if self._question or isinstance(self._reader, NoReader):
+                await self._changes.until(partial(self._differs_from, reader), LAG_SECONDS)
 
     def _differs_from(self, reader: Reader | NoReader) -> bool:
         return self._reader != reader
@@ -170,6 +174,10 @@ class Prompter:
     async def _review(self, reader: Reader) -> None:
         if self._question or reader is not self._reader or reader == self._answered:
             return
+        if reader.is_relay or reader.wait == "poll":
+            pause = PAUSE_AFTER_PROMPT if self._line or asks(self._recent) else PAUSE_OTHERWISE
+            if self._fresh_output and time.monotonic() - min(self._last_activity, self._seen_at) < pause:
+                return
         prompt = _prompt_for(reader, self._line) if self._has_input or not reader.is_relay else None
         if not prompt:
             self._note_no_reader(NoReader())

@@ -1,6 +1,7 @@
 """How a cell is spelled on its way to the gate (bash/gate.bash)."""
 
 import base64
+import gzip
 import re
 from dataclasses import dataclass, field
 
@@ -46,8 +47,10 @@ class Launch:
     def is_cell(self) -> bool:
         return self.kind.is_cell
 
-    def encode(self, token: str, ticket: int) -> bytes:
-        if len(self.code) > _LARGE:
+    def encode(self, token: str, ticket: int, has_gzip: bool = False) -> bytes:
+        if len(self.code) > _LARGE and has_gzip:
+            spelling, code = "z", base64.b64encode(gzip.compress(self.code, 1))
+        elif len(self.code) > _LARGE:
             spelling, code = "b", base64.b64encode(self.code)
         else:
             spelling, code = "e", _NEEDS_ESCAPE.sub(lambda match: b"\\x%02x" % match[0][0], self.code or b" ")

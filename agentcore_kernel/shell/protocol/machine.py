@@ -244,7 +244,7 @@ class ShellProtocol:
         self._shell.take(ShellStep.LAUNCH)
         assert self.last_idle
         self._attempt, self._last_user = _Attempt(self.last_idle.ticket, purpose), _LastUser.WE
-        keys = launch.encode(self._token, self._attempt.ticket)
+        keys = launch.encode(self._token, self._attempt.ticket, self.last_idle.has_gzip)
         trace("shell %s: ticket %d launches %d bytes", self._name, self._attempt.ticket, len(keys))
         return keys
 

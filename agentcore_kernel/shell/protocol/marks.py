@@ -14,7 +14,7 @@ MAX_MARK = 10_000
 
 _END = re.compile(rb"[\a\x1b\n]")
 _IDLE = re.compile(
-    r"idle;(\d{1,9});(\d{1,9});([tergx]);(\d{1,3});(\d+:\d*);([\w./-]*);(.*)", re.ASCII | re.DOTALL
+    r"idle;(\d{1,9});(\d{1,9});([tergx])(z?);(\d{1,3});(\d+:\d*);([\w./-]*);(.*)", re.ASCII | re.DOTALL
 )
 _END_OF_CELL = re.compile(r"end;(\d{1,9});(\d{1,3});(.*)", re.ASCII | re.DOTALL)
 
@@ -46,6 +46,7 @@ class Idle:
     identity: str
     journal: str
     cwd: str
+    has_gzip: bool = False
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,9 @@ class MarkParser:
 
 def _parse(body: str) -> Mark:
     if idle := _IDLE.fullmatch(body):
-        return Idle(int(idle[1]), int(idle[2]), Kind(idle[3]), int(idle[4]), idle[5], idle[6], idle[7])
+        return Idle(
+            int(idle[1]), int(idle[2]), Kind(idle[3]), int(idle[5]), idle[6], idle[7], idle[8], bool(idle[4])
+        )
     if start := re.fullmatch(r"start;([0-9]{1,9});([terg])", body):
         return Start(int(start[1]), Kind(start[2]))
     if end := _END_OF_CELL.fullmatch(body):
