@@ -62,8 +62,8 @@ __ack_count_children() {
     builtin local __ack_stat
     builtin mapfile __ack_stat <"/proc/$$/stat"
     # The page faults of the children that have ended.
-    __ack_stat=${__ack_stat#*) * * * * * * * * }
-    __ack_children=${__ack_stat%% *}:${!:-}
+    __ack_children=${__ack_stat[-1]#*) * * * * * * * * }
+    __ack_children=${__ack_children%% *}:${!:-}
 }
 
 # Only a program can change the terminal's modes, so a cell that ran none needs no `stty`.

@@ -13,8 +13,7 @@ __ack_split() {
     __ack_text=$__ack_code __ack_code=''
     # This alias breaks the syntax only where `exec` is a command.
     [[ $__ack_text != *exec* ]] || (builtin alias 'exec=)' && __ack_parses) 2>/dev/null || __ack_watch='exec'
-    # One line needs no splitting, so it needs no fork. A here-document would need more.
-    if [[ $__ack_text != *$'\n'?* && ${__ack_text//<<<} != *'<<'* ]] && ! __ack_is_blank "$__ack_text" && __ack_parses_as_one 2>/dev/null; then
+    if __ack_is_one_line && __ack_parses_as_one 2>/dev/null; then
         __ack_lines=("${__ack_text%$'\n'}"$'\n') __ack_ends=(1)
         builtin return
     fi
@@ -36,8 +35,14 @@ __ack_is_blank() {
     [[ $1 != *[![:space:]]* || ${1%%[![:space:]#]*} == *'#'* ]]
 }
 
-# Bash parses a whole line before it runs the first command on it.
+# One line needs no splitting, and so no fork. A here-document would need more lines.
+__ack_is_one_line() {
+    [[ $__ack_text != *$'\n'?* && ${__ack_text//<<</} != *'<<'* ]] && ! __ack_is_blank "$__ack_text"
+}
+
+# Bash parses a whole line before it runs the first command on it. Only 5.0 can't go on from an error here.
 __ack_parses_as_one() {
+    [[ $BASH_VERSION != 5.0* ]] || builtin return 1
     builtin eval "\\builtin return 0; $__ack_text"
 }
 
