@@ -113,12 +113,11 @@ class VmNotes:
         return ""
 
     def set_bookmark(self, shell_id: str, line: str) -> None:
-        """It is written over the last, which is quick enough for every part of a cell's output."""
-        with suppress(OSError), open(f"{self._folder}/{_BOOKMARK}{shell_id}", "r+b", buffering=0) as note:
-            note.write(f"{line}\n".encode())
-
-    def add_bookmark(self, shell_id: str) -> None:
-        self._add(self._folder / f"{_BOOKMARK}{shell_id}")
+        """It is written over the last, since emptying a file first is too slow for every cell."""
+        if not (note := self._folder / f"{_BOOKMARK}{shell_id}").exists():
+            self._add(note)
+        with suppress(OSError), note.open("r+b", buffering=0) as file:
+            file.write(f"{line}\n".encode())
 
     def _add(self, note: Path) -> None:
         with suppress(OSError):

@@ -12,6 +12,8 @@ class Notice:
 
     text: str
     is_loss: bool = False
+    # It tells how a cell ended that nobody was waiting for.
+    is_result: bool = False
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,10 @@ class Arrival:
 
 @dataclass(frozen=True)
 class Background:
-    """Output that belongs to no cell of ours, such as a job's between cells."""
+    """Output that is not the present cell's: a job's between cells, or that of an earlier cell."""
 
     data: bytes
+    is_of_cell: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,20 @@ from itertools import chain
 from typing import Any
 
 MOST_DEPTH = 20
+MOST_INDENTATION = 1_000_000
 
 
-def is_shallow(value: Any) -> bool:
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(MOST_DEPTH):
-        parts = chain.from_iterable(each.values() if isinstance(each, dict) else each for each in level)
-        level = [part for part in parts if isinstance(part, dict | list)]
-    return not level
+def count_levels(value: Any) -> list[int]:
+    """How many values there are at each depth, down to one past the most."""
+    counts, level = list[int](), [value]
+    while (nests := [each for each in level if isinstance(each, dict | list)]) and len(counts) <= MOST_DEPTH:
+        level = list(chain.from_iterable(each.values() if isinstance(each, dict) else each for each in nests))
+        counts.append(len(level))
+    return counts
 
 
 def readable(value: Any, allow_nan: bool = True) -> str:
-    return json.dumps(value, indent=2 if is_shallow(value) else None, ensure_ascii=False, allow_nan=allow_nan)
+    counts = count_levels(value)
+    indentation = sum(2 * depth * count for depth, count in enumerate(counts, 1))
+    is_indented = len(counts) <= MOST_DEPTH and indentation <= MOST_INDENTATION
+    return json.dumps(value, indent=2 if is_indented else None, ensure_ascii=False, allow_nan=allow_nan)

@@ -14,7 +14,8 @@ from inspect import signature
 from typing import Any, ParamSpec, TypeVar, get_args
 
 from agentcore_kernel.base.caller import attend
-from agentcore_kernel.base.events import Arrival, Background, Notice, Progress
+from agentcore_kernel.base.events import Arrival, Background, Event, Notice, Progress
+from agentcore_kernel.base.sequences import plain
 from agentcore_kernel.base.trace import log
 from agentcore_kernel.client.collector import Collector
 from agentcore_kernel.client.job import LEAVING_SECONDS, Batch, Job
@@ -100,6 +101,7 @@ def finish(job: Job[T], tick: Callable[[], None] | None = None, *, shows_progres
 
 
 def _attend_to(batch: Batch, bar: TerminalBar) -> Batch:
+    batch = Batch([_as_notice(event) for event in batch.events], batch.is_last)
     for event in batch.events:
         attend(event)
         if isinstance(event, Progress):
@@ -108,6 +110,14 @@ def _attend_to(batch: Batch, bar: TerminalBar) -> Batch:
         elif isinstance(event, Background) and not log.isEnabledFor(logging.DEBUG):
             log.info("Background output: %r", event.data)
     return batch
+
+
+def _as_notice(event: Event) -> Event:
+    """An earlier cell's output is no part of this one's, and yet must be seen."""
+    if isinstance(event, Background) and event.is_of_cell:
+        text = "\n".join(map(plain, event.data.decode(errors="replace").split("\n"))).strip("\n")
+        return Notice(text) if text else event
+    return event
 
 
 def _log_last_words(job: Job[T]) -> None:

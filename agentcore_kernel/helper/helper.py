@@ -80,6 +80,9 @@ class Helper(HelperChannel):
             raise NoAnswerError
         return JournalPart(start, data)
 
+    async def is_busy(self, identity: str, unless: Condition) -> bool:
+        return "busy" in await self.ask("is_busy", identity, unless=unless)
+
     async def poke(self, identity: str, unless: Condition) -> None:
         """Makes an idle shell issue a ticket. Raises ShellGoneError."""
         _unless_gone(await self.ask("poke", identity, unless=unless))

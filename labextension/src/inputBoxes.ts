@@ -32,6 +32,9 @@ export class InputBoxes {
   private asked = '';
   /** Whether we asked, and not Python's `input`. */
   private isOurs = false;
+  /** What the newest box asks, and what the last that timed out in this cell asked. */
+  private question = '';
+  private unanswered = '';
   /** What `read -e -i` offers as the answer, and whether the box has been given that. */
   private preset = { text: '', isFilledIn: false };
   /** What a box is to show of an answer that has a control character. */
@@ -90,6 +93,8 @@ export class InputBoxes {
     const type: string = msg.header.msg_type;
     if (type === BOX_MESSAGE) {
       this.update(msg.content as unknown as IBox);
+    } else if (type === 'execute_input') {
+      this.unanswered = '';
     } else if (type === 'input_request') {
       // Its own box is added later.
       this.removeBoxes();
@@ -97,13 +102,12 @@ export class InputBoxes {
       const preset = msg.metadata.agentcore_default;
       this.isOurs = typeof preset === 'string';
       this.preset = { text: typeof preset === 'string' ? preset : '', isFilledIn: false };
-      if (this.isOurs) {
-        this.catcher.beforeBox();
-      }
+      this.question = JSON.stringify(msg.content);
+      this.catcher.beforeBox();
     } else if (type === 'input_reply') {
       this.restore();
       this.restore = () => undefined;
-      this.asked = '';
+      this.asked = this.unanswered = '';
       if (this.isOurs) {
         this.catcher.afterAnswer();
       }
@@ -132,7 +136,8 @@ export class InputBoxes {
     // One that has had its answer goes by itself. JupyterLab gives the focus to its cell.
     this.boxes.filter(box => box.node.contains(field)).forEach(box => box.dispose());
     if (field && field === focused) {
-      this.catcher.afterTimeout(field.value !== preset.text);
+      this.catcher.afterTimeout(field.value !== preset.text, this.question === this.unanswered);
+      this.unanswered = this.question;
     } else if (field && focused instanceof HTMLElement) {
       focused.focus({ preventScroll: true });
     }

@@ -4,12 +4,17 @@ import { NotebookPanel } from '@jupyterlab/notebook';
 
 export const BOX_CLASS = 'jp-OutputArea-stdin-item';
 const HOLDING_CLASS = 'agentcore-holds-box';
-const DROPPED = 'No question is open, so what you type is dropped. Escape goes back to the notebook.';
-/** Typing has ended after this long: once Enter is pressed, without it, and in the midst of an answer. */
+const DROPPED = 'Keys typed between questions are dropped. To go on, stop typing or press Escape.';
+const MODIFIERS = ['Shift', 'Control', 'Alt', 'Meta', 'CapsLock'];
+
+/** How long after a key the typing counts as over. */
 const AFTER_ENTER_MS = 200;
 const PAUSE_MS = 1000;
+/** The same after a timeout: if the answer may be on its way, and if it had been begun. */
+const LATE_ANSWER_MS = 2000;
 const MID_ANSWER_MS = 3000;
-const MODIFIERS = ['Shift', 'Control', 'Alt', 'Meta', 'CapsLock'];
+/** How much longer the notebook then waits, where a stray key does more harm than in a box. */
+const NOTEBOOK_MS = 3000;
 
 /**
  * From the end of a box until the next box or the end of the cell, the focus rests here, outside the
@@ -20,6 +25,8 @@ export class KeyCatcher {
   private typingUntil = 0;
   private pause = PAUSE_MS;
   private timer = 0;
+  /** Whether the user has clicked in the notebook since the cell began. */
+  private hasClicked = false;
 
   /** `nextBox` gives the field of the box that waits for an answer. */
   constructor(
@@ -35,7 +42,11 @@ export class KeyCatcher {
     node.addEventListener('blur', () => setTimeout(() => document.activeElement === node || this.stepAside()));
     panel.node.append(node);
     panel.content.node.addEventListener('keydown', event => this.noteKey(event), true);
-    panel.sessionContext.statusChanged.connect(() => this.review());
+    panel.content.node.addEventListener('pointerdown', () => (this.hasClicked = true), true);
+    panel.sessionContext.statusChanged.connect((_, status) => {
+      this.hasClicked &&= status !== 'busy';
+      this.review();
+    });
   }
 
   /** The box that had the focus has had its answer. */
@@ -46,17 +57,24 @@ export class KeyCatcher {
     setTimeout(() => document.activeElement?.closest('.jp-OutputArea-stdin-hiding') && this.take());
   }
 
-  /** The box that has the focus is about to go unanswered. Its answer may be begun, or be on its way. */
-  afterTimeout(isBegun: boolean): void {
-    this.pause = isBegun ? MID_ANSWER_MS : PAUSE_MS;
-    this.typingUntil = performance.now() + this.pause;
-    this.node.textContent = DROPPED;
+  /** The box that had the focus has gone unanswered. One that a loop asks again and again holds up no other. */
+  afterTimeout(isBegun: boolean, isRepeated: boolean): void {
+    this.pause = isBegun ? MID_ANSWER_MS : LATE_ANSWER_MS;
+    this.typingUntil = isRepeated && !isBegun ? 0 : performance.now() + this.pause;
+    this.node.textContent = this.typingUntil ? DROPPED : '';
     this.take();
   }
 
   /** A box is about to be added, and would take the focus. */
   beforeBox(): void {
-    if (this.panel.node.contains(document.activeElement) && performance.now() < this.typingUntil) {
+    const focused = document.activeElement;
+    if (!this.panel.node.contains(focused) || performance.now() >= this.typingUntil) {
+      return;
+    }
+    if (this.hasClicked && focused instanceof HTMLElement && focused !== this.node) {
+      // They are at work in a cell of their choice.
+      this.panel.node.addEventListener('focusin', () => queueMicrotask(() => focused.focus()), { once: true });
+    } else {
       this.panel.addClass(HOLDING_CLASS);
       this.take();
     }
@@ -74,9 +92,11 @@ export class KeyCatcher {
   }
 
   private drop(event: KeyboardEvent): void {
-    if (event.key === 'Escape') {
+    const isForNotebook = event.key.startsWith('Arrow') || (event.key === 'Enter' && event.shiftKey);
+    const isChord = (event.ctrlKey && event.key !== 'd') || event.metaKey || /^F\d/.test(event.key);
+    if (event.key === 'Escape' || (isForNotebook && performance.now() >= this.typingUntil)) {
       this.giveBack();
-    } else if (!event.ctrlKey && !event.metaKey && !/^F\d/.test(event.key)) {
+    } else if (!isChord) {
       event.preventDefault();
       event.stopPropagation();
       if (!MODIFIERS.includes(event.key)) {
@@ -91,10 +111,11 @@ export class KeyCatcher {
   private review(): void {
     clearTimeout(this.timer);
     if (document.activeElement === this.node) {
-      // A kernel is idle for an instant between two cells.
-      const wait = Math.max(this.typingUntil - performance.now(), 100);
+      const isOver = () => performance.now() >= this.typingUntil + (this.pause > PAUSE_MS ? NOTEBOOK_MS : 0);
       const isBusy = () => this.panel.sessionContext.session?.kernel?.status === 'busy';
-      this.timer = window.setTimeout(() => (this.nextBox() || !isBusy()) && this.giveBack(), wait);
+      const decide = () => (this.nextBox() || (isOver() && !isBusy()) ? this.giveBack() : this.review());
+      // A kernel is idle for an instant between two cells.
+      this.timer = window.setTimeout(decide, Math.max(this.typingUntil - performance.now(), 100));
     }
   }
 
@@ -111,6 +132,7 @@ export class KeyCatcher {
   private stepAside(): void {
     clearTimeout(this.timer);
     this.typingUntil = 0;
+    this.pause = PAUSE_MS;
     this.node.textContent = '';
     this.panel.removeClass(HOLDING_CLASS);
   }

@@ -1,5 +1,6 @@
 """Keys that are meant for an input box go to that box, or nowhere."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -86,3 +87,40 @@ def test_no_key_goes_astray(service, open_lab):
     saved = Path("Untitled.ipynb").read_text()
     assert [text for text in ("hunter", "zz", "xdd", "\\u0004", "\\u0015") if text in saved] == []
     assert window.errors == []
+
+
+def test_keys_stay_where_they_were_meant_in_a_python_notebook(service, open_lab):
+    window = open_lab()
+    page, box = window.page, window.page.locator(BOX)
+    window.new_notebook("Python 3")
+    window.run("%load_ext agentcore_kernel")
+
+    output = window.run("%agentshell read -t 2 -s a; : >~/late\nprint([input('User: ')])")
+    expect(box).to_be_focused()
+    while not (service.home / "late").exists():
+        page.keyboard.type("z", delay=100)
+    page.keyboard.type("zzzzzzz\n", delay=100)
+    expect(box).to_be_focused()
+    page.keyboard.type("kit\n")
+    expect(output).to_contain_text("['kit']")
+
+    output = window.run("%agentshell until read -t 1.5 -p 'Stop? ' a; do echo tick; done; echo [$a]")
+    expect(output).to_contain_text(re.compile("(tick.*){3}", re.DOTALL))
+    while "[q]" not in output.inner_text():
+        if page.locator(f"{BOX}:focus").count():
+            page.keyboard.type("q\n")
+
+    output = window.run(f"%agentshell {AWAIT_GO}; read -p 'Wipe? '")
+    expect(page.locator(".jp-InputPrompt", has_text="*")).to_have_count(1)
+    window.page.wait_for_function(
+        "jupyterapp.shell.currentWidget.sessionContext.session.kernel.status === 'busy'"
+    )
+    editor = page.locator(".jp-CodeCell .cm-content").last
+    editor.click()
+    page.keyboard.type("a")
+    (service.home / "go").touch()
+    while not box.count():
+        page.keyboard.type("a", delay=50)
+    page.keyboard.type("end", delay=50)
+    expect(editor).to_have_text(re.compile("^a+end$"))
+    expect(box).to_have_value("")

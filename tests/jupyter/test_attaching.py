@@ -94,4 +94,22 @@ def test_a_cell_that_outlives_a_detach_reports_to_its_own_client(service, shell)
     (service.home / "go").touch()
     eventually((service.home / "done").exists)
     result = shell.run(":")
-    assert "exit code 3" in " ".join(result.notices)
+    assert result.notices[-2:] == ("new", "The earlier cell ended with exit code 3.")
+
+
+def test_a_client_that_runs_no_cell_does_not_swallow_a_missed_one(service, caplog):
+    os.environ.update(AGENTCORE_SESSION_ID=SESSION, AGENTCORE_SHELL_ID="named")
+    with Shell() as first, pytest.raises(LinkError):
+        for _ in first.stream(
+            "echo old; until [[ -e ~/go ]]; do sleep 0.02; done; echo new; : >~/done; exit 3"
+        ):
+            first.detach()
+    (service.home / "go").touch()
+    eventually((service.home / "done").exists)
+    with Shell() as passing:
+        passing.exec("true")
+        eventually(lambda: passing._client.shell.driver.is_idle)
+    with Shell() as last:
+        last.run(":")
+    told = [message for message in caplog.messages if message in ("old", "new") or "exit code" in message]
+    assert told == ["new", "The earlier cell ended with exit code 3."]

@@ -61,6 +61,7 @@ DIALOGUES = [
     (python_says(POLL.format("poll")), ["ab"], False, "abab"),
     (python_says(POLL.format("epoll")), ["ab"], False, "abab"),
     ("read -n1 -p 'Go? ' a; read -p 'Name: ' b; echo [$a,$b]", ["yes", "Kit"], False, "[y,Kit]"),
+    ("read -n20 a; read b; echo [${#a},$b]", ["x" * 26, "Kit"], False, "[20,Kit]"),
     ("read -n2 -p 'Go? ' a; read -n9 -p 'Name: ' b; echo [$a,$b]", ["yes", "Kit"], False, "[ye,Kit]"),
 ]
 
@@ -242,3 +243,11 @@ def test_ctrl_d_is_end_of_file(kernel):
 def test_a_box_needs_no_second_shell(service, kernel):
     assert kernel.run("echo Password:; read -s a; echo ${#a}", ["abc"]).stdout == "Password:\n3\n"
     assert len(service.shells) == 1
+
+
+@pytest.mark.parametrize(
+    "default", ["old ", "1," * 90, "é中" * 150, "0" * 77], ids=["space", "long", "wide", "margin"]
+)
+def test_any_default_is_offered_whole(kernel, default):
+    reply = kernel.run(f"read -ei '{default}' -p 'Token: ' a; echo \"[$a]\"", ["new"])
+    assert (reply.prompts[0]["prompt"], reply.stdout) == (f"Token: [{default}] ", "[new]\n")

@@ -25,6 +25,8 @@ TEXT = [
     ("echo $(", ANY, re.compile("[12]")),
     ("echo no; if true", re.compile(r"\Abash: .*syntax error"), re.compile("[12]")),
     ("echo no; }; { echo no", re.compile(r"\Abash: .*syntax error"), re.compile("[12]")),
+    ("[[ -f a ]", re.compile(r"\A(?!(?s:.*)(`-f'|FUNCNEST))bash: .*syntax error"), re.compile("[12]")),
+    ("echo no; echo @(x)", re.compile(r"\Abash: line 1: syntax error"), re.compile("[12]")),
     ("echo no &&", re.compile(r"\Abash: .*syntax error"), re.compile("[12]")),
     ("cat <<E", has("end-of-file"), re.compile("[12]")),
     ("cat <<E\nno end", has("end-of-file"), re.compile("[12]")),

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from agentcore_kernel import AgentCoreError, Shell, ShellLostError
-from support import SESSION
+from support import SESSION, eventually
 from support.steps import check, has
 
 # Those that bash reads though it doesn't set them, and some that scripts are fond of.
@@ -75,7 +75,7 @@ def test_a_shell_that_cannot_start_a_cell_is_repaired(image, shell, state):
 
 @pytest.mark.parametrize(
     "state",
-    ["set -r", "enable -n builtin enable", "ulimit -n 20", "builtin trap 'sleep 99' CHLD"],
+    ["set -r", "enable -n builtin enable", "ulimit -n 20", "builtin trap 'read </dev/tty' CHLD"],
 )
 def test_a_shell_that_cannot_go_on_is_replaced(image, shell, state):
     with pytest.raises(ShellLostError, match="no progress"):
@@ -103,7 +103,7 @@ def test_a_job_can_be_waited_for_by_its_number(image, shell, between):
 def test_little_of_ours_shows_among_the_users_functions(image, shell):
     for code in ["", "trap : USR1; display -t json <<<[1]", "alias x=y\nexit"]:
         shell.run(code)
-        assert len(shell.run("declare -F").output.splitlines()) <= 10
+        assert len(shell.run("trap - USR2; declare -F").output.splitlines()) <= 10
         assert len(shell.run("set").output.splitlines()) <= 200
 
 
@@ -119,3 +119,26 @@ def test_output_that_passes_through_a_logger_stays_with_its_cell(image, shell):
     for _ in range(10):
         check(shell, "echo a; echo b", "a\nb\n")
     check(shell, "set -e; echo why; false", "why\n", 1)
+
+
+def test_a_shell_that_is_busy_with_a_trap_between_cells_is_waited_for(service, shell):
+    shell.run("kept=yes; trap ': >~/begun; sleep 8' USR1")
+    shell.run("(until [[ -e ~/go ]]; do sleep 0.02; done; kill -USR1 $$) &")
+    (service.home / "go").touch()
+    eventually((service.home / "begun").exists)
+    check(shell, "echo $kept", "yes\n")
+
+
+def test_a_jobs_number_never_gives_the_status_of_another(image, shell):
+    shell.run("true &\nsleep 0.2")
+    for code in [
+        "false & sleep 0.2; wait %1",
+        "false & sleep 0.2\nwait %1",
+        "false &\nsleep 0.2\ntrue &\nsleep 0.2\nwait %1",
+    ]:
+        assert shell.run(code).exit_code != 0, code
+        shell.run("wait\ntrue &\nsleep 0.2\n[[ $BASH_VERSION != 5.3* ]] || wait")
+
+
+def test_a_child_trap_counts_only_the_users_children(image, shell):
+    check(shell, "trap '((++n))' CHLD; n=0\nsleep 9 &\nsleep 9 &\necho $n; trap - CHLD; kill %1 %2", "0\n")

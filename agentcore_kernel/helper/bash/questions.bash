@@ -131,6 +131,14 @@ __ack_read_journal() {
     done
 }
 
+# Says "busy" if shell $1 waits for a program or uses the processor, as it does in a trap of the user's.
+__ack_is_busy() {
+    local before after place
+    __ack_alive "$1" && read -r before <"/proc/$shell/stat" && sleep 0.2 && read -r after <"/proc/$shell/stat" || return
+    read -r place <"/proc/$shell/wchan"
+    [[ $before == "$after" && $state != [RD] && $foreground == "$group" && $place != do_wait ]] || echo busy
+}
+
 __ack_poke() {
     if __ack_alive "$1"; then kill -CONT "$shell"; else echo gone; fi
 }

@@ -16,7 +16,7 @@ from agentcore_kernel.shell.cells.prompts import asks
 # keeps growing.
 HOLD_SECONDS = 3
 GROWING_SECONDS = 0.25
-LONGEST_PROMPT = 500
+LONGEST_PROMPT = 4096
 _LINE_END = re.compile(rb"\r*\n")
 
 

@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any, NoReturn
 
-from agentcore_kernel.base.json_text import is_shallow, readable
+from agentcore_kernel.base.json_text import MOST_DEPTH, count_levels, readable
 
 Bundle = dict[str, Any]
 
@@ -47,7 +47,7 @@ def _json(text: str) -> Bundle:
         value = json.loads(text, parse_constant=_refuse)
     except RecursionError:
         return {"text/plain": text}
-    is_tree = isinstance(value, dict | list) and is_shallow(value)
+    is_tree = 0 < len(count_levels(value)) <= MOST_DEPTH
     return {"text/plain": readable(value, allow_nan=False).encode().decode()} | (
         {"application/json": value} if is_tree else {}
     )

@@ -14,10 +14,23 @@ __ack_report() {
 }
 
 __ack_open_cell() {
-    __ack_phase=paused __ack_kind=x __ack_forced='' __ack_line=0 __ack_jobs=''
+    __ack_phase=paused __ack_kind=x __ack_forced='' __ack_line=0 __ack_jobs='' __ack_numbers=()
     exec 48<&47
     if [[ $__ack_mode == e ]]; then exec 49<&46; else exec 49<&47; fi
     __ack_arm_traps INT CONT CHLD
+}
+
+# Loading the library takes longer than a small cell, so it stays unless the cell may list functions.
+__ack_note_looking() {
+    __ack_may_look=1
+    case "$__ack_text;" in
+    *set[\;\|\>\)$'\n']* | *set\ [!+a-zA-Z-]* | *declare* | *typeset* | *compgen*) ;;
+    *) __ack_may_look='' ;;
+    esac
+}
+
+__ack_hide_library() {
+    [[ ! ${__ack_may_look-} ]] || __ack_unload
 }
 
 # Leaves the script for the next piece on descriptor 45. Fails on a syntax error.
@@ -31,9 +44,7 @@ __ack_begin() {
         __ack_kind=$__ack_mode __ack_last=()
         builtin return 2
     fi
-    # Defining the library takes longer than a small cell, so it stays unless the cell may list functions.
-    __ack_may_look=''
-    [[ $__ack_text != *set* && $__ack_text != *declare* && $__ack_text != *compgen* ]] || __ack_may_look=1
+    __ack_note_looking
     __ack_compose
     __ack_last=()
     __ack_hold "$__ack_script"
@@ -54,7 +65,7 @@ __ack_enter() {
     [[ ! ${__ack_traps[DEBUG]-}$__ack_watch ]] || __ack_arm_traps DEBUG
     [[ ! ${__ack_traps[RETURN]-} ]] || __ack_arm_traps RETURN
     __ack_restore_settings
-    [[ ! $__ack_may_look ]] || __ack_unload
+    __ack_hide_library
     [[ ! ${__ack_nesting-} ]] || builtin printf -v FUNCNEST %s "$__ack_nesting"
     __ack_nesting[0]=''
     builtin return 0

@@ -37,7 +37,7 @@ __ack_feed() {
     local line repair report ticket='' unreported=0
     exec 3<> <(:)
     __ack_spell_line "/proc/$BASHPID"
-    while kill -0 "$shell"; do
+    while [[ -e /proc/$shell/exe ]]; do
         if ! read -t 0 </dev/fd/1; then
             case $unreported in
             6) printf '%s\n' "$repair" ;;

@@ -44,7 +44,7 @@ __ack_read_launch() {
     if [[ $__ack_guest ]]; then
         __ack_silent='' __ack_prompt+='$ '
     fi
-    while ((1)); do
+    while builtin :; do
         __ack_phase=gate
         # The mark is the prompt, because `read` shows that only once echo is off.
         # shellcheck disable=SC2162
@@ -82,7 +82,7 @@ __ack_wait() {
     builtin trap - INT
     __ack_count_children
     __ack_report gate
-    while ((1)); do
+    while builtin :; do
         __ack_read_launch
         __ack_ran=$__ack_ticket __ack_kind=$__ack_mode
         # Once listed, a finished job is not announced.

@@ -76,7 +76,9 @@ __ack_spell_status() {
 # listed. Otherwise it raises __ack_quiet, on which the `case` leaves, and reads 2>&- to hide any trace of
 # that. ${$:0:0*(SUM)} works SUM out, and expands to nothing.
 __ack_spell_guard() {
-    builtin local '__ack_raise_quiet=${$:0:0*(++__ack_quiet[0])}' '__ack_job=__ack_quiet ? 0 : ${!:-0}'
+    builtin local '__ack_raise_quiet=${$:0:0*(++__ack_quiet[0])}'
+    # Job 0 counts as listed. A CHLD handler would take the listing for a job's end.
+    builtin local '__ack_job=__ack_quiet${__ack_traps[CHLD]:+ + 1} ? 0 : ${!:-0}'
     builtin local '__ack_list=$(__ack_ended[0]=$?; \__ack_load && \__ack_list_jobs; \builtin exit "$__ack_ended")'
     builtin local '__ack_list_if_new=${$:0:0*(0${__ack_listed['"$__ack_job]-$__ack_list})}"
     __ack_guard='2>&"${__ack_same['"$__ack_settings]-$__ack_raise_quiet-}$__ack_list_if_new\""

@@ -137,8 +137,9 @@ __ack_describe_reader() {
     __ack_read_modes
     # A long wait that ends with no input, no child's end and no resize has timed out. Any next is another.
     if [[ $how != poll && ${before[*]:2} == "$taken $size" ]] && ((children >= before[1])); then
-        ((now - before[0] < 150 || ++lap))
+        ((now - before[0] < 120 || ++lap))
     fi
+    [[ ${before[2]} == "$taken" ]] || restless=0 until_next_look=0.03
     before=("$now" "$children" "$taken" "$size")
     # Each `read` of a list waits at a depth of its own.
     [[ $process/exe -ef /proc/$shell/exe ]] || stack=''

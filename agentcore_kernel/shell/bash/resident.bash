@@ -49,6 +49,7 @@ wait() {
     {
         builtin local - FUNCNEST=0 __ack_words || builtin : && builtin set +x
         [[ ${__ack_identity-} != "${BASHPID-}":* ]] || builtin set +m
+        (($#)) || builtin unset __ack_pids
         [[ $* != *%* ]] || ! __ack_load || { __ack_name_jobs "$@" && builtin set -- "${__ack_words[@]}"; }
     } 2>/dev/null
     # Before bash 5.1, no signal ends a `builtin wait`.

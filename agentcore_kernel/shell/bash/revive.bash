@@ -78,14 +78,20 @@ __ack_print_state() {
 # that leads to it. This too must call no function. For the two ways to hold a script, see __ack_hold.
 __ack_exec_bash() {
     builtin local "__ack_script=builtin unset PROMPT_COMMAND; $1"$'\n''\__ack_start'
+    # If the script fails, the new bash must not take its commands from the terminal.
+    builtin local "__ack_check=${__ack_feeder:+[[ -p /dev/stdin ]] || echo stalled >$__ack_feeder/fd/3}"
     builtin shift
     { exec 45<<<"$__ack_script"; } 2>/dev/null ||
         { exec 45< <(\builtin printf '%s\n' "$__ack_script" &) && builtin wait "$!"; }
-    (($#)) || { exec <&47 >&47 2>&47 48<&- && builtin set -- "$BASH" --norc --noediting -i; }
     # A bash that starts with SIGINT ignored passes that on to every command, for good.
     builtin trap - EXIT INT
-    command exec "$__ack_env" -u FUNCNEST -u SHELLOPTS \
-        PROMPT_COMMAND='\builtin source /dev/fd/45 2>/dev/null' "$@"
+    __ack_script="PROMPT_COMMAND=\\builtin source /dev/fd/45 2>/dev/null; $__ack_check"
+    if (($#)); then
+        command exec "$__ack_env" "$__ack_script" "$@"
+    else
+        { command exec "$__ack_env" -u FUNCNEST -u SHELLOPTS "$__ack_script" "$BASH" --norc --noediting -i; } \
+            <&47 >&47 2>&47 48<&-
+    fi
 }
 
 __ack_revive_if_damaged() {

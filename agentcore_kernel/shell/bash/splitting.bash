@@ -23,8 +23,8 @@ __ack_split() {
     builtin eval "__ack_ends=($(__ack_print_ends 2>/dev/null))"
     __ack_count_children
     if ((${#__ack_ends[@]} == 0)); then
-        ((__ack_line)) || (__ack_parses) 2>/dev/null || __ack_refuse_syntax || builtin return
-        # Bash will say what is wrong with it.
+        (__ack_parses_as_is) 2>/dev/null || (__ack_explain_syntax) || builtin return
+        # It has a here-document with no end, as bash will say.
         __ack_ends=("${#__ack_lines[@]}") __ack_kind=$__ack_mode
     fi
     __ack_hold "$__ack_text"
@@ -44,15 +44,24 @@ __ack_is_one_line() {
 __ack_parses_as_one() {
     [[ $BASH_VERSION != 5.0* ]] || builtin return 1
     builtin eval "\\builtin return 0; $__ack_text"
+    # After an error inside [[, bash 5.2 misreads whatever comes next, so that is this.
+    builtin eval ';'
+    builtin return 1
 }
 
-# Whether all of __ack_text parses, even if it turns extglob on. After `break`, bash parses and runs nothing.
-# This and the next three are for a subshell, which a syntax error may end.
+# The functions from here on are for a subshell, which a syntax error may end.
+
+# Whether all of __ack_text parses. After `break`, bash parses on, and runs nothing.
 # shellcheck disable=SC2043
+__ack_parses_as_is() {
+    for __ack_once in 1; do builtin eval $'\\builtin break\n'"$__ack_text"; done
+}
+
+# The same, for a cell that may turn extglob on before it needs that.
 __ack_parses() {
     builtin local "__ack_options=$BASHOPTS"
     builtin shopt -s extglob
-    for __ack_once in 1; do builtin eval $'\\builtin break\n'"$__ack_text"; done || builtin return
+    __ack_parses_as_is || builtin return
     [[ $__ack_options == *extglob* ]] || builtin shopt -u extglob
 }
 
@@ -107,7 +116,11 @@ __ack_measure() {
 }
 
 # Another bash gets the line numbers right, but knows no aliases.
-__ack_refuse_syntax() {
-    builtin printf '%s\n' "$__ack_text" | (exec -a bash "$BASH" -nO extglob) && (__ack_parses)
+__ack_explain_syntax() {
+    builtin local __ack_blanks __ack_switch=-O
+    [[ $BASHOPTS == *extglob* ]] || ! (__ack_parses) 2>/dev/null || __ack_switch=+O
+    builtin printf -v __ack_blanks '%*s' "$__ack_line" ''
+    builtin printf '%s\n' "${__ack_blanks// /$'\n'}$__ack_text" | (exec -a bash "$BASH" -n "$__ack_switch" extglob) &&
+        __ack_parses_as_is
     builtin return 2
 }

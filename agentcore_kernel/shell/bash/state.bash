@@ -50,7 +50,7 @@
 #   error                     the status that set off the ERR trap
 #   watch                     "exec" if the piece may run that. See exec.bash
 #   same, quiet               see pieces.bash
-#   jobs, listed, pids        see jobs.bash
+#   jobs, listed, pids, numbers   see jobs.bash
 #   tidying                   see interrupts.bash
 #
 # Users may shadow any command, so ours go through `builtin` or a remembered path. They may make any

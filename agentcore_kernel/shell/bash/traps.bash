@@ -113,8 +113,9 @@ __ack_trap() {
     if [[ ${1--p} == -p || $#$1 == 1-- ]]; then
         builtin set -- "${@:2}"
         [[ ${1-} != -- ]] || builtin shift
-        __ack_print_traps "$@"
-        builtin return
+        __ack_print_traps "$@" || __ack_status=1
+        __ack_hide_library
+        builtin return "$__ack_status"
     elif [[ $1 == -- ]]; then
         builtin shift
     elif [[ $1 == -?* ]]; then
@@ -133,5 +134,6 @@ __ack_trap() {
         __ack_name_signal "$__ack_word" && __ack_set_trap "$1" || __ack_status=1
     done
     ! __ack_is_shell || __ack_seal
+    __ack_hide_library
     builtin return "$__ack_status"
 }

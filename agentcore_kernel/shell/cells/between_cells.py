@@ -12,15 +12,20 @@ class BetweenCells:
     def __init__(self) -> None:
         self._sink: Sink | None = None
         self._output = bytearray()
-        self._omitted = 0
+        self._omitted, self._is_of_cell = 0, False
         # Each with the count of bytes that came before it.
         self._notices: deque[tuple[int, Notice]] = deque(maxlen=KEPT_NOTICES)
+
+    @property
+    def holds_result(self) -> bool:
+        return any(notice.is_result for _, notice in self._notices)
 
     def put(self, event: Background | Notice) -> None:
         if self._sink:
             self._sink(event)
         elif isinstance(event, Background):
             self._output += event.data
+            self._is_of_cell |= event.is_of_cell
             excess = max(len(self._output) - KEPT_BYTES, 0)
             del self._output[:excess]
             self._omitted += excess
@@ -41,10 +46,10 @@ class BetweenCells:
         shown = 0
         for position, notice in [*self._notices, (self._omitted + len(self._output), None)]:
             if data := self._output[shown : position - self._omitted]:
-                sink(Background(bytes(data)))
+                sink(Background(bytes(data), self._is_of_cell))
             shown = position - self._omitted
             if notice:
                 sink(notice)
         self._notices.clear()
         self._output.clear()
-        self._omitted = 0
+        self._omitted, self._is_of_cell = 0, False

@@ -21,7 +21,7 @@ from agentcore_kernel.shell.protocol.machine import (
 )
 from agentcore_kernel.shell.protocol.marks import Item, token_for
 from agentcore_kernel.shell.protocol.states import ShellState
-from agentcore_kernel.shell.recovery.missed import Bookmark, missed_in
+from agentcore_kernel.shell.recovery.missed import Bookmark, BookmarkFile, missed_in
 from agentcore_kernel.shell.recovery.new_shells import redraws_on_resize
 from agentcore_kernel.shell.recovery.ordered_output import OrderedOutput, Recognition
 from agentcore_kernel.wire.frames import Diagnostic
@@ -52,7 +52,7 @@ class Driver:
         self._is_cell = False
         # Whether the last cell could not be shown to have run.
         self.is_unproved = False
-        self.vm.record.notes.add_bookmark(shell_id)
+        self._bookmarks = BookmarkFile(self.vm.record.notes, shell_id)
         # Each lasts for one connection at most.
         self._recovering: asyncio.Task[None] | None = None
         self._poking: asyncio.Task[None] | None = None
@@ -89,7 +89,7 @@ class Driver:
         return False
 
     def attach(self) -> None:
-        bookmark = Bookmark.read(self.vm.record.notes.bookmark_of(self.link.shell_id), self.output.identity)
+        bookmark = self._bookmarks.read(self.output.identity)
 
         def review(past: bytes) -> None:
             for event in missed_in(past, self.token, bookmark):
@@ -162,8 +162,9 @@ class Driver:
                 self._listener(event)
                 is_shown = self._is_cell
         if is_shown and (idle := self.protocol.last_idle):
-            bookmark = Bookmark(idle.identity, idle.ran, self.protocol.is_typed, self.output.position)
-            self.vm.record.notes.set_bookmark(self.link.shell_id, bookmark.spell())
+            self._bookmarks.keep(
+                Bookmark(idle.identity, idle.ran, self.protocol.is_typed, self.output.position)
+            )
         self._act()
 
     def _act(self) -> None:

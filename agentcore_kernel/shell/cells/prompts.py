@@ -1,4 +1,4 @@
-"""Judging whether a wait for the terminal is a question, and answering it. See bash/readers.bash."""
+"""Judging whether a wait for the terminal is a question, and whether an answer may still go to it."""
 
 import asyncio
 import re
@@ -10,33 +10,25 @@ from typing import Any
 
 from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.base.events import NoPrompt, Notice, Prompt, Sink, UnseenWait
-from agentcore_kernel.base.sequences import SEQUENCE, plain
-from agentcore_kernel.base.waiting import Changes
 from agentcore_kernel.shell.cells.driver import Driver
-from agentcore_kernel.shell.cells.echoes import LINE_END, Echoes
 from agentcore_kernel.shell.cells.readers import NoReader, Reader, parse_reader
+from agentcore_kernel.shell.cells.typist import AWAKE_SECONDS, END_OF_FILE, ERASE_LINE, UNDO, Typist
 
-# How long a wait must last to be a question, and how long its reader may be awake and still come back to it.
+# How long a wait must last to be a question.
 SETTLE_SECONDS = 0.06
-AWAKE_SECONDS = 0.35
-# An event loop or a relay listens all along. Its output must pause: briefly after a prompt, else longer.
-PAUSE_AFTER_PROMPT = 0.2
-PAUSE_OTHERWISE = 1
+# An event loop or a relay listens all along, so its output must pause too: longer, once it has drawn on.
+PAUSE_SECONDS, LONG_PAUSE_SECONDS = 0.15, 1
 # How late the VM may be to see that a wait has begun or ended.
 LAG_SECONDS = 0.2
 UNSEEN_SECONDS = 3
-ECHO_SECONDS = 5
-# Each key that is typed by itself costs a round trip.
-KEYS_ONE_BY_ONE = 16
 MAX_LINE = 4095
-KEPT_BYTES = 500
-END_OF_FILE, ERASE_LINE, UNDO = "\x04", "\x15", "\x1f"
 NOT_SENT = "The answer was not sent: its question has ended, or the link is down."
 
 _SECRET = re.compile(r"(?i)pass(?:word|phrase|code)|secret|token|credential|\b(?:key|pin)\b")
 # Python's newer line editors leave no trace in the terminal's modes.
 _PYTHONS = re.compile(r"(?:>>>|\.\.\.|\(Pdb\)|In \[\d+\]:) ")
 _ASKS = re.compile(r"[?:>$#\])] *\Z")
+_READS_AS_QUESTION = re.compile(rb"(?i)(?:[?:\])]|pass(?:word|phrase).*)(?: |\x1b\[[0-9;]*m)*\r*\n?\Z")
 _SURELY_ASKS = re.compile(r"(?i)(?:\?|\by(?:es)?/no?\b.{0,20}|password.*:) *\Z")
 
 
@@ -49,17 +41,22 @@ class Question:
     place: int
 
     def is_open(self, reader: Reader | NoReader, place: int) -> bool:
-        """Output ends it only if it is the reader's, and not a background job's."""
-        return (
-            isinstance(reader, Reader)
-            and reader.waits_as(self.reader)
-            and (reader.written == self.reader.written or place == self.place)
-        )
+        return isinstance(reader, Reader) and _is_same_wait(self.reader, self.place, reader, place)
+
+
+def _is_same_wait(before: Reader, place_before: int, reader: Reader, place: int) -> bool:
+    """Output ends a wait only if it is the reader's, and not a background job's."""
+    return reader.waits_as(before) and (reader.written == before.written or place == place_before)
+
+
+def _may_hold_default(line: str) -> bool:
+    """It costs a round trip to find out, which a line that ends as prompts do is spared."""
+    return bool(line) and not (line.endswith(" ") and _ASKS.search(line))
 
 
 def asks(output: bytes) -> bool:
     """Whether its last line reads like a question, though it may have a line end."""
-    return bool(re.search(rb"[?:\])](?: |\x1b\[[0-9;]*m)*\r*\n?\Z", output[-40:]))
+    return bool(_READS_AS_QUESTION.search(output[-60:]))
 
 
 def _prompt_for(reader: Reader, line: str) -> Prompt | None:
@@ -79,46 +76,36 @@ class Prompter:
         self, driver: Driver, sink: Sink, do: Callable[[Coroutine[Any, Any, None]], None], *, has_input: bool
     ) -> None:
         """`do` starts work that ends with the cell."""
-        self.echoes = Echoes()
+        self._typist = Typist(driver)
+        self.echoes = self._typist.echoes
         self._driver, self._sink, self._do, self._has_input = driver, sink, do, has_input
-        self._reader: Reader | NoReader = NoReader()
         self._question: Question | None = None
-        # The count of output bytes, and the last of them.
-        self._place, self._recent = 0, b""
-        # That count when the last exchange ended, and when we last told the user of a wait.
-        self._acted_at = self._told_at = 0
-        # When the reader last changed, and when output last came.
-        self._seen_at = self._last_activity = time.monotonic()
-        # The wait that has had its answer, and may not show that yet.
-        self._answered: Reader | None = None
-        # While it is set, it takes what a line editor draws for keys of our own.
-        self._drawn: bytearray | None = None
-        self._changes, self._is_watching = Changes(), False
+        # When the reader last changed, and the count of output bytes when we last told the user of a wait.
+        self._seen_at, self._told_at = time.monotonic(), 0
+        self._pause, self._is_watching = PAUSE_SECONDS, False
         # A review and an answer must not cross.
         self._turn = asyncio.Lock()
 
     def filter(self, data: bytes) -> bytes:
         """Takes the command's output, and returns it without the echo of what we typed."""
-        if self._drawn is not None and b"\n" not in data and len(self._drawn) < MAX_LINE:
-            self._drawn += data
-            return b""
-        data = self.echoes.remove_from(data)
-        self._place += len(data)
-        self._recent = (self._recent + data[-KEPT_BYTES:])[-KEPT_BYTES:]
-        self._last_activity = time.monotonic()
-        if not data.endswith(b"\n") or asks(self._recent):
-            self._wake()
+        data = self._typist.filter(data)
+        if not self._is_watching and (not data.endswith(b"\n") or asks(data)):
+            self._begin_watching()
         return data
 
     def see(self, detail: str) -> None:
         """Takes a mark, which comes after all that the reader wrote before it began to wait."""
+        typist, question = self._typist, self._question
         ticket, _, facts = detail.partition(";")
-        if ticket == str(self._driver.protocol.ticket) and (reader := parse_reader(facts)) != self._reader:
-            self._reader, self._seen_at = reader, time.monotonic()
-            question = self._question
-            if question and isinstance(reader, Reader) and not question.is_open(reader, self._place):
-                self._withdraw()
-            self._wake()
+        if ticket != str(self._driver.protocol.ticket) or (reader := parse_reader(facts)) == typist.reader:
+            return
+        typist.reader, self._seen_at = reader, time.monotonic()
+        if question and isinstance(reader, Reader) and not question.is_open(reader, typist.place):
+            self._pause = LONG_PAUSE_SECONDS if reader.waits_as(question.reader) else PAUSE_SECONDS
+            self._withdraw()
+        typist.changes.notify()
+        if not self._is_watching:
+            self._begin_watching()
 
     async def answer(self, prompt: Prompt | None, text: str | None) -> None:
         """Sends a line, or end of file for None. Without a prompt, it goes to whatever runs."""
@@ -132,187 +119,103 @@ class Prompter:
                 await self._answer_question(prompt, text)
         elif self._driver.is_online:
             self._withdraw()
-            self._type_line(text, None)
+            self._typist.type_line(text, None)
         else:
             self._sink(Notice(NOT_SENT))
 
-    @property
-    def _fresh_output(self) -> str:
-        """Since the last exchange."""
-        count = self._place - self._acted_at
-        return self._recent[-count:].decode(errors="replace") if count else ""
-
-    @property
-    def _line(self) -> str:
-        return plain(self._fresh_output.rpartition("\n")[2])
-
-    def _wake(self) -> None:
-        self._changes.notify()
-        if not self._is_watching:
-            self._is_watching = True
-            self._do(self._watch())
+    def _begin_watching(self) -> None:
+        self._is_watching = True
+        self._do(self._watch())
 
     async def _watch(self) -> None:
         """Runs until cancelled."""
+        typist = self._typist
         while True:
-            reader, place = self._reader, self._place
+            before, place = typist.reader, typist.place
             await asyncio.sleep(SETTLE_SECONDS)
-            if not isinstance(now := self._reader, Reader):
-                self._note_no_reader(now)
-            # A program that goes on drawing is not asking yet. Other output may be a job's.
-            elif isinstance(reader, Reader) and Question(Prompt("", False), reader, place).is_open(
-                now, self._place
-            ):
+            if isinstance(reader := typist.reader, NoReader):
+                self._note_no_reader(reader)
+            elif isinstance(before, Reader) and _is_same_wait(before, place, reader, typist.place):
                 async with self._turn:
-                    await self._review(now)
-            if self._question or isinstance(self._reader, NoReader):
-                await self._changes.until(partial(self._differs_from, reader), LAG_SECONDS)
+                    await self._review(reader)
+            if self._question or isinstance(typist.reader, NoReader):
+                await typist.changes.until(partial(self._differs_from, before), LAG_SECONDS)
 
     def _differs_from(self, reader: Reader | NoReader) -> bool:
-        return self._reader != reader
+        return self._typist.reader != reader
 
     async def _review(self, reader: Reader) -> None:
-        if self._question or reader is not self._reader or reader == self._answered:
+        typist = self._typist
+        if self._question or reader is not typist.reader or reader == typist.answered:
             return
-        if reader.is_relay or reader.wait == "poll":
-            pause = PAUSE_AFTER_PROMPT if self._line or asks(self._recent) else PAUSE_OTHERWISE
-            if self._fresh_output and time.monotonic() - min(self._last_activity, self._seen_at) < pause:
-                return
-        prompt = _prompt_for(reader, self._line) if self._has_input or not reader.is_relay else None
+        # Output is a job's if the reader has not changed for long.
+        quiet = time.monotonic() - min(typist.last_activity, self._seen_at + LONG_PAUSE_SECONDS)
+        if (reader.is_relay or reader.wait == "poll") and typist.fresh_output and quiet < self._pause:
+            return
+        prompt = _prompt_for(reader, typist.line) if self._has_input or not reader.is_relay else None
         if not prompt:
             self._note_no_reader(NoReader())
             return
-        if (
-            reader.modes.is_line_editors
-            and not prompt.masked
-            and prompt.text[-1:].strip()
-            and self._has_input
-        ):
-            # Readline may hold a default, which it shows again when its erasure is undone.
-            drawn, after = await self._edit(ERASE_LINE + UNDO, reader)
-            if not (isinstance(after, Reader) and after.waits_as(reader)):
+        if self._has_input and reader.modes.is_line_editors and _may_hold_default(prompt.text):
+            # Readline shows a default again when its erasure is undone.
+            waiting, default = await self._edit(ERASE_LINE + UNDO, reader)
+            if not waiting:
                 return
-            default = _common_end(prompt.text, plain(drawn.rpartition("\x1b[K")[2]))
-            prompt, reader = replace(prompt, text=prompt.text.removesuffix(default), default=default), after
-        self._question, self._told_at = Question(prompt, reader, self._place), self._place
+            prompt, reader = replace(prompt, text=prompt.text.removesuffix(default), default=default), waiting
+        self._question, self._told_at = Question(prompt, reader, typist.place), typist.place
         self._sink(prompt)
 
+    async def _edit(self, keys: str, reader: Reader) -> tuple[Reader | None, str]:
+        waiting, redrawn, output = await self._typist.edit(keys, reader)
+        self._sink(output.encode())
+        return waiting, redrawn
+
     def _note_no_reader(self, nobody: NoReader) -> None:
-        now = time.monotonic()
+        typist, now = self._typist, time.monotonic()
         if self._question and now - self._seen_at >= AWAKE_SECONDS:
             self._withdraw()
-        quiet = now - self._last_activity
-        if not self._question and self._fresh_output and AWAKE_SECONDS <= quiet < UNSEEN_SECONDS:
+        quiet = now - typist.last_activity
+        if not self._question and typist.fresh_output and AWAKE_SECONDS <= quiet < UNSEEN_SECONDS:
             self._sink(NoPrompt())
-        if quiet > UNSEEN_SECONDS and self._told_at != self._place and _may_wait_unseen(nobody, self._line):
-            self._told_at = self._place
+        if quiet > UNSEEN_SECONDS and self._told_at != typist.place and _may_wait_unseen(nobody, typist.line):
+            self._told_at = typist.place
             self._sink(UnseenWait())
 
     def _withdraw(self) -> None:
-        question, self._question = self._question, None
+        question, self._question, typist = self._question, None, self._typist
         if question:
             self._sink(NoPrompt())
-            # Its text is no part of the next prompt.
-            self._acted_at = question.place
+            # Its text is no part of the next prompt, unless that is the same question again.
+            if not question.is_open(typist.reader, typist.place):
+                typist.acted_at = question.place
 
     async def _answer_question(self, prompt: Prompt, text: str) -> None:
-        if not (reader := await self._confirm(prompt)):
+        if reader := await self._confirm(prompt):
+            self._question, self._pause = None, PAUSE_SECONDS
+        text = "" if text == prompt.default else text
+        if reader and prompt.default and text:
+            (reader, _), text = await self._edit(ERASE_LINE, reader), text.removeprefix(ERASE_LINE)
+        if reader:
+            await self._typist.answer(text, reader)
+        else:
             self._sink(Notice(NOT_SENT))
-            return
-        self._question = None
-        if prompt.default and text:
-            _, after = await self._edit(ERASE_LINE, reader)
-            if not (isinstance(after, Reader) and after.waits_as(reader)):
-                self._sink(Notice(NOT_SENT))
-                return
-            reader, text = after, text.removeprefix(ERASE_LINE)
-        if (rest := await self._type_keys(text, reader)) is not None:
-            self._type_line(rest, reader)
 
     async def _confirm(self, prompt: Prompt) -> Reader | None:
         """The prompt's reader, if it still waits for that answer, and will until the answer is there."""
-        link = self._driver.link
+        link, typist = self._driver.link, self._typist
 
         def is_open() -> bool:
             return bool(self._question and self._question.prompt is prompt and self._driver.is_online)
 
         # Then we have every mark that was on its way.
         await link.round_trip(unless=lambda: not is_open())
-        if isinstance(reader := self._reader, Reader) and reader.limit is not None:
+        if isinstance(reader := typist.reader, Reader) and reader.limit is not None:
             left = self._seen_at + reader.limit - time.monotonic()
             if -LAG_SECONDS < left < (link.state.value.round_trip or 0) + LAG_SECONDS:
                 await asyncio.sleep(left + LAG_SECONDS)
-        await self._changes.until(lambda: isinstance(self._reader, Reader) or not is_open(), AWAKE_SECONDS)
-        if is_open() and isinstance(self._reader, Reader):
-            return self._reader
+        await typist.changes.until(lambda: isinstance(typist.reader, Reader) or not is_open(), AWAKE_SECONDS)
+        if is_open() and isinstance(typist.reader, Reader):
+            return typist.reader
         if self._question and self._question.prompt is prompt:
             self._withdraw()
         return None
-
-    async def _type_keys(self, text: str, reader: Reader) -> str | None:
-        """Returns what is left to type, or None if the reader has had enough.
-
-        A reader may want only so many keys, as `read -n1` does, and the rest would go to the next.
-        """
-        if reader.modes.takes_lines or reader.wait == "poll" or reader.is_relay:
-            return text
-        for key in text.removesuffix(END_OF_FILE)[: 1 if reader.modes.is_line_editors else KEYS_ONE_BY_ONE]:
-            data, text = key.encode(errors="replace"), text[1:]
-            self._type(data, echo=data if _echoes(reader) else b"")
-            after = await self._await_reading(reader)
-            if isinstance(after, NoReader) or not self._wants_more(reader, after):
-                return None
-            if after.read == reader.read:
-                break
-            reader = after
-        return text
-
-    async def _await_reading(self, reader: Reader) -> Reader | NoReader:
-        """What waits once `reader` has taken the keys that were just typed."""
-
-        def has_read() -> bool:
-            after = self._reader
-            return isinstance(after, Reader) and (after.read != reader.read or not after.waits_as(reader))
-
-        await self._driver.link.round_trip(unless=has_read)
-        await self._changes.until(has_read, AWAKE_SECONDS)
-        return self._reader
-
-    async def _edit(self, keys: str, reader: Reader) -> tuple[str, Reader | NoReader]:
-        """Types keys of our own into a line editor. Returns what it drew, which is no output."""
-        drawn = self._drawn = bytearray()
-        try:
-            self._driver.type(keys.encode())
-            after = await self._await_reading(reader)
-        finally:
-            self._drawn = None
-        return drawn.decode(errors="replace"), after
-
-    def _wants_more(self, before: Reader, after: Reader) -> bool:
-        # Some programs answer each key of a password with a star.
-        is_quiet = after.written == before.written or not SEQUENCE.sub("", self._fresh_output).strip("*•● ")
-        return after.waits_as(before) and is_quiet
-
-    def _type_line(self, text: str, reader: Reader | None) -> None:
-        data, wait = text.removesuffix(END_OF_FILE).encode(errors="replace"), 0 if reader else ECHO_SECONDS
-        echo = data if not reader or _echoes(reader) else b""
-        if text.endswith(END_OF_FILE):
-            # After text, the first only ends that.
-            self._type(data + END_OF_FILE.encode() * (1 + bool(data)), echo, wait)
-        else:
-            self._type(data + (reader.modes.enter_key if reader else b"\n"), echo and echo + LINE_END, wait)
-
-    def _type(self, data: bytes, echo: bytes, seconds: float = 0) -> None:
-        self.echoes.expect(echo, seconds)
-        self._acted_at, self._last_activity = self._place, time.monotonic()
-        self._answered = self._reader if isinstance(self._reader, Reader) else None
-        self._driver.type(data)
-
-
-def _common_end(one: str, other: str) -> str:
-    return next(one[start:] for start in range(len(one) + 1) if other.endswith(one[start:]))
-
-
-def _echoes(reader: Reader) -> bool:
-    """Whether an echo may come, from the terminal or from the program."""
-    return reader.modes.is_line_editors or not reader.modes.hides_typing

@@ -55,6 +55,11 @@ class Reader:
     limit: float | None
     modes: Modes
 
+    @property
+    def is_bash(self) -> bool:
+        """Only bash's turn holds its stack pointer."""
+        return "0x" in self.turn
+
     def waits_as(self, other: "Reader") -> bool:
         return (self.process, self.wait, self.turn, self.modes) == (
             other.process, other.wait, other.turn, other.modes

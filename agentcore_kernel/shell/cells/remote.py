@@ -67,6 +67,11 @@ class RemoteShell:
         return bool(self.driver and self.driver.is_free and self.driver.is_online) and not self._lock.locked()
 
     @property
+    def _may_unlock(self) -> bool:
+        """Any launch tells the next client that the last cell's result has been shown."""
+        return self.available and not self.between_cells.holds_result
+
+    @property
     def directory(self) -> str:
         """As the last cell left it. It is empty until the shell has answered."""
         return idle.cwd if (idle := self.driver and self.driver.protocol.last_idle) else ""
@@ -158,7 +163,7 @@ class RemoteShell:
             await asyncio.wait([closing])
 
     async def prepare_to_leave(self) -> None:
-        if self.available:
+        if self._may_unlock:
             with suppress(AgentCoreError):
                 await self.request(UNLOCK, FAREWELL_SECONDS)
         if driver := self.driver:
@@ -302,7 +307,7 @@ class RemoteShell:
     async def _idle(self, driver: Driver) -> None:
         await driver.link.changes.until(lambda: driver.is_idle and driver.is_online)
         await asyncio.sleep(UNLOCK_AFTER)
-        if self._is_named and self.available:
+        if self._is_named and self._may_unlock:
             driver.link.send(driver.protocol.unlock())
         if self._settings.detach_after:
             rest = self._settings.detach_after

@@ -14,7 +14,7 @@ BYTES_PER_SECOND = 50_000
 
 
 async def await_progress(driver: Driver, is_done: Callable[[], object], size: int = 0) -> None:
-    """Waits until `is_done`. A shell that owes a mark and stays silent is poked, and then ended.
+    """Waits until `is_done`. A shell that owes a mark and does nothing is poked, and then ended.
 
     `size` is that of the launch, if one is on its way.
     """
@@ -30,10 +30,23 @@ async def await_progress(driver: Driver, is_done: Callable[[], object], size: in
         # The mark may lie behind a job's output.
         if link.bytes_received - received >= TRICKLE_BYTES:
             continue
-        if is_poked:
-            driver.vm.free(link, STALLED)
+        if await _is_busy(driver, is_moving):
+            # It is then like an earlier cell, which an interrupt stops.
+            if protocol.is_submitted and protocol.is_tidying:
+                driver.ask_if_idle()
+        elif is_moving():
             continue
-        is_poked = True
-        await link.nudge()
-        with suppress(NoAnswerError, ShellGoneError):
-            await driver.helper.poke(driver.output.identity, unless=is_moving)
+        elif is_poked:
+            driver.vm.free(link, STALLED)
+        else:
+            is_poked = True
+            await link.nudge()
+            with suppress(NoAnswerError, ShellGoneError):
+                await driver.helper.poke(driver.output.identity, unless=is_moving)
+
+
+async def _is_busy(driver: Driver, unless: Callable[[], object]) -> bool:
+    """A trap of the user's may run between cells, and a large state takes long to see to."""
+    with suppress(NoAnswerError):
+        return await driver.helper.is_busy(driver.output.identity, unless)
+    return False

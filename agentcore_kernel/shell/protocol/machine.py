@@ -324,7 +324,8 @@ class ShellProtocol:
         if self._last_user is _LastUser.ANOTHER:
             self._last_user = _LastUser.ANOTHER_WITH_OUTPUT
             return [Notice(ANOTHERS_OUTPUT), Background(output)]
-        return [Background(output)]
+        # Until the first idle mark, it is that of whatever we found running.
+        return [Background(output, is_of_cell=not self.last_idle)]
 
     def _presume_started(self, attempt: _Attempt) -> list[ProtocolEvent]:
         gap, attempt.gap, attempt.started = attempt.gap, None, True
@@ -336,7 +337,7 @@ class ShellProtocol:
             case _Purpose.AWAITED, _:
                 return [output]
             case _Purpose.ABANDONED | _Purpose.UNLOCKING, bytes(data):
-                return [Background(data)]
+                return [Background(data, is_of_cell=attempt.purpose is _Purpose.ABANDONED)]
             case _Purpose.ABANDONED, Gap():
                 return [Notice(str(output))]
         return []
@@ -365,5 +366,5 @@ def _verdict_in(idle: Idle) -> Finished | Unproved:
 
 def _describe_earlier(verdict: Finished | Unproved) -> Notice:
     if isinstance(verdict, Unproved):
-        return Notice("The earlier cell failed: it did not run to its end.")
-    return Notice(f"The earlier cell ended with exit code {verdict.exit_code}.")
+        return Notice("The earlier cell failed: it did not run to its end.", is_result=True)
+    return Notice(f"The earlier cell ended with exit code {verdict.exit_code}.", is_result=True)

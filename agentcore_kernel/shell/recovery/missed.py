@@ -3,15 +3,19 @@
 A client keeps a bookmark on this machine, so that a later one repeats nothing that it has shown.
 """
 
+import asyncio
 import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from agentcore_kernel.account.vm_notes import VmNotes
 from agentcore_kernel.base.events import Background, Notice
 from agentcore_kernel.shell.protocol.marks import End, Idle, MarkParser, NamedMark, Start
 from agentcore_kernel.shell.recovery.transcript import Position
 
 MISSED = "An earlier cell went on while no client was here. This is what it printed meanwhile:"
+# In a flood, the bookmark is written this often.
+WRITE_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,30 @@ class Bookmark:
         return cls()
 
 
+class BookmarkFile:
+    def __init__(self, notes: VmNotes, shell_id: str) -> None:
+        self._notes, self._shell_id = notes, shell_id
+        self._unwritten: Bookmark | None = None
+        self._timer: asyncio.TimerHandle | None = None
+
+    def read(self, identity: str) -> Bookmark:
+        return Bookmark.read(self._notes.bookmark_of(self._shell_id), identity)
+
+    def keep(self, bookmark: Bookmark) -> None:
+        self._unwritten = bookmark
+        if not self._timer or not bookmark.is_in_cell:
+            self._write()
+
+    def _write(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        bookmark, self._unwritten, self._timer = self._unwritten, None, None
+        if bookmark:
+            self._notes.set_bookmark(self._shell_id, bookmark.spell())
+        if bookmark and bookmark.is_in_cell:
+            self._timer = asyncio.get_running_loop().call_later(WRITE_SECONDS, self._write)
+
+
 def has_start(past: bytes, token: str) -> bool:
     return any(isinstance(mark, Start) for _, mark in MarkParser(token).feed(past))
 
@@ -64,4 +92,4 @@ def missed_in(past: bytes, token: str, bookmark: Bookmark) -> list[Notice | Back
                 is_in_cell = False
             case NamedMark("shown") if is_in_cell:
                 output += b"[a display]\r\n"
-    return [Notice(MISSED), Background(bytes(output))] if output else []
+    return [Notice(MISSED), Background(bytes(output), is_of_cell=True)] if output else []
