@@ -1,12 +1,14 @@
 """How long a cell takes."""
 
 import os
+import re
 import statistics
 import subprocess
 import sys
 import time
 
 from benchmarks.rig import ROUND_TRIP, emulator, kernel, medians, report
+from support import ROOT, noise
 
 
 def echo():
@@ -31,10 +33,16 @@ def slow_link():
 
 
 def large_cell():
-    code = "wc -c <<'EOF'\n" + ("x" * 79 + "\n") * 12_500 + "EOF"
+    source = "".join(path.read_text() for path in sorted((ROOT / "agentcore_kernel").rglob("*.py")))
+    texts = {
+        "source code": (source * 2)[:1_000_000],
+        "random text": re.sub("(.{79})", "\\1\n", noise(987_500)),
+    }
     with kernel() as ours, kernel("python3") as python:
-        times = medians(7, lambda: ours.out(code), lambda: python.out(f"%%bash\n{code}"))
-    report("A 1 MB cell, against %%bash", *times, most=0.5)
+        for name, text in texts.items():
+            code = f"wc -c <<'END_OF_TEXT'\n{text}\nEND_OF_TEXT"
+            times = medians(7, lambda: ours.out(code), lambda: python.out(f"%%bash\n{code}"))
+            report(f"A 1 MB cell of {name}, against %%bash", *times, most=0.5)
 
 
 def start():

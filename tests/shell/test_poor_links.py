@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agentcore_kernel import AgentCoreError, Shell
-from support import eventually, hurried
+from support import eventually, hurried, noise
 
 MEGABIT = 125_000
 
@@ -58,7 +58,7 @@ def test_a_large_cell_gets_through_a_slow_proxy_that_buffers(service):
     with hurried(Shell(), heartbeat=2, silence=2) as shell:
         shell.run("true")
         service.behaviour.bandwidth = MEGABIT
-        assert shell.run(f"# {'x' * 600_000}\necho in", timeout=40).output == "in\n"
+        assert shell.run(f"# {noise(600_000)}\necho in", timeout=40).output == "in\n"
         assert service.emulator.upgrades.count(shell.shell_id) == 1
 
 

@@ -1,7 +1,6 @@
 """A dropped link never repeats a cell, repeats output, or loses it silently."""
 
 import asyncio
-import logging
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ import pytest
 
 from agentcore_kernel import LinkError, Shell, ShellLostError
 from agentcore_kernel.helper.exchange import Exchange
-from support import eventually
+from support import eventually, noise
 from support.proxy import Relay
 
 ENDPOINT = "AWS_ENDPOINT_URL_BEDROCK_AGENTCORE"
@@ -170,7 +169,7 @@ def test_a_launch_that_is_lost_or_torn_runs_once(service, replay, bare):
             shell.run("runs=0")
             for runs, sent in enumerate([0, 20, 33_000, 70_000], 1):
                 relay.cut_after["up"] = sent
-                result = shell.run(f"# {'x' * 100_000}\necho $((++runs))")
+                result = shell.run(f"# {noise(100_000)}\necho $((++runs))")
                 assert (result.output, relay.cuts) == (f"{runs}\n", runs)
 
 
@@ -255,10 +254,9 @@ def test_retries_end_and_the_next_cell_reports_what_the_last_one_did(service, ca
                 service.go_offline()
         (service.home / "go").touch()
         service.go_online()
-        with caplog.at_level(logging.INFO, "agentcore_kernel"):
-            result = shell.run("echo $kept")
+        result = shell.run("echo $kept")
     assert (result.output, result.notices[-1]) == ("yes\n", "The earlier cell ended with exit code 9.")
-    assert "Background output: b'late" in caplog.text
+    assert result.notices[-2] == "late"
 
 
 def test_a_shell_that_was_taken_over_is_never_fought_for(service):

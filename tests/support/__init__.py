@@ -1,6 +1,8 @@
 """What the tests and the benchmarks share."""
 
+import base64
 import os
+import random
 import subprocess
 import sys
 import textwrap
@@ -33,6 +35,11 @@ def eventually(condition, seconds=30):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
     return value
+
+
+def noise(length):
+    """Text that no compression makes small."""
+    return base64.b64encode(random.Random(0).randbytes(length))[:length].decode()
 
 
 def is_running(pid):

@@ -8,7 +8,7 @@ import pytest
 
 from agentcore_kernel import LinkError, Shell, UsageError, stop_session
 from agentcore_kernel.emulator.behaviour import HARNESS_ARN, LOCAL_ARN, REFUSALS
-from support import eventually, hurried, works
+from support import eventually, hurried, noise, works
 
 ENDPOINT = "AWS_ENDPOINT_URL_BEDROCK_AGENTCORE"
 
@@ -154,7 +154,7 @@ def test_credentials_stay_out_of_debug_logs(service, caplog):
 def test_a_large_cell_stays_within_the_strictest_limits(service, shell):
     # On a busy machine the emulator reads frames in bunches, so the rate has room for half a second's.
     service.behaviour.max_frame, service.behaviour.frame_rate = 32_000, 350
-    assert shell.run(f"# {'x' * 10_000_000}\necho in").output == "in\n"
+    assert shell.run(f"# {noise(10_000_000)}\necho in").output == "in\n"
     assert not service.emulator.complaints
 
 

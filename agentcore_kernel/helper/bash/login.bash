@@ -10,7 +10,7 @@ __ack_export_defaults() {
 
 __ack_print_environment() {
     # A cell may have assigned to PWD, or given it an attribute.
-    builtin declare -g +ilu PWD || builtin :
+    builtin declare -g +ilu PWD OLDPWD || builtin :
     builtin cd . || builtin :
     builtin printf '__ack_folder=%q HOME=%q; ' "$PWD" "${HOME-}"
     builtin umask -p

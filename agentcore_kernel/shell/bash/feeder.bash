@@ -19,7 +19,7 @@ __ack_spell_line() {
     line="{ { $await; } 2>/dev/null && \\__ack_begin && $run && { ((1)); } 2>/dev/null;"
     line+=" { $resume; $end; } 2>/dev/null; }"
     # This needs no keyword, no variable and no function within a function.
-    repair="\\builtin trap - DEBUG RETURN ERR; \\__ack_load $1; \\__ack_exec_bash \"\$(\\__ack_print_state)\""
+    repair="\\builtin trap - DEBUG RETURN ERR && \\__ack_load $1 && \\__ack_exec_bash \"\$(\\__ack_print_state)\""
 }
 
 __ack_say() {
