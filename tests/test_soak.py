@@ -12,7 +12,7 @@ import pytest
 
 from agentcore_kernel import Shell, ShellLostError, list_sessions, stop_session
 from agentcore_kernel.account.vm_notes import VmNotes
-from support import SESSION, cli, eventually, program
+from support import SESSION, cli, eventually, noise, program
 from support.proxy import Relay
 
 CELLS_PER_VM = 20
@@ -23,7 +23,7 @@ def run_cell(shell, choices, number):
     size, code = choices.choice([1, 300, 80_000]), choices.choice([0, 0, 3])
     counted = "".join(f"{count}\n" for count in range(1, size + 1))
     command, expected = choices.choice([(f"seq {size}", counted), (f"yes | head -n {size}", "y\n" * size)])
-    padding, pause = "#" * choices.choice([0, 0, 50_000]), choices.choice([0, 0.05, 0.2])
+    padding, pause = "#" + noise(choices.choice([0, 0, 50_000])), choices.choice([0, 0.05, 0.2])
     result = shell.run(f"echo $((++runs)); sleep {pause}; {command}; (exit {code}) {padding}")
     assert (result.output == f"{number}\n{expected}", result.exit_code) == (True, code), number
     return result.notices

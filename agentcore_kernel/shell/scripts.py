@@ -42,9 +42,9 @@ def _definitions() -> str:
     at_boot = source_of(__package__, *_BOOT)
     library = source_of("agentcore_kernel.helper", "login") + source_of(__package__, *_LIBRARY)
     names = " ".join(re.findall(r"(?m)^(__ack_\w+)\(\)", at_boot + library))
-    library += f"__ack_print_feeder() {{ builtin printf %s {quote(source_of(__package__, *_FEEDER))}; }}\n"
+    library += f"__ack_spell_feeder() {{ __ack_script={quote(source_of(__package__, *_FEEDER))}; }}\n"
     # It is defined last and unset first, so it shows whether all of the library is there.
-    library += f"__ack_unload() {{ builtin unset -f __ack_unload __ack_print_feeder {names}; }}\n"
+    library += f"__ack_unload() {{ builtin unset -f __ack_unload __ack_spell_feeder {names}; }}\n"
     text = quote(f"{_OURS}\n{library}{_THEIRS}")
     # In a function, so that the shell keeps its positional parameters.
     load = '__ack_b() { builtin eval "$__ack_library"; }; __ack_b; builtin unset -f __ack_b'

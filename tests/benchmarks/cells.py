@@ -35,6 +35,7 @@ def slow_link():
 def large_cell():
     source = "".join(path.read_text() for path in sorted((ROOT / "agentcore_kernel").rglob("*.py")))
     texts = {
+        "one line repeated": ("x" * 79 + "\n") * 12_500,
         "source code": (source * 2)[:1_000_000],
         "random text": re.sub("(.{79})", "\\1\n", noise(987_500)),
     }

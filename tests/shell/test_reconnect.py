@@ -245,7 +245,7 @@ def test_a_stop_made_offline_reaches_the_cell_on_reconnect(service, shell):
     assert shell.run("echo $kept", timeout=20).output == "yes\n"
 
 
-def test_retries_end_and_the_next_cell_reports_what_the_last_one_did(service, caplog):
+def test_retries_end_and_the_next_cell_reports_what_the_last_one_did(service):
     with Shell(retry_for=0.3) as shell:
         with pytest.raises(LinkError, match="will not be sent again"):
             for _ in shell.stream(

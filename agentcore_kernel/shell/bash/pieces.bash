@@ -28,7 +28,9 @@ __ack_compose() {
     fi
     __ack_spell_prelude
     for __ack_to in "${__ack_ends[@]}"; do
-        if ((__ack_to == __ack_from + 1)); then
+        if ((__ack_to - __ack_from == ${#__ack_lines[@]})); then
+            __ack_command=$__ack_text$'\n'
+        elif ((__ack_to == __ack_from + 1)); then
             __ack_command=${__ack_lines[__ack_from]}
         else
             builtin printf -v __ack_command %s "${__ack_lines[@]:__ack_from:__ack_to-__ack_from}"

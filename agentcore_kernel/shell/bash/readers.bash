@@ -2,7 +2,9 @@
 # which so takes its place among the output. cells/readers.py reads it.
 
 __ack_forget_reader() {
-    strangers=() thread='' told=none before=() lap=0 restless=0 due=$((SECONDS + 3)) until_next_look=0.05
+    # By now, another process may have a stranger's number.
+    ((SECONDS < strangers_until)) || strangers=() strangers_until=$((SECONDS + 20))
+    newest='' thread='' told=none before=() lap=0 restless=0 due=$((SECONDS + 3)) until_next_look=0.05
 }
 
 __ack_is_terminal() {
@@ -78,13 +80,17 @@ __ack_waits() {
 # Sets `thread` to the one in the foreground that waits for the terminal, and `children` to how many its
 # process has. If there is none, sets `found` to "none", or to "closed" if some process is hidden from us.
 __ack_find_reader() {
-    local process each line ours running parents=()
-    local cost=$((restless * restless))
+    local process each line ours running last parents=() cost=$((restless * restless))
     thread='' found=none
     read -r line <"/proc/$shell/stat" || return
     # shellcheck disable=SC2086
     set -- ${line##*) } && ours=$4 running=$6
-    for process in /proc/[0-9]*; do
+    # Unless a process has been started since, the last list will do.
+    read -r _ _ _ _ last </proc/loadavg
+    [[ $last == "$newest" && $last == [1-9]* ]] || processes=(/proc/[0-9]*)
+    newest=$last
+    set -- "${processes[@]}" && processes=()
+    for process; do
         [[ ! ${strangers[${process:6}]-} ]] || continue
         read -r line <"$process/stat" || continue
         # shellcheck disable=SC2086
@@ -92,7 +98,10 @@ __ack_find_reader() {
         ((cost++, parents[$2]++))
         if [[ $4 != "$ours" || $line == *"(ack$token)"* ]]; then
             strangers[${process:6}]=1
-        elif [[ $3 == "$running" && ! $thread ]]; then
+            continue
+        fi
+        processes+=("$process")
+        if [[ $3 == "$running" && ! $thread ]]; then
             [[ -r $process/fd || ! -e $process ]] || found=closed
             for each in "$process"/task/*; do
                 ((++cost)) && __ack_waits "$each" && thread=$each && break
@@ -102,7 +111,7 @@ __ack_find_reader() {
     process=${thread%/task/*}
     children=${parents[${process:6} + 0]-0}
     # Looking must never take much of the VM's time, even at a reader that is `restless`, and wakes all along.
-    ((cost = cost < 950 ? cost + 50 : 999))
+    ((cost = cost < 930 ? cost + 70 : 999))
     printf -v until_next_look 0.%03d "$cost"
     [[ $thread ]]
 }

@@ -12,7 +12,7 @@ __ack_split() {
     fi
     __ack_text=$__ack_code __ack_code=''
     # This alias breaks the syntax only where `exec` is a command.
-    [[ $__ack_text != *exec* ]] || (builtin alias 'exec=)' && __ack_parses) 2>/dev/null || __ack_watch='exec'
+    [[ $__ack_text != *exec[[:blank:]]* ]] || (builtin alias 'exec=)' && __ack_parses) 2>/dev/null || __ack_watch='exec'
     if __ack_is_one_line && __ack_parses_as_one 2>/dev/null; then
         __ack_lines=("${__ack_text%$'\n'}"$'\n') __ack_ends=(1)
         builtin return
@@ -27,8 +27,9 @@ __ack_split() {
         # It has a here-document with no end, as bash will say.
         __ack_ends=("${#__ack_lines[@]}") __ack_kind=$__ack_mode
     fi
-    __ack_hold "$__ack_text"
-    exec 44<&45
+    # Only a cell with more than one command can have a next piece.
+    ((__ack_ends >= ${#__ack_lines[@]})) || { __ack_hold "$__ack_text" && exec 44<&45; }
+    builtin return 0
 }
 
 __ack_is_blank() {
@@ -97,22 +98,22 @@ __ack_measure_next() {
         else
             builtin printf -v __ack_part %s "${__ack_lines[@]:__ack_at:__ack_count}"
         fi
-        # A here-document with no end in the part takes in these blank lines too.
-        __ack_measure "$__ack_part"$'\n\n\n\n'
+        __ack_measure
         ((__ack_count < __ack_left && (__ack_length == 0 || __ack_length > __ack_count))) || builtin break
     done
     # A last line that ends in a backslash takes in one.
     ((__ack_length > 0 && __ack_length <= __ack_left + 1 && (__ack_length -= __ack_length > __ack_left, 1)))
 }
 
-# Sets __ack_length to the number of lines in the first command of $1, or to 0 for a syntax error.
+# Sets __ack_length to the number of lines in the first command of __ack_part, or to 0 for a syntax error.
 # A `return` before that command keeps it from running. In a group's redirection, LINENO is the line that
 # the parser has reached, which by then is the command's last. 2>&2 changes nothing.
 __ack_measure() {
     builtin local '__ack_start={ \builtin :; } 2>&"$((__ack_top = LINENO, 2))"'
     builtin local '__ack_stop={ \builtin return 0; } 2>&"$((__ack_length = LINENO - __ack_top, 2))"'
     __ack_length=0
-    builtin eval "$__ack_start"$'\n'"$__ack_stop; $1"
+    # A here-document with no end in the part takes in the blank lines too.
+    builtin eval "$__ack_start"$'\n'"$__ack_stop; $__ack_part"$'\n\n\n\n'
 }
 
 # Another bash gets the line numbers right, but knows no aliases.

@@ -10,6 +10,7 @@ __ack_start() {
         __ack_end
     fi
     __ack_suspend_settings
+    __ack_start_feeder
     builtin unset HISTFILE
     __ack_phase=between __ack_tidying=0 __ack_modes=$(__ack_tool stty -g <&47)
     # The start time tells this process from a later one with the same number.
@@ -18,20 +19,20 @@ __ack_start() {
     __ack_renew_environment
     # The feeder's line sends this signal if a cell has unset our functions.
     builtin trap -- "$(\builtin declare -f __ack_load __ack_return exit logout trap wait display)" RTMAX
-    __ack_start_feeder
 }
 
 # The first bash is given __ack_library. Later ones take it from the old feeder, and end that.
 __ack_start_feeder() {
-    builtin local __ack_lines __ack_lift
+    builtin local __ack_lines __ack_lift __ack_script
     __ack_spell_nesting
+    __ack_spell_feeder
     if [[ ${__ack_feeder-} ]]; then
         builtin mapfile -s 1 __ack_lines <"$__ack_feeder/environ"
         builtin printf -v __ack_library %s "${__ack_lines[@]}"
         __ack_report end
     fi
     builtin printf -v __ack_lines 'export PATH=%q; shell=%d token=%s nesting=%q\n%s\n__ack_be_feeder' \
-        "$__ack_path" "$$" "$__ack_token" "$__ack_lift" "$(__ack_print_feeder)"
+        "$__ack_path" "$$" "$__ack_token" "$__ack_lift" "$__ack_script"
     # shellcheck disable=SC2016
     exec 0< <(
         \builtin trap '' HUP INT QUIT
