@@ -33,6 +33,8 @@ ACROSS_CELLS = [
     ("after=(/proc/$$/fd/*); echo $((${#after[@]} - ${#before[@]}))", "0\n"),
     ("set -e -- a b; v=outer; f() { local v=inner; false; }; f x; echo no", "", 1),
     ("set +e; echo $v $*", "outer a b\n"),
+    ("trap 'echo usr' USR1; declare n=1; builtin exit 3", ANY, 3),
+    ("kill -USR1 $$; echo $n", "usr\n1\n"),
     ("plain=1; exec $BASH", ""),
     ("echo [$plain]", "[]\n"),
 ]

@@ -32,6 +32,8 @@ __ack_write_journal() {
     builtin trap '' HUP INT QUIT TERM
     builtin umask 077
     builtin cd / || builtin return
+    # So it doesn't push the command aside at every write, and takes more at a time.
+    __ack_tool chrt -b -p 0 "$BASHPID" </dev/null 2>&1
     while builtin read -r && [[ $REPLY != *"$__ack_token;origin"$'\a'* ]]; do builtin :; done
     # shellcheck disable=SC2016
     __ack_tool "SHELL=$BASH" BASH_ENV= split -b 4M -d -a 9 --filter='

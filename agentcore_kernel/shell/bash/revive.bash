@@ -28,7 +28,7 @@ __ack_print_state() {
         BASH_XTRACEFD | BASH_ENV) ;;
         BASH | BASH_* | BASHOPTS | BASHPID | SHELLOPTS | DIRSTACK | EPOCH* | EUID | UID | PPID | FUNCNAME | \
             FUNCNEST | GROUPS | HISTCMD | LINENO | PIPESTATUS | POSIXLY_CORRECT | PROMPT_COMMAND | RANDOM | \
-            SRANDOM | _ | __ack_name | __ack_names | __ack_text | __ack_late)
+            SRANDOM | _ | __ack_name | __ack_names | __ack_text | __ack_late | __ack_may_look)
             builtin continue
             ;;
         __ack_*) ;;
