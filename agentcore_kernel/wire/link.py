@@ -46,6 +46,7 @@ class Link:
         # Counts of connections that became ready, of output, and of dials in a row with no answer.
         self.generation = self.bytes_received = self.unanswered_dials = 0
         self.size = DEFAULT_SIZE
+        self.resized_at = float("-inf")
         self.is_busy: Callable[[], bool] = never
         # Someone who has never been connected wants to hear of a wrong setting soon.
         self.gives_up_early = True
@@ -140,7 +141,8 @@ class Link:
             self.connection.outbox.discard_input()
 
     def resize(self, columns: int, rows: int) -> None:
-        self.size = (columns, rows)
+        if self.size != (columns, rows):
+            self.size, self.resized_at = (columns, rows), time.monotonic()
         self._send_urgent(Channel.RESIZE, frames.resize_payload(columns, rows))
 
     async def nudge(self) -> None:

@@ -251,3 +251,26 @@ def test_a_box_needs_no_second_shell(service, kernel):
 def test_any_default_is_offered_whole(kernel, default):
     reply = kernel.run(f"read -ei '{default}' -p 'Token: ' a; echo \"[$a]\"", ["new"])
     assert (reply.prompts[0]["prompt"], reply.stdout) == (f"Token: [{default}] ", "[new]\n")
+
+
+def test_a_question_that_is_asked_again_keeps_its_label(kernel):
+    reply = kernel.run("read -p 'Name? '", ["x" * 5000, "Kit"])
+    assert [prompt["prompt"] for prompt in reply.prompts] == ["Name? "] * 2
+
+
+def test_a_box_outlasts_a_resize(kernel):
+    kernel.out("%agentcore connect")
+    reply = kernel.start("read -p 'Name? '; echo $REPLY")
+    kernel.until(reply, lambda: reply.prompts)
+    first = kernel.last_request()
+    for columns in ([70, 90], [70, 90]):
+        # Long enough for a wake to pass for a timeout.
+        later = time.monotonic() + 1.5
+        kernel.until(reply, lambda: time.monotonic() > later)
+        for each in columns:
+            kernel.tell_widget(kernel.widget("status"), {"action": "resize", "columns": each})
+    later = time.monotonic() + 0.5
+    kernel.until(reply, lambda: time.monotonic() > later)
+    assert len(reply.prompts) == 1
+    kernel.answer(first, "Kit")
+    assert kernel.finish(reply).stdout == "Kit\n"

@@ -47,7 +47,8 @@ __ack_complete_words() {
         esac
         builtin shift
     done
-    [[ ! $__ack_function ]] || "$__ack_function" "${COMP_WORDS[0]}" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}" >/dev/null
+    [[ ! $__ack_function ]] ||
+        "$__ack_function" "${COMP_WORDS[0]}" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}" >/dev/null
     builtin printf '%s\n' "${COMPREPLY[@]}"
     builtin compgen "${__ack_options[@]}" -- "${COMP_WORDS[-1]}"
 }

@@ -3,7 +3,8 @@
 
 # Sets the DEBUG trap to the user's handler $1. In a piece that may run `exec`, we watch for it too.
 __ack_arm_watched_debug() {
-    builtin local '__ack_ours=case $BASH_COMMAND in exec\ *) \__ack_load "" "$_" && \__ack_watch_exec "$_" && \builtin : ;; esac'
+    builtin local '__ack_ours=case $BASH_COMMAND in exec\ *)
+        \__ack_load "" "$_" && \__ack_watch_exec "$_" && \builtin : ;; esac'
     __ack_arm_guarded DEBUG "$1${__ack_watch:+$'\n'"{ $__ack_ours; } 2>/dev/null"}"
 }
 

@@ -56,7 +56,8 @@ __ack_read_launch() {
             if [[ ${__ack_typed:32:1} == e ]]; then
                 builtin printf -v __ack_code %b "${__ack_typed:33:-1}"
             else
-                __ack_code=$(\builtin printf %s "${__ack_typed:33:-1}" | __ack_decode 2>&47) || __ack_code='\builtin false'
+                __ack_code=$(\builtin printf %s "${__ack_typed:33:-1}" | __ack_decode 2>&47) ||
+                    __ack_code='\builtin false'
             fi
             builtin return
         elif [[ $__ack_open && $__ack_typed == [^#]* ]]; then

@@ -28,12 +28,14 @@ __ack_list_jobs() {
     done
     for __ack_number in "${!__ack_found[@]}"; do
         __ack_entry=${__ack_found[__ack_number]}
-        [[ ! ${__ack_numbers[__ack_number]-} || ${__ack_pids[__ack_number]-$__ack_entry} == "$__ack_entry" ]] || __ack_entry=0
+        [[ ! ${__ack_numbers[__ack_number]-} || ${__ack_pids[__ack_number]-$__ack_entry} == "$__ack_entry" ]] ||
+            __ack_entry=0
         builtin printf '+(__ack_pids[%d]=%d)+(__ack_numbers[%d]=1)' "$__ack_number" "$__ack_entry" "$__ack_number"
     done
     # The newest job, if it is forgotten already, had one of the other numbers.
     for __ack_number in "${!__ack_pids[@]}"; do
-        [[ ${__ack_found[__ack_number]-} || ${__ack_entries[*]} == *" $! "* ]] || builtin printf '+(__ack_pids[%d]=0)' "$__ack_number"
+        [[ ${__ack_found[__ack_number]-} || ${__ack_entries[*]} == *" $! "* ]] ||
+            builtin printf '+(__ack_pids[%d]=0)' "$__ack_number"
     done
     builtin printf '+(__ack_listed[%d]=0)' "${!:-0}"
 }

@@ -42,7 +42,8 @@ __ack_compose() {
         else
             [[ $__ack_guard ]] || __ack_spell_guard
             __ack_spell_leaving "$__ack_from"
-            __ack_script+='{ case ${__ack_quiet-} in 0) '"{ $__ack_command};; *) $__ack_leaving;; esac; } $__ack_guard; "
+            __ack_script+='{ case ${__ack_quiet-} in 0) { '"$__ack_command"'};; '
+            __ack_script+="*) $__ack_leaving;; esac; } $__ack_guard; "
         fi
         __ack_from=$__ack_to
     done

@@ -1,5 +1,12 @@
 # The feeder's watch for a process that waits for a cell's terminal. Each change is told in a mark,
 # which so takes its place among the output. cells/readers.py reads it.
+#
+#   thread, how       the folder in /proc of the thread that waits, and its kind of call
+#   found, told       the facts as they are, and as the last mark had them
+#   due               when to tell them again, or to look at the modes while nothing waits
+#   before, lap       the time, children and bytes taken at the last wake, and how many waits have timed out
+#   restless          how many looks in a row have found that the thread woke
+#   processes, strangers   those that are in our session, and those that are not
 
 __ack_forget_reader() {
     # By now, another process may have a stranger's number.
@@ -129,34 +136,33 @@ __ack_count() {
 }
 
 __ack_read_modes() {
-    local word
+    local word key=''
     modes=''
     for word in $(stty -a <&47); do
         [[ $word != ?(-)@(echo|echok|icanon|icrnl|inlcr) ]] || modes+=$word,
         [[ $key$word != lnext=\<undef\>* ]] || modes+=no-lnext,
-        [[ $key != @(rows|columns) ]] || size+=$word
         if [[ $word == = ]]; then key+='='; else key=$word; fi
     done
 }
 
 # Sets `found` to the facts of the wait of `thread`. `before` has those of the last one.
 __ack_describe_reader() {
-    local role=reader size='' key='' ends='' process=${thread%/task/*} seconds fraction
+    local role=reader ends='' process=${thread%/task/*} seconds fraction
     [[ $how == read ]] || ! __ack_relays "$thread" || role=relay
     __ack_read_modes
-    # A long wait that ends with no input, no child's end and no resize has timed out. Any next is another.
-    if [[ $how != poll && ${before[*]:2} == "$taken $size" ]] && ((children >= before[1])); then
+    # A long wait that ends with no input and no child's end has timed out. Any next is another.
+    if [[ $how != poll && ${before[2]} == "$taken" ]] && ((children >= before[1])); then
         ((now - before[0] < 120 || ++lap))
     fi
     [[ ${before[2]} == "$taken" ]] || restless=0 until_next_look=0.03
-    before=("$now" "$children" "$taken" "$size")
+    before=("$now" "$children" "$taken")
     # Each `read` of a list waits at a depth of its own.
     [[ $process/exe -ef /proc/$shell/exe ]] || stack=''
-    if [[ $how == select ]] && ((limit)) && { read -r seconds && read -r fraction; } < <(__ack_peek "$thread" "$limit" 16)
-    then
-        ends=$((seconds * 100 + fraction / 10000000))
+    if [[ $how == select ]] && ((limit)); then
+        read -rd '' seconds fraction < <(__ack_peek "$thread" "$limit" 16)
+        ends=${fraction:+$((seconds * 100 + fraction / 10000000))}
     fi
-    found="${process:6} $how $role $lap:$stack $written $taken $reads ${ends:--} ${modes:--}"
+    found="${process:6} $how $role $lap ${stack:--} $written $taken $reads ${ends:--} ${modes:--}"
 }
 
 __ack_watch() {

@@ -54,7 +54,8 @@ __ack_print_state() {
     builtin complete -p
     builtin mapfile -t __ack_names < <(\builtin compgen -A signal -X '*JUNK*')
     for __ack_name in "${__ack_names[@]}"; do
-        [[ ${__ack_name#SIG} == @(EXIT|ERR|DEBUG|RETURN|INT|CHLD|CONT|URG|RTMAX?(-1)) ]] || builtin trap -p "$__ack_name"
+        [[ ${__ack_name#SIG} == @(EXIT|ERR|DEBUG|RETURN|INT|CHLD|CONT|URG|RTMAX?(-1)) ]] ||
+            builtin trap -p "$__ack_name"
     done
     for ((__ack_name = ${#DIRSTACK[@]} - 1; __ack_name > 0; __ack_name--)); do
         builtin printf 'builtin pushd -n -- %q >/dev/null\n' "${DIRSTACK[__ack_name]}"

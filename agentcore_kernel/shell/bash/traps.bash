@@ -18,7 +18,8 @@ __ack_arm_traps() {
         INT) __ack_arm_interrupt ;;
         CHLD) __ack_arm_children "$__ack_users" ;;
         CONT) builtin trap -- "${__ack_traps[CONT]--}" CONT ;;
-        URG) builtin trap "{ \\__ack_load $__ack_feeder && \\__ack_on_stop || \\builtin return 130; } 2>/dev/null" URG ;;
+        URG) builtin trap "{ \\__ack_load $__ack_feeder &&
+            \\__ack_on_stop || \\builtin return 130; } 2>/dev/null" URG ;;
         esac
     done
 }

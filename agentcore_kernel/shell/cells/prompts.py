@@ -80,6 +80,8 @@ class Prompter:
         self.echoes = self._typist.echoes
         self._driver, self._sink, self._do, self._has_input = driver, sink, do, has_input
         self._question: Question | None = None
+        # It may be asked again, as when its reader was only stopped, or the link was down.
+        self._withdrawn: Question | None = None
         # When the reader last changed, and the count of output bytes when we last told the user of a wait.
         self._seen_at, self._told_at = time.monotonic(), 0
         self._pause, self._is_watching = PAUSE_SECONDS, False
@@ -100,6 +102,13 @@ class Prompter:
         if ticket != str(self._driver.protocol.ticket) or (reader := parse_reader(facts)) == typist.reader:
             return
         typist.reader, self._seen_at = reader, time.monotonic()
+        link = self._driver.link
+        was_resized = (
+            self._seen_at - link.resized_at < (link.state.value.round_trip or 0) + LONG_PAUSE_SECONDS
+        )
+        if question and isinstance(reader, Reader) and was_resized:
+            # That is what woke it.
+            question = self._question = replace(question, reader=replace(question.reader, lap=reader.lap))
         if question and isinstance(reader, Reader) and not question.is_open(reader, typist.place):
             self._pause = LONG_PAUSE_SECONDS if reader.waits_as(question.reader) else PAUSE_SECONDS
             self._withdraw()
@@ -148,6 +157,9 @@ class Prompter:
         typist = self._typist
         if self._question or reader is not typist.reader or reader == typist.answered:
             return
+        if (old := self._withdrawn) and old.is_open(reader, typist.place) and old.reader.read == reader.read:
+            self._ask(replace(old.prompt), reader)
+            return
         # Output is a job's if the reader has not changed for long.
         quiet = time.monotonic() - min(typist.last_activity, self._seen_at + LONG_PAUSE_SECONDS)
         if (reader.is_relay or reader.wait == "poll") and typist.fresh_output and quiet < self._pause:
@@ -162,7 +174,11 @@ class Prompter:
             if not waiting:
                 return
             prompt, reader = replace(prompt, text=prompt.text.removesuffix(default), default=default), waiting
-        self._question, self._told_at = Question(prompt, reader, typist.place), typist.place
+        self._ask(prompt, reader)
+
+    def _ask(self, prompt: Prompt, reader: Reader) -> None:
+        self._told_at, self._withdrawn = self._typist.place, None
+        self._question = Question(prompt, reader, self._typist.place)
         self._sink(prompt)
 
     async def _edit(self, keys: str, reader: Reader) -> tuple[Reader | None, str]:
@@ -182,12 +198,11 @@ class Prompter:
             self._sink(UnseenWait())
 
     def _withdraw(self) -> None:
-        question, self._question, typist = self._question, None, self._typist
-        if question:
+        if question := self._question:
+            self._question, self._withdrawn = None, question
             self._sink(NoPrompt())
-            # Its text is no part of the next prompt, unless that is the same question again.
-            if not question.is_open(typist.reader, typist.place):
-                typist.acted_at = question.place
+            # Its text is no part of the next prompt.
+            self._typist.acted_at = question.place
 
     async def _answer_question(self, prompt: Prompt, text: str) -> None:
         if reader := await self._confirm(prompt):

@@ -1,6 +1,7 @@
 """What bash/readers.bash has seen of a cell's terminal, and of a process that waits for it."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,10 @@ class Reader:
     wait: str
     # It also has a socket or a terminal of its own, as ssh has, and may only be passing keys on.
     is_relay: bool
-    # It changes when the process gives one wait up for another.
-    turn: str
+    # The first changes when a long wait wakes for no cause that the VM can see. The second is where in its
+    # code a bash waits.
+    lap: str
+    stack: str
     written: str
     read: str
     reads: str
@@ -57,13 +60,11 @@ class Reader:
 
     @property
     def is_bash(self) -> bool:
-        """Only bash's turn holds its stack pointer."""
-        return "0x" in self.turn
+        return self.stack != "-"
 
     def waits_as(self, other: "Reader") -> bool:
-        return (self.process, self.wait, self.turn, self.modes) == (
-            other.process, other.wait, other.turn, other.modes
-        )  # fmt: skip
+        same = attrgetter("process", "wait", "lap", "stack", "modes")
+        return bool(same(self) == same(other))
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,19 @@ class NoReader:
 
 def parse_reader(facts: str) -> Reader | NoReader:
     match facts.split():
-        case [process, "read" | "select" | "poll" as wait, role, turn, written, read, reads, limit, modes]:
+        case [
+            process,
+            "read" | "select" | "poll" as wait,
+            role,
+            lap,
+            stack,
+            written,
+            read,
+            reads,
+            limit,
+            modes,
+        ]:
             seconds = int(limit) / 100 if limit.isascii() and limit.isdigit() and len(limit) < 12 else None
             words = Modes(frozenset(modes.split(",")))
-            return Reader(process, wait, role == "relay", turn, written, read, reads, seconds, words)
+            return Reader(process, wait, role == "relay", lap, stack, written, read, reads, seconds, words)
     return NoReader(facts != "none")
