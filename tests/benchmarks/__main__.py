@@ -13,6 +13,7 @@ from support.isolation import isolated_environment
 BENCHMARKS = {
     "echo": cells.echo,
     "link": cells.slow_link,
+    "box": cells.box,
     "cell": cells.large_cell,
     "start": cells.start,
     "seq": volume.seq,

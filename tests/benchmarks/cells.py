@@ -32,6 +32,18 @@ def slow_link():
         )
 
 
+def box():
+    with emulator("--latency", str(ROUND_TRIP)) as service, kernel(env=os.environ | service) as ours:
+        delays = []
+        for lap in range(15):
+            # The pause moves the wait's start about between the feeder's looks.
+            reply = ours.start(f"sleep 0.{100 + lap * 7}; echo $EPOCHREALTIME Password:; read -s")
+            ours.until(reply, lambda: reply.prompts)
+            came = time.time()
+            delays.append(came - float(ours.finish(reply, ["x"]).stdout.split()[0]))
+    report("The slowest input box, against 0.3 s and a round trip", max(delays), 0.3 + ROUND_TRIP, most=1)
+
+
 def large_cell():
     source = "".join(path.read_text() for path in sorted((ROOT / "agentcore_kernel").rglob("*.py")))
     texts = {

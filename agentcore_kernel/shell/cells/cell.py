@@ -45,7 +45,7 @@ NO_INPUT = (
     "The command waits for the terminal, and this client allows no input, so it was stopped. "
     "Give it its answer by a flag, a variable or a pipe."
 )
-UNPROVED = "The shell's state kept the cell from running, in whole or in part. Run it again."
+UNPROVED = "The shell's state kept the cell from running to its end. Its first lines may have run."
 
 Turn = Callable[[], AbstractAsyncContextManager[Driver]]
 
