@@ -99,8 +99,10 @@ def test_children_inherit_nothing_that_holds_the_users_data(image, shell):
 
 @pytest.mark.parametrize("between", ["", "set -x; set +x\n", "alias x=y\nsleep 0.2\n", "sleep 0.2\n"])
 def test_a_job_can_be_waited_for_by_its_number(image, shell, between):
-    result = shell.run(f"true | (exit 5) &\n{between}wait %1")
-    assert (result.exit_code, "Exit" in result.output) == (5, False)
+    # Whether the job has ended by the next line is a matter of chance.
+    for _ in range(1 if "sleep" in between else 20):
+        result = shell.run(f"true | (exit 5) &\n{between}wait %1")
+        assert (result.exit_code, "Exit" in result.output) == (5, False)
 
 
 def test_little_of_ours_shows_among_the_users_functions(image, shell):

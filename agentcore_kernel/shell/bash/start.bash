@@ -22,6 +22,7 @@ __ack_start() {
 }
 
 # The first bash is given __ack_library. Later ones take it from the old feeder, and end that.
+# scripts.py defines __ack_spell_feeder, which sets __ack_script to the feeder's own code.
 __ack_start_feeder() {
     builtin local __ack_lines __ack_lift __ack_script
     __ack_spell_nesting

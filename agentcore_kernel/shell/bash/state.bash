@@ -1,7 +1,7 @@
 # What the scripts share. Start reading here.
 #
 # A cell's way through them:
-#   feeder.bash      a process of its own, which gives bash one line again and again
+#   feeder.bash      a process of its own, which gives bash one line again and again, and runs readers.bash
 #   gate.bash        waits for a launch, which carries a cell
 #   splitting.bash   finds where the cell's commands end
 #   pieces.bash      makes a script of the cell's next piece. Most cells are one piece
@@ -50,7 +50,8 @@
 #   error                     the status that set off the ERR trap
 #   watch                     "exec" if the piece may run that. See exec.bash
 #   same, quiet               see pieces.bash
-#   jobs, listed, pids, numbers   see jobs.bash
+#   jobs, listed, pids,       see jobs.bash
+#   numbers
 #   tidying                   see interrupts.bash
 #
 # Users may shadow any command, so ours go through `builtin` or a remembered path. They may make any
