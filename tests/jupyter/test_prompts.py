@@ -189,9 +189,9 @@ def test_two_waits_with_no_prompt_between_them_are_two_questions(image, service,
     reply = kernel.start(f"{waits}; echo [$b]")
     kernel.until(reply, lambda: reply.prompts)
     first = kernel.last_request()
-    eventually((service.home / "late").exists)
+    kernel.until(reply, lambda: len(reply.prompts) == 2, 20)
+    assert (service.home / "late").exists()
     kernel.answer(first, "for the first")
-    kernel.until(reply, lambda: len(reply.prompts) == 2 or reply.content)
     kernel.answer(kernel.last_request(), "second")
     assert "[second]" in kernel.finish(reply).stdout
 

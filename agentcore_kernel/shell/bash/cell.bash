@@ -10,7 +10,7 @@ __ack_hold() {
 
 # Tells the feeder how far the shell has come.
 __ack_report() {
-    builtin printf '%s\n' "$1" >|"$__ack_feeder/fd/3"
+    builtin printf '.%s\n' "$1" >|"$__ack_feeder/fd/3"
 }
 
 __ack_open_cell() {

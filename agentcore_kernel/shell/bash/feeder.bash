@@ -46,7 +46,10 @@ __ack_feed() {
             esac && ((++unreported))
         fi
         [[ $ticket ]] || until_next_look=0.2
-        if read -rt "$until_next_look" report <&3; then
+        # A `read` that times out may lose what it has taken, so each report has a dot to spare in front.
+        read -rN 1 -t "$until_next_look" <&3
+        if read -t 0 <&3 && read -r report <&3; then
+            report=${report#.}
             [[ $report != stalled ]] || __ack_give_up
             [[ $report != end ]] || break
             [[ $report == "$ticket" ]] || __ack_forget_reader

@@ -80,7 +80,7 @@ __ack_print_state() {
 __ack_exec_bash() {
     builtin local "__ack_script=builtin unset PROMPT_COMMAND; $1"$'\n''\__ack_start'
     # If the script fails, the new bash must not take its commands from the terminal.
-    builtin local "__ack_check=${__ack_feeder:+[[ -p /dev/stdin ]] || echo stalled >$__ack_feeder/fd/3}"
+    builtin local "__ack_check=${__ack_feeder:+[[ -p /dev/stdin ]] || echo .stalled >$__ack_feeder/fd/3}"
     builtin shift
     { exec 45<<<"$__ack_script"; } 2>/dev/null ||
         { exec 45< <(\builtin printf '%s\n' "$__ack_script" &) && builtin wait "$!"; }

@@ -222,7 +222,8 @@ class Prompter:
         def is_open() -> bool:
             return bool(self._question and self._question.prompt is prompt and self._driver.is_online)
 
-        # Then we have every mark that was on its way.
+        # Then we have the mark of any change that came before the answer.
+        await asyncio.sleep(max(LAG_SECONDS - (link.state.value.round_trip or 0), 0) / 2)
         await link.round_trip(unless=lambda: not is_open())
         if isinstance(reader := typist.reader, Reader) and reader.limit is not None:
             left = self._seen_at + reader.limit - time.monotonic()
