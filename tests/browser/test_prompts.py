@@ -12,6 +12,11 @@ pytestmark = pytest.mark.timeout(300)
 
 BOX = ".jp-OutputArea-stdin-item:not(.jp-OutputArea-stdin-hiding) input"
 AWAIT_GO = "until [[ -e ~/go ]]; do sleep .05; done; rm ~/go"
+DRAW_FORMULA = """() => {
+    const line = Object.assign(document.createElement('p'), { textContent: '$x^2$' });
+    document.body.append(line);
+    jupyterapp.shell.currentWidget.content.rendermime.latexTypesetter.typeset(line);
+}"""
 
 
 def test_no_key_goes_astray(service, open_lab):
@@ -76,11 +81,9 @@ def test_no_key_goes_astray(service, open_lab):
 
     output = window.run("display -t html <<<'<b>$HOME/bin:$PATH, $5 - $10</b>'; display -t md <<<'$1 or $2'")
     expect(output).to_contain_text("$1 or $2")
-    # By the time that a formula of the user's is drawn, ours would be too.
-    page.evaluate("jupyterapp.commands.execute('notebook:change-cell-to-markdown')")
-    page.evaluate("jupyterapp.shell.currentWidget.content.activeCell.model.sharedModel.setSource('$x^2$')")
-    window.command("notebook:run-cell")
-    expect(page.locator(".jp-MarkdownCell mjx-container")).to_have_count(1)
+    # By the time that another formula is drawn, ours would be too.
+    page.evaluate(DRAW_FORMULA)
+    expect(page.locator("body > p mjx-container")).to_have_count(1)
     expect(output.locator("mjx-container")).to_have_count(0)
 
     window.save()
