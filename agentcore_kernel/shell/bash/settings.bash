@@ -89,8 +89,10 @@ __ack_renew_output() {
 __ack_await_logger() (
     builtin set +f
     for ((__ack_tries = 0; __ack_tries < 100; __ack_tries++)); do
-        ! builtin read -t 0 </dev/fd/1 || __ack_tool sleep 0.01 || builtin exit
-        builtin read -t 0 </dev/fd/1 && builtin continue
+        if builtin read -t 0 </dev/fd/1; then
+            __ack_tool sleep 0.01 || builtin exit
+            builtin continue
+        fi
         for __ack_process in /proc/[0-9]*; do
             [[ ! $__ack_process/fd/0 -ef /dev/fd/1 || $(<"$__ack_process/stat") == *') S '* ]] || builtin continue 2
         done

@@ -2,6 +2,7 @@
 # in __ack_traps, and sets traps that run them beside ours.
 # shellcheck disable=SC1003,SC2016,SC2064
 
+# __ack_print_state has this list too, since it may call no function.
 __ack_is_shared() {
     [[ $1 == @(EXIT|ERR|DEBUG|RETURN|INT|CHLD|CONT|URG|RTMAX?(-1)) ]]
 }
