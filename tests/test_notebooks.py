@@ -1,6 +1,7 @@
 """The example notebooks, and runbooks under papermill."""
 
 import os
+import re
 
 import nbformat
 import papermill
@@ -12,7 +13,7 @@ from support import ROOT
 # What each notebook says near its end.
 SAYS = {
     "tour": "Hello, nobody",
-    "debugging": "The worker starts.",
+    "debugging": "+    return count * int(",
     "runbook": "3 logs are left.",
     "python": "5\n9\n10\n",
     "fifty-shells": "15 sessions gave the sum 1015.",
@@ -22,14 +23,18 @@ SAYS = {
 def execute(path, **parameters):
     os.environ["AGENTCORE_TARGET"] = "local"
     notebook = papermill.execute_notebook(path, "out.ipynb", parameters, progress_bar=False)
-    return "".join(output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", ()))
+    outputs = (output for cell in notebook.cells for output in cell.get("outputs", ()))
+    return "".join(each.get("text") or each.get("data", {}).get("text/plain", "") for each in outputs)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_each_example_runs_and_saves_small(service, path):
     service.behaviour.quota_scope = "runtime"
     parameters = {"TARGET": LOCAL_ARN, "SHELLS": 15} if path.stem == "fifty-shells" else {}
-    assert SAYS[path.stem] in execute(path, **parameters)
+    assert SAYS[path.stem] in (said := execute(path, **parameters))
+    if path.stem == "debugging":
+        replies = re.findall(r"3 apples cost (\d+)", said)
+        assert replies == ["555", "555", "15"]
     assert os.path.getsize("out.ipynb") < 60_000
 
 

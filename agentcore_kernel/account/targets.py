@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from agentcore_kernel.account import sessions
-from agentcore_kernel.account.aws import aws_client, aws_session, explain_failed_call
+from agentcore_kernel.account.aws import aws_client, aws_session, explain_failed_call, refusal_in
 from agentcore_kernel.base.errors import AgentCoreError, LinkError, UsageError
+from agentcore_kernel.base.settings import protocol_called
 from agentcore_kernel.wire.address import Arn, check_region
+from agentcore_kernel.wire.refusals import RetryableError
 from agentcore_kernel.wire.upgrade import SERVICE
 
 CLI_STATE = "agentcore/.cli/deployed-state.json"
@@ -107,17 +109,38 @@ def in_account(profile: str | None, region: str | None) -> Listing:
 
 def idle_limit(arn: Arn, profile: str | None) -> float | None:
     """The seconds for which a VM lives with no connection, if we may read them."""
+    with suppress(AgentCoreError):
+        return _part(_describe(arn, profile, 1), "lifecycleConfiguration").get("idleRuntimeSessionTimeout")
+    return None
+
+
+def protocol(arn: Arn, profile: str | None) -> str | None:
+    """That of a runtime. It is empty if we may not read it, and None if a later try might."""
+    try:
+        described = _describe(arn, profile, 2)
+        return protocol_called(_part(described, "protocolConfiguration").get("serverProtocol", "HTTP"))
+    except RetryableError:
+        return None
+    except (AgentCoreError, ValueError):
+        return ""
+
+
+def _describe(arn: Arn, profile: str | None, attempts: int) -> dict[str, Any]:
+    """The runtime, or the one that backs a harness."""
     from botocore.exceptions import ClientError
 
-    with suppress(AgentCoreError, ClientError), aws_session(profile) as session:
-        client = aws_client(session, f"{SERVICE}-control", arn.region, retries={"total_max_attempts": 1})
-        if arn.kind == "runtime":
-            found = client.get_agent_runtime(agentRuntimeId=arn.id)
-        else:
+    with aws_session(profile) as session:
+        retries = {"mode": "standard", "total_max_attempts": attempts}
+        client = aws_client(
+            session, f"{SERVICE}-control", arn.region, retries=retries, connect_timeout=3, read_timeout=5
+        )
+        try:
+            if arn.kind == "runtime":
+                return dict(client.get_agent_runtime(agentRuntimeId=arn.id))
             environment = _part(_part(client.get_harness(harnessId=arn.id), "harness"), "environment")
-            found = _part(environment, "agentCoreRuntimeEnvironment")
-        return _part(found, "lifecycleConfiguration").get("idleRuntimeSessionTimeout")
-    return None
+        except ClientError as error:
+            raise refusal_in(error).explain(error.operation_name, arn.text, "sigv4") from None
+        return _part(environment, "agentCoreRuntimeEnvironment")
 
 
 def _read_project_file(file: Path) -> Iterator[tuple[str, Any]]:

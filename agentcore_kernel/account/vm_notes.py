@@ -18,10 +18,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from agentcore_kernel.account.sessions import KEEP_SECONDS, SessionRecord
-from agentcore_kernel.base.private_files import state_folder, state_path
+from agentcore_kernel.base.private_files import state_folder, state_path, write_private
 
 _DIALLING, _STOPPING, _STOPPED, _LEFTOVER = "dialling-", "stopping-", "stopped-", "leftover-"
-_PLACE, _BOOKMARK = "place-", "bookmark-"
+_PLACE, _BOOKMARK, _CONVERSATION = "place-", "bookmark-", "conversation"
 # By this age a dial has reached the service, though it may wait much longer for its answer.
 DIAL_ARRIVES_SECONDS = 2
 
@@ -74,8 +74,9 @@ class VmNotes:
     def add_stop(self, record: SessionRecord) -> None:
         """Raises OSError if other processes can't be told."""
         note = self._new_path(_STOPPED)
-        for outdated in self._paths(_LEFTOVER) + self._paths(_PLACE) + self._paths(_BOOKMARK):
-            _remove(outdated)
+        for kind in (_LEFTOVER, _PLACE, _BOOKMARK, _CONVERSATION):
+            for outdated in self._paths(kind):
+                _remove(outdated)
         try:
             self._make_folder()
             note.touch(0o600)
@@ -118,6 +119,16 @@ class VmNotes:
             self._add(note)
         with suppress(OSError), note.open("r+b", buffering=0) as file:
             file.write(f"{line}\n".encode())
+
+    def conversation(self) -> str:
+        with suppress(OSError):
+            return (self._folder / _CONVERSATION).read_text("utf-8", "replace")
+        return ""
+
+    def set_conversation(self, text: str) -> None:
+        """Raises OSError."""
+        self._make_folder()
+        write_private(self._folder / _CONVERSATION, text)
 
     def _add(self, note: Path) -> None:
         with suppress(OSError):

@@ -1,5 +1,6 @@
 """One call to the agent, made once. Everything here may block, except `hang_up`."""
 
+import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
@@ -9,14 +10,16 @@ from urllib3.exceptions import HTTPError
 
 from agentcore_kernel.account.auth import Auth
 from agentcore_kernel.account.aws import aws_session, explain_failed_call
+from agentcore_kernel.agent.advice import advice_for
 from agentcore_kernel.agent.framing import CUT_SHORT
 from agentcore_kernel.agent.reading import read_reply
-from agentcore_kernel.agent.reply import MAY_GO_ON, Transcript
+from agentcore_kernel.agent.request import Request
+from agentcore_kernel.agent.transcript import MAY_GO_ON, Transcript
 from agentcore_kernel.base.errors import AgentError, LinkError, UsageError
 from agentcore_kernel.base.redaction import redact
 from agentcore_kernel.base.sequences import only_colours
 from agentcore_kernel.base.trace import trace
-from agentcore_kernel.wire.address import Address
+from agentcore_kernel.emulator.behaviour import AGENT_URL_HEADER
 from agentcore_kernel.wire.refusals import UnreachableError
 
 LARGEST_REPLY = 100_000_000
@@ -31,31 +34,29 @@ _HARNESS_TYPE = "application/vnd.amazon.eventstream"
 
 
 class Call:
-    def __init__(self, auth: Auth, address: Address, request: dict[str, Any]) -> None:
+    def __init__(self, auth: Auth, request: Request) -> None:
         """Finds the credentials, and sends nothing."""
-        self._auth, self._address, self._request = auth, address, request
+        self._auth, self._address, self._request = auth, request.address, request
         self._secrets = auth.secrets()
         self._response: Any = None
         self._is_wanted = True
         with aws_session(auth.profile) as session:
-            self._client = auth.client(session, address.arn.region, **_ONCE)
+            self._client = auth.client(session, request.address.arn.region, **_ONCE)
         # botocore's own readers wait until they have a full buffer.
         self._client.meta.events.register("after-call", self._keep_response)
+        self._client.meta.events.register("before-send", self._name_app)
 
     def make(self, transcript: Transcript) -> None:
         """Raises LinkError if no reply began, and AgentError if it did and the agent didn't finish."""
-        with closing(self._client):
-            self._send()
-            is_harness = self._address.arn.kind == "harness"
-            content_type = _HARNESS_TYPE if is_harness else self._response.headers.get("Content-Type", "")
-            try:
-                read_reply(content_type, self._chunks(), transcript)
-            except RecursionError:
-                raise AgentError("The reply's JSON is nested too deeply.") from None
-            except AgentError as error:
-                raise AgentError(only_colours(redact(str(error), self._secrets))) from None
-            finally:
-                self._response.close()
+        began, content_type = time.monotonic(), None
+        try:
+            with closing(self._client):
+                self._send()
+                self._read(content_type := self._content_type(), transcript)
+        except (AgentError, LinkError) as error:
+            said = only_colours(redact(str(error), self._secrets))
+            advice = advice_for(said, self._request, time.monotonic() - began, content_type)
+            raise type(error)(said + advice) from None
 
     def hang_up(self) -> None:
         """From another thread: makes `make` end soon, though not before a reply has begun."""
@@ -63,6 +64,10 @@ class Call:
         with suppress(ValueError, RuntimeError, OSError):
             if self._response:
                 self._response.shutdown()
+
+    def _name_app(self, request: Any, **_: object) -> None:
+        if url := self._request.settings.agent_url:
+            request.headers[AGENT_URL_HEADER] = url
 
     def _keep_response(self, http_response: Any, **_: object) -> None:
         self._response = http_response.raw
@@ -73,13 +78,25 @@ class Call:
         try:
             with aws_session(self._auth.profile) as session:
                 try:
-                    getattr(self._client, _OPERATIONS[self._address.arn.kind])(**self._request)
+                    getattr(self._client, _OPERATIONS[self._address.arn.kind])(**self._request.arguments())
                 except ClientError as error:
                     target, kind = self._address.arn.text, self._auth.kind
                     refusal = explain_failed_call(session, error, target, kind, self._secrets)
                     raise LinkError(f"{refusal} The prompt was not sent again.") from None
         except (UnreachableError, UsageError) as error:
             raise LinkError(f"{error} The prompt may have arrived. {MAY_GO_ON}") from None
+
+    def _content_type(self) -> str:
+        is_harness = self._address.arn.kind == "harness"
+        return _HARNESS_TYPE if is_harness else str(self._response.headers.get("Content-Type", ""))
+
+    def _read(self, content_type: str, transcript: Transcript) -> None:
+        try:
+            read_reply(content_type, self._chunks(), transcript)
+        except RecursionError:
+            raise AgentError("The reply's JSON is nested too deeply.") from None
+        finally:
+            self._response.close()
 
     def _chunks(self) -> Iterator[bytes]:
         size = 0

@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
+from enum import Enum
 from typing import Any
 
 from botocore.eventstream import EventStreamBuffer, ParserError
@@ -13,6 +14,43 @@ from agentcore_kernel.base.errors import AgentError
 CUT_SHORT = "The reply was cut short."
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
+_JSON_STARTS = ("{", "[", '"')
+
+
+class Format(Enum):
+    """Each is known by a part of its content type."""
+
+    AWS_EVENTS = "eventstream"
+    SERVER_SENT = "event-stream"
+    JSON_LINES = "ndjson|jsonl"
+    JSON = "json"
+    TEXT = ""
+
+    @classmethod
+    def of(cls, content_type: str) -> "Format":
+        return next(each for each in cls if re.search(each.value, content_type.lower()))
+
+
+class Unparsed(str):
+    """Text where JSON was announced."""
+
+    def check_not_cut(self) -> None:
+        if self.lstrip().startswith(_JSON_STARTS):
+            raise AgentError("The reply is not whole JSON. It may have been cut short.")
+
+
+def events(content_type: str, chunks: Iterable[bytes]) -> Iterator[Any]:
+    match Format.of(content_type):
+        case Format.AWS_EVENTS:
+            return event_stream(chunks)
+        case Format.SERVER_SENT:
+            return server_sent_events(chunks)
+        case Format.JSON_LINES:
+            return json_lines(text(chunks))
+        case Format.JSON:
+            return json_values("".join(text(chunks)))
+        case Format.TEXT:
+            return filter(None, ["".join(text(chunks))])
 
 
 def event_stream(chunks: Iterable[bytes]) -> Iterator[Any]:
@@ -42,12 +80,24 @@ def text(chunks: Iterable[bytes]) -> Iterator[str]:
     return codecs.iterdecode(chunks, "utf-8-sig", "replace")
 
 
-def json_values(source: str) -> list[Any]:
-    """One value, or one on each line. Raises ValueError."""
+def json_values(source: str) -> Iterator[Any]:
+    """One value, or one on each line."""
     try:
-        return [json.loads(source)]
+        return iter([json.loads(source)])
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data" and source.lstrip().startswith(_JSON_STARTS):
+            return json_lines(source[start : start + 65_536] for start in range(0, len(source), 65_536))
     except ValueError:
-        return [json.loads(line) for line in source.split("\n") if line.strip()]
+        pass
+    return filter(None, [Unparsed(source)])
+
+
+def json_lines(texts: Iterable[str]) -> Iterator[Any]:
+    for line in filter(str.strip, _lines(texts)):
+        try:
+            yield json.loads(line)
+        except ValueError:
+            yield Unparsed(line)
 
 
 def server_sent_events(chunks: Iterable[bytes]) -> Iterator[Any]:
@@ -92,7 +142,7 @@ def _lines(texts: Iterable[str]) -> Iterator[str]:
 def _event(name: str, data: list[str]) -> list[Any]:
     source = "\n".join(data)
     try:
-        value = json.loads(source) if source.lstrip().startswith(("{", "[", '"')) else source
+        value = json.loads(source) if source.lstrip().startswith(_JSON_STARTS) else source
     except (ValueError, RecursionError):
         value = source
     if name == "error":

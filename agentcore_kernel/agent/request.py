@@ -1,46 +1,121 @@
-"""What is sent for a prompt."""
+"""What is sent for a prompt, in each protocol."""
 
 import json
+import uuid
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.base.settings import Settings
 from agentcore_kernel.wire.address import Address
 
 Payload = str | Mapping[str, Any]
 
 # The service's limit.
 LARGEST_PAYLOAD = 100_000_000
+TOO_LARGE = "The prompt is over 100 MB. Copy the data with `put`, and name its file."
+ACCEPT = "application/json, text/event-stream"
 
 
-def request_for(payload: Payload, address: Address) -> dict[str, Any]:
-    """The arguments for botocore. Raises UsageError for a prompt that can't be sent."""
+@dataclass(frozen=True)
+class Conversation:
+    """What a protocol leaves its client to remember between prompts."""
+
+    # A2A's id for it, and that of a task which waits for an answer.
+    context_id: str | None = None
+    task_id: str | None = None
+    # AG-UI sends these each time.
+    messages: list[Any] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Request:
+    address: Address
+    # If they have no protocol, it could not be read, and plain HTTP is sent.
+    settings: Settings
+    # The body for a runtime, or the text for a harness.
+    body: bytes | str = field(repr=False)
+
+    @classmethod
+    def of(cls, payload: Payload, address: Address, settings: Settings, so_far: Conversation) -> "Request":
+        """Raises UsageError for a prompt that can't be sent."""
+        if settings.protocol == "mcp" and address.arn.kind == "runtime":
+            raise UsageError(
+                "This runtime is an MCP server, which has tools and takes no prompts, so nothing was sent. "
+                "Call it with an MCP client. Cells, files and `env --agent` work on its VM as usual."
+            )
+        if address.arn.kind == "runtime":
+            body = _own_json(payload) or _as_json(_wrap(str(payload), address, settings.protocol, so_far))
+        elif not isinstance(payload, str):
+            raise UsageError("A harness takes text. Only a runtime takes a dict.")
+        else:
+            body = _as_json({"text": payload})
+        if len(body) > LARGEST_PAYLOAD:
+            raise UsageError(TOO_LARGE + " AG-UI also sends the conversation so far." * bool(so_far.messages))
+        return cls(address, settings, body if address.arn.kind == "runtime" else str(payload))
+
+    def arguments(self) -> dict[str, Any]:
+        """For botocore. Without the session's id it would invent one, and so start another VM."""
+        address = self.address
+        given: dict[str, Any] = {
+            "runtimeSessionId": address.session_id,
+            "qualifier": address.qualifier,
+            "runtimeUserId": self.settings.user_id,
+        }
+        if address.arn.kind == "runtime":
+            given |= {"agentRuntimeArn": address.arn.text, "payload": self.body}
+            given |= {"contentType": "application/json", "accept": ACCEPT}
+        else:
+            given |= {"harnessArn": address.arn.text, "actorId": self.settings.actor_id}
+            given |= {"messages": [{"role": "user", "content": [{"text": self.body}]}]}
+        return {name: value for name, value in given.items() if value}
+
+
+def check_prompt(payload: Payload) -> None:
     if not isinstance(payload, str | Mapping):
         raise UsageError(f"A prompt must be text or a dict, and not {type(payload).__name__}.")
     if isinstance(payload, str) and not payload.strip():
         raise UsageError("The prompt is empty, so nothing was sent.")
-    if len(body := _runtime_body(payload)) > LARGEST_PAYLOAD:
-        raise UsageError("The prompt is over 100 MB. Copy the data with `put`, and name its file.")
-    # Without the session's id, botocore would invent one, and so start another VM.
-    where = {"runtimeSessionId": address.session_id}
-    where |= {"qualifier": address.qualifier} if address.qualifier else {}
-    if address.arn.kind == "runtime":
-        sent = {"agentRuntimeArn": address.arn.text, "contentType": "application/json", "payload": body}
-        return where | sent
+
+
+def _own_json(payload: Payload) -> bytes | None:
+    """A JSON object is the whole body, in any protocol."""
     if not isinstance(payload, str):
-        raise UsageError("A harness takes text. Only a runtime takes a dict.")
-    message = {"role": "user", "content": [{"text": payload}]}
-    return where | {"harnessArn": address.arn.text, "messages": [message]}
+        return _as_json(payload)
+    with suppress(ValueError, RecursionError):
+        if isinstance(json.loads(typed := payload.removeprefix("\ufeff")), dict):
+            return typed.encode()
+    return None
 
 
-def _runtime_body(payload: Payload) -> bytes:
-    if isinstance(payload, str):
-        with suppress(ValueError, RecursionError):
-            if isinstance(json.loads(typed := payload.removeprefix("\ufeff")), dict):
-                return typed.encode()
-        payload = {"prompt": payload}
+def _wrap(text: str, address: Address, protocol: str | None, so_far: Conversation) -> dict[str, Any]:
+    if protocol == "a2a":
+        message = {"kind": "message", "role": "user", "messageId": _new_id()}
+        message |= {"contextId": so_far.context_id or address.session_id}
+        message |= {"taskId": so_far.task_id} if so_far.task_id else {}
+        params = {"message": message | {"parts": [{"kind": "text", "text": text}]}}
+        return {"jsonrpc": "2.0", "id": _new_id(), "method": "message/send", "params": params}
+    if protocol == "agui":
+        return {
+            "threadId": address.session_id,
+            "runId": _new_id(),
+            "messages": [*so_far.messages, {"id": _new_id(), "role": "user", "content": text}],
+            "tools": [],
+            "context": [],
+            "state": {},
+            "forwardedProps": {},
+        }
+    return {"prompt": text}
+
+
+def _as_json(payload: Mapping[str, Any]) -> bytes:
     try:
         return json.dumps(dict(payload), allow_nan=False).encode()
     except (TypeError, ValueError) as error:
         raise UsageError(f"The payload can't be written as JSON: {error}.") from None
+
+
+def _new_id() -> str:
+    return str(uuid.uuid4())

@@ -1,17 +1,20 @@
 """Settings, from arguments, flags or AGENTCORE_ variables, checked in one place."""
 
+import ipaddress
 import math
 import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
+from urllib.parse import urlsplit
 
 from agentcore_kernel.base.errors import UsageError
 
 LOCAL = "local"
 ON_SUCCESS = "success"
 AUTH_KINDS = ("sigv4", "presigned", "bearer")
+PROTOCOLS = ("http", "a2a", "agui", "mcp")
 # botocore reads these from its own variables.
 _AWS_OWN = ("profile", "region")
 # Each says where to go, so an argument for one overrules the environment's other.
@@ -77,6 +80,27 @@ def _auth(value: Any) -> str:
     return AUTH_KINDS[AUTH_KINDS.index(value.lower())]
 
 
+def protocol_called(value: Any) -> str:
+    return PROTOCOLS[PROTOCOLS.index(re.sub("[-_]", "", value.lower()))]
+
+
+def _header_value(value: Any) -> str:
+    if not re.fullmatch(r"[ -~]{1,1024}", text := str(value)):
+        raise ValueError
+    return text
+
+
+def loopback_url(value: Any) -> str:
+    """A port alone will do, or a host and a port."""
+    text = _header_value(clean_id(str(value)))
+    text = f"127.0.0.1:{text}" if text.isdigit() else text
+    parts = urlsplit(text if "://" in text else f"http://{text}")
+    is_loopback = parts.hostname == "localhost" or ipaddress.ip_address(parts.hostname or "").is_loopback
+    if not is_loopback or parts.scheme != "http" or parts.port == 0 or re.search("[ @?#]", text):
+        raise ValueError
+    return parts.geturl()
+
+
 def _delays(value: Any) -> tuple[float, ...]:
     delays = tuple(map(seconds, value.replace(",", " ").split() if isinstance(value, str) else value))
     if not delays:
@@ -120,6 +144,14 @@ class Settings:
         (1, 2, 4, 8, 15, 30), "the seconds between tries to reconnect, such as 1,2,4; they repeat", _delays
     )
     retry_for: float = _setting(900, "a positive number of seconds after which to stop reconnecting", seconds)
+    protocol: str | None = _setting(
+        None, "http, a2a or agui: what the agent speaks; by default, what the runtime says", protocol_called
+    )
+    user_id: str | None = _setting(None, "an id in ASCII for the user who prompts the agent", _header_value)
+    actor_id: str | None = _setting(None, "an id for whose memory a harness uses")
+    agent_url: str | None = _setting(
+        None, "a URL on loopback, such as http://127.0.0.1:8080, of an app for local's prompts", loopback_url
+    )
     # The names of those that were arguments, and not from the environment.
     given: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
 

@@ -126,6 +126,9 @@ def _parser() -> argparse.ArgumentParser:
     execute.add_argument(
         "--env", action="append", default=[], metavar="K=V", help="a variable to add; K alone takes yours"
     )
+    execute.add_argument(
+        "--agent-env", action="store_true", help="start with the variables and folder of the agent's process"
+    )
     for name, usage in TRANSFERS.items():
         transfer = command(name, _WORK_FLAGS)
         transfer.usage = f"%(prog)s [TARGET] [flags] {usage}"

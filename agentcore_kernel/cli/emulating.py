@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.base.settings import Settings
 from agentcore_kernel.emulator.behaviour import Behaviour
 from agentcore_kernel.emulator.local import require_linux
 
@@ -21,6 +22,7 @@ def emulator(port: int, **switches: Any) -> None:
         with suppress(asyncio.CancelledError):
             await serving
 
+    switches["agent_url"] = Settings.load(agent_url=switches["agent_url"]).agent_url or ""
     try:
         emulator = Emulator(Behaviour(**switches), Keys(), port)
     except (OSError, OverflowError) as error:

@@ -4,7 +4,8 @@ import sys
 from collections.abc import Sequence
 
 from agentcore_kernel.agent.plain_view import PlainView
-from agentcore_kernel.agent.reply import Transcript
+from agentcore_kernel.agent.request import LARGEST_PAYLOAD, TOO_LARGE
+from agentcore_kernel.agent.transcript import Transcript
 from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.base.settings import Settings
 from agentcore_kernel.cli.one_off import Flags, names_target, one_off_client
@@ -44,7 +45,9 @@ def _read(words: Sequence[str], flags: Flags) -> tuple[Flags, str]:
 def _read_stdin(*, is_asked: bool) -> str:
     if not sys.stdin or (sys.stdin.isatty() and not is_asked):
         raise UsageError(USAGE)
+    if len(data := sys.stdin.buffer.read(LARGEST_PAYLOAD + 1)) > LARGEST_PAYLOAD:
+        raise UsageError(TOO_LARGE)
     try:
-        return sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n").rstrip("\n")
+        return data.decode("utf-8-sig").replace("\r\n", "\n").rstrip("\n")
     except UnicodeError:
         raise UsageError("The prompt on stdin is not UTF-8 text. Save it as UTF-8.") from None

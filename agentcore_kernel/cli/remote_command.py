@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from agentcore_kernel.base import loop
 from agentcore_kernel.base.bash_text import quote
@@ -27,16 +28,26 @@ LAST_SIGNAL = 3
 _UNDER_WAY = b""
 
 
-def exec(words: Sequence[str], cwd: str | None, env: Sequence[str], **flags: str | None) -> int:
+def exec(
+    words: Sequence[str], cwd: str | None, env: Sequence[str], agent_env: bool, **flags: str | None
+) -> int:
     """Returns the exit code. Raises for a failure of our own."""
     if not words:
         raise UsageError(EXEC_USAGE)
     command = Command(" ".join(quote(os.fsencode(word)) for word in words), cwd, dict(map(_variable, env)))
     client, exit_code = Client(Settings.load(**flags), COMMAND), OWN_FAILURE
     try:
+        command = _in_agents_environment(command, client) if agent_env else command
         return (exit_code := _Relay(client, command).run())
     finally:
         loop.submit(client.close(has_failed=exit_code != 0)).result()
+
+
+def _in_agents_environment(command: Command, client: Client) -> Command:
+    from agentcore_kernel.agent.environment import for_process
+    from agentcore_kernel.client.following import finish
+
+    return replace(command, preparation=for_process(finish(Job(lambda _: client.agent_settings()))))
 
 
 def _variable(word: str) -> tuple[str, str]:

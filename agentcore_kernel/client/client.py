@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, TypeVar
 from agentcore_kernel.base.bash_text import quote
 from agentcore_kernel.base.caller import tell
 from agentcore_kernel.base.errors import CLOSED, LinkError, UsageError
-from agentcore_kernel.base.events import Ended
+from agentcore_kernel.base.events import Ended, Notice
 from agentcore_kernel.base.settings import Settings, time_limit
 from agentcore_kernel.base.waiting import Observable, ignore
 from agentcore_kernel.client.job import Job
@@ -36,6 +36,7 @@ from agentcore_kernel.wire.link_state import LinkState, Phase
 from agentcore_kernel.wire.pacing import Timing
 
 if TYPE_CHECKING:
+    from agentcore_kernel.agent.environment import Taken
     from agentcore_kernel.files.chores import ChoreWork
     from agentcore_kernel.files.sync.synced import Synced
     from agentcore_kernel.shell.cells.remote import RemoteShell
@@ -236,6 +237,26 @@ class Client:
         from agentcore_kernel.files.sync.mirror import diff
 
         return await self.do_chores(partial(diff, local=local, remote=remote, ignore=ignore), timeout)
+
+    async def agent_settings(self) -> Settings:
+        """The settings, with the agent's protocol if it can be read, and any `agent_url` that applies."""
+        vm, settings = (await self.find()).vm, self.settings
+        if settings.agent_url and not vm.destination.is_emulated:
+            # A target that is given wins over the environment.
+            if "agent_url" in settings.given or not settings.given & {"target", "session_id", "name"}:
+                raise UsageError("agent_url is only for the target local and the emulator. Leave it out.")
+            settings = replace(settings, agent_url=None)
+        return replace(settings, protocol=settings.protocol or await vm.record.protocol())
+
+    async def load_agent_env(self, pid: int | str | None) -> "Taken":
+        from agentcore_kernel.agent import environment
+
+        pid = environment.check_pid(pid)
+        code = environment.for_shell(pid, self.settings if pid else await self.agent_settings())
+        taken = environment.read_report((await (await self.cells()).request(code, self.limit(None))).text)
+        if taken.left_out:
+            tell(Notice(f"Bash can't take these of the agent's variables: {' '.join(taken.left_out)}"))
+        return taken
 
     async def open_terminal(self, folder: str | None = None) -> "Terminal":
         """A shell of its own on the same VM, which starts in `folder`, or where the cells' shell is."""

@@ -7,8 +7,9 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, Literal, Self, TypedDict, TypeVar, Unpack
 
-from agentcore_kernel.agent.reply import Reply, Transcript
+from agentcore_kernel.agent.reply import Reply
 from agentcore_kernel.agent.request import Payload
+from agentcore_kernel.agent.transcript import Transcript
 from agentcore_kernel.base.errors import UsageError, is_failure
 from agentcore_kernel.base.events import Ended
 from agentcore_kernel.base.settings import ON_SUCCESS, Settings
@@ -51,6 +52,10 @@ class ShellSettings(TypedDict, total=False):
     journal: bool | None
     retry_delays: Sequence[float] | None
     retry_for: float | None
+    protocol: str | None
+    user_id: str | None
+    actor_id: str | None
+    agent_url: str | None
 
 
 class _Verbs(Generic[P]):
@@ -202,6 +207,11 @@ class _Verbs(Generic[P]):
             yield from wait_for(Job(lambda _: invoke(client, prompt_or_payload, transcript, timeout)))
         return transcript.reply()
 
+    def _load_agent_env(self, pid: int | None = None) -> Steps[list[str]]:
+        """Gives the shell the variables and the folder of the agent's process, and returns their names."""
+        client = self._use()
+        return (yield from wait_for(Job(lambda _: client.load_agent_env(pid)))).names
+
     def _detach(self) -> Steps[None]:
         """Leaves the shell and its VM running, even at `close`. Further use attaches again."""
         (client := self._client).check_process()
@@ -238,6 +248,7 @@ class Shell(_Verbs[Process]):
     put, get, diff = blocking(_Verbs._put), blocking(_Verbs._get), blocking(_Verbs._diff)
     sync, pull, invoke = blocking(_Verbs._sync), blocking(_Verbs._pull), blocking(_Verbs._invoke)
     detach, stop, close = blocking(_Verbs._detach), blocking(_Verbs._stop), blocking(_Verbs._close)
+    load_agent_env = blocking(_Verbs._load_agent_env)
 
     def stream(self, command: str, *, check: bool = True, timeout: float | None = None) -> Iterator[str]:
         """Yields output as it comes. Leaving the loop early interrupts the command."""
@@ -261,6 +272,7 @@ class AsyncShell(_Verbs[AsyncProcess]):
     put, get, diff = awaited(_Verbs._put), awaited(_Verbs._get), awaited(_Verbs._diff)
     sync, pull, invoke = awaited(_Verbs._sync), awaited(_Verbs._pull), awaited(_Verbs._invoke)
     detach, stop, close = awaited(_Verbs._detach), awaited(_Verbs._stop), awaited(_Verbs._close)
+    load_agent_env = awaited(_Verbs._load_agent_env)
 
     async def stream(
         self, command: str, *, check: bool = True, timeout: float | None = None

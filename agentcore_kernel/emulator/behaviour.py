@@ -3,9 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentcore_kernel.base.settings import PROTOCOLS
+
 ACCOUNT = "arn:aws:bedrock-agentcore:us-east-1:000000000000"
 LOCAL_ARN = f"{ACCOUNT}:runtime/local-0000000000"
 HARNESS_ARN = f"{ACCOUNT}:harness/local_harness-0000000000"
+
+# One emulator serves all of a user's clients, so each says where its own app is.
+AGENT_URL_HEADER = "X-Emulator-Agent-Url"
+# In a shell: the port of this VM's agent.
+AGENT_PORT_VARIABLE = "EMULATOR_AGENT_PORT"
 
 REFUSALS = {
     "invalid": (400, "ValidationException", "The request is not valid"),
@@ -25,6 +32,7 @@ REFUSALS = {
     "harness-full": (429, "ServiceQuotaExceededException", "Too many active shells"),
     "throttled": (429, "ThrottlingException", "Rate exceeded"),
     "internal": (500, "InternalServerException", "Internal error"),
+    "timed-out": (504, "GatewayTimeoutException", "The request timed out"),
 }
 AGENT_ENDINGS = ("end_turn", "max_tokens", "timeout_exceeded", "error", "cut", "early")
 # An upgrade that is accepted, and never answered.
@@ -84,6 +92,8 @@ class Behaviour:
     agent_ending: str = _switch(
         "end_turn", "how the agent's replies end; early is a clean end before the last event", *AGENT_ENDINGS
     )
+    protocol: str = _switch("http", "what the runtimes say that they speak", *PROTOCOLS)
+    agent_url: str = _switch("", "pass runtimes' prompts to the app at this URL on loopback")
     banner: str = _switch("", "a platform diagnostic to send on each connection")
     bare_image: bool = _switch(False, "offer only the tools that AWS promises")
     busybox: str = _switch("", "offer only the tools of this busybox program")

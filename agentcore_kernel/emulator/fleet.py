@@ -20,6 +20,8 @@ class Invocation(NamedTuple):
     session_id: str
     qualifier: str | None
     body: bytes
+    accept: str | None
+    user_id: str | None
 
 
 class Fleet:

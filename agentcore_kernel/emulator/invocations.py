@@ -6,17 +6,23 @@ import struct
 import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from functools import partial
 from zlib import crc32
 
 from tornado.iostream import StreamClosedError
 
-from agentcore_kernel.emulator.behaviour import Refusal
+from agentcore_kernel.base.settings import loopback_url
+from agentcore_kernel.emulator.app import AppCall
+from agentcore_kernel.emulator.behaviour import AGENT_URL_HEADER, Refusal
 from agentcore_kernel.emulator.fleet import Invocation
 from agentcore_kernel.emulator.routes import ServiceHandler
 from agentcore_kernel.emulator.scripted_agent import Event, reply_to
+from agentcore_kernel.emulator.vm import Vm
 from agentcore_kernel.wire.address import SESSION_HEADER
 
 FAILURE = "The scripted agent was told to fail"
+USER_HEADER = "X-Amzn-Bedrock-AgentCore-Runtime-User-Id"
+_PASSED_ON = ("Content-Type", "Accept", SESSION_HEADER, USER_HEADER)
 # The type of a header's value in AWS's event streams.
 _STRING = 7
 
@@ -28,19 +34,27 @@ class _Invoke(ServiceHandler, ABC):
     @abstractmethod
     def encode_failure(self) -> bytes: ...
 
-    async def reply(self, target: str, kind: str, prompt: object, content_type: str) -> None:
-        arn, behaviour = self.admit(target), self.behaviour
-        if arn.kind != kind or not isinstance(prompt, str):
-            raise Refusal("invalid", f"This call needs the ARN of a {kind}, and a prompt")
+    async def arrive(self, target: str, kind: str) -> Vm:
+        arn, behaviour, headers = self.admit(target), self.behaviour, self.request.headers
+        if arn.kind != kind:
+            raise Refusal("invalid", f"This call needs the ARN of a {kind}")
         session_id, qualifier = self.session_id(arn), self.get_query_argument("qualifier", None)
-        self.service.invocations.append(Invocation(session_id, qualifier, self.request.body))
+        self.service.invocations.append(
+            Invocation(
+                session_id, qualifier, self.request.body, headers.get("Accept"), headers.get(USER_HEADER)
+            )
+        )
         if behaviour.refuse_invokes:
             raise Refusal(behaviour.refuse_invokes)
         vm = self.service.vm(arn, session_id)
         await asyncio.sleep(behaviour.latency + max(vm.container_at - time.monotonic(), 0))
+        headers[SESSION_HEADER] = session_id
         self.set_header(SESSION_HEADER, session_id)
+        return vm
+
+    async def follow_script(self, vm: Vm, prompt: str, content_type: str) -> None:
         self.set_header("Content-Type", content_type)
-        ending = behaviour.agent_ending
+        ending = self.behaviour.agent_ending
         with suppress(StreamClosedError):
             async for event in reply_to(prompt, vm, ending):
                 is_last = event == {"messageStop": {"stopReason": ending}}
@@ -60,15 +74,45 @@ class _Invoke(ServiceHandler, ABC):
 
 
 class InvokeRuntime(_Invoke):
-    """It answers as an agent that passes its model's events on."""
+    """An app answers, or else the script, as an agent that passes its model's events on."""
+
+    _call: AppCall | None = None
 
     async def post(self, target: str) -> None:
+        vm = await self.arrive(target, "runtime")
+        if url := self.request.headers.get(AGENT_URL_HEADER) or self.behaviour.agent_url:
+            return await self._pass_on(url)
         match self.body():
-            case {"prompt": str(prompt)}:
+            case (
+                {"prompt": str(prompt)}
+                | {"params": {"message": {"parts": [{"text": str(prompt)}, *_]}}}
+                | {"messages": [*_, {"content": str(prompt)}]}
+            ):
                 pass
             case _:
                 prompt = self.request.body.decode(errors="replace")
-        await self.reply(target, "runtime", prompt, "text/event-stream; charset=utf-8")
+        await self.follow_script(vm, prompt, "text/event-stream; charset=utf-8")
+
+    def on_connection_close(self) -> None:
+        if self._call:
+            self._call.hang_up()
+
+    async def _pass_on(self, url: str) -> None:
+        try:
+            url = loopback_url(url)
+        except ValueError:
+            raise Refusal("invalid", "The app must be on loopback") from None
+        is_a2a = self.behaviour.protocol == "a2a" or (
+            isinstance(body := self.body(), dict) and "jsonrpc" in body
+        )
+        headers = {name: self.request.headers[name] for name in _PASSED_ON if name in self.request.headers}
+        self._call = AppCall(partial(self.set_header, "Content-Type"), self._send)
+        if not await self._call.make(url, "/" if is_a2a else "/invocations", headers, self.request.body):
+            self.detach().close()
+
+    async def _send(self, chunk: bytes) -> None:
+        self.write(chunk)
+        await self.flush()
 
     def encode(self, event: Event) -> bytes:
         return f"data: {json.dumps({'event': event})}\n\n".encode()
@@ -84,8 +128,10 @@ class InvokeHarness(_Invoke):
                 pass
             case _:
                 prompt = None
-        target = self.get_query_argument("harnessArn", "")
-        await self.reply(target, "harness", prompt, "application/vnd.amazon.eventstream")
+        if not isinstance(prompt, str):
+            raise Refusal("invalid", "This call needs a prompt")
+        vm = await self.arrive(self.get_query_argument("harnessArn", ""), "harness")
+        await self.follow_script(vm, prompt, "application/vnd.amazon.eventstream")
 
     def encode(self, event: Event) -> bytes:
         ((name, body),) = event.items()

@@ -102,7 +102,10 @@ class GetTarget(ServiceHandler):
             "idleRuntimeSessionTimeout": self.behaviour.vm_idle_limit,
             "maxLifetime": self.behaviour.vm_limit,
         }
-        runtime = {"lifecycleConfiguration": {name: math.ceil(limit) for name, limit in limits.items()}}
+        runtime: dict[str, Any] = {
+            "lifecycleConfiguration": {name: math.ceil(limit) for name, limit in limits.items()}
+        }
+        runtime |= {"protocolConfiguration": {"serverProtocol": self.behaviour.protocol.upper()}}
         harness = {"harness": {"environment": {"agentCoreRuntimeEnvironment": runtime}}}
         self.finish(harness if kind == "harness" else runtime)
 

@@ -6,13 +6,16 @@ import pwd
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import termios
 import time
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
-from agentcore_kernel.emulator.behaviour import Behaviour
+from agentcore_kernel.emulator.behaviour import AGENT_PORT_VARIABLE, Behaviour
 from agentcore_kernel.emulator.processes import Mark
 from agentcore_kernel.emulator.pty_shell import PtyShell
 
@@ -50,13 +53,38 @@ class Vm:
         if self._user:
             self._root.chmod(0o755)
             os.chown(self.home, self._user.pw_uid, self._user.pw_gid)
+        # What an image's ENV gives the agent, and a shell lacks.
+        self._agent_variables = {"HOME": str(self.home), "PATH": self._path, "AGENT_NAME": "scripted"}
+        self._server, port = self._start_server()
+        port = (urlsplit(behaviour.agent_url).port or 80) if behaviour.agent_url else port
         # /etc/profile sets both of these for the real machine.
         profile = f"PATH={shlex.quote(self._path)}\nPS1={shlex.quote(PROMPT)}\n"
         # So that temporary files go with the VM.
         profile += f"export TMPDIR={shlex.quote(str(self._root))}/tmp\n"
+        profile += f"export {AGENT_PORT_VARIABLE}={port}\n"
         if behaviour.profile_delay:
             profile += f"sleep {behaviour.profile_delay}\n"
         (self.home / ".bash_profile").write_text(profile)
+
+    def _start_server(self) -> tuple[subprocess.Popen[bytes], int]:
+        """The scripted agent's process, and its port. It only holds that port, until its input ends."""
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            server = subprocess.Popen(
+                [shutil.which("cat") or "cat"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[listener.fileno()],
+                cwd=self.home,
+                env=self._agent_variables,
+                start_new_session=True,
+                **self._as_user(),
+            )
+            return server, listener.getsockname()[1]
+
+    def _as_user(self) -> dict[str, Any]:
+        return (
+            {"user": self._user.pw_uid, "group": self._user.pw_gid, "extra_groups": []} if self._user else {}
+        )
 
     def start_shell(self, shell_id: str) -> PtyShell:
         self.shells[shell_id] = PtyShell(self._start_bash, self._behaviour, lambda: self.shells.pop(shell_id))
@@ -79,9 +107,7 @@ class Vm:
                 "TERM": "xterm-256color",
                 "USER": (self._user or pwd.getpwuid(os.getuid())).pw_name,
             },
-            user=self._user.pw_uid if self._user else None,
-            group=self._user.pw_gid if self._user else None,
-            extra_groups=[] if self._user else None,
+            **self._as_user(),
             start_new_session=True,
             preexec_fn=self._take_terminal,
         )
@@ -105,10 +131,8 @@ class Vm:
                 stdout=output,
                 stderr=output,
                 cwd=self.home,
-                env={"HOME": str(self.home), "PATH": self._path},
-                user=self._user.pw_uid if self._user else None,
-                group=self._user.pw_gid if self._user else None,
-                extra_groups=[] if self._user else None,
+                env=self._agent_variables,
+                **self._as_user(),
                 start_new_session=True,
                 preexec_fn=self._mark.put_on,
             )
@@ -134,4 +158,6 @@ class Vm:
                 shell.viewer.drop(self._behaviour.stop_with)
             shell.kill()
         self._mark.kill_all()
+        with self._server:
+            self._server.kill()
         shutil.rmtree(self._root, ignore_errors=True)

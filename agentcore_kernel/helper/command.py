@@ -32,12 +32,21 @@ class Context:
 
 
 @dataclass(frozen=True)
+class Preparation:
+    """Bash that changes the context for one process. It may call __ack_refuse with a reason of its own."""
+
+    code: str
+    explain: Callable[[str], AgentCoreError]
+
+
+@dataclass(frozen=True)
 class Command:
     """`cwd` and `env` are added to the context. Raises UsageError."""
 
     text: str
     cwd: str | os.PathLike[str] | None = None
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    preparation: Preparation | None = None
 
     def __post_init__(self) -> None:
         size = len(clean_code(self.text, "command"))
@@ -60,13 +69,15 @@ class Command:
 
     @property
     def needs_folder(self) -> bool:
-        return self.cwd is None or _FOLDER in absolute_word(os.fspath(self.cwd))
+        is_relative = self.cwd is None or _FOLDER in absolute_word(os.fspath(self.cwd))
+        return is_relative and not self.preparation
 
     def script(self, context: Context) -> bytes:
         enter = '{ cd -- "$__ack_folder" || __ack_follow_shell; }'
         if self.cwd is not None:
             enter = f"cd -P -- {absolute_word(os.fspath(self.cwd))}"
-        steps, arguments = ["__ack_inherit", f"{enter} || __ack_refuse folder"], []
+        prepare = [self.preparation.code] if self.preparation else []
+        steps, arguments = ["__ack_inherit", *prepare, f"{enter} || __ack_refuse folder"], []
         for name, value in self.env.items():
             if is_variable(name):
                 steps.append(f"export {name}={quote(value)} || __ack_refuse variable")
@@ -84,7 +95,7 @@ class Chore:
     """
 
     text: str
-    cwd, may_be_echoed = None, False
+    cwd, preparation, may_be_echoed = None, None, False
 
     @property
     def needs_folder(self) -> bool:
@@ -109,6 +120,8 @@ def explain_refusal(reason: str, command: Command | Chore) -> AgentCoreError:
             return UsageError("`env` names a variable that bash keeps read-only, such as UID.")
         case "environment":
             return UsageError("The running cell has closed descriptor 58, so nothing ran. Wait for its end.")
+        case _ if command.preparation and reason != "gone":
+            return command.preparation.explain(reason)
     return ShellLostError("The shell has ended, so the command did not run.")
 
 

@@ -15,7 +15,7 @@ from agentcore_kernel.account.stop_call import StopAnswer, request_stop
 from agentcore_kernel.account.vm_notes import VmNotes, stopped_sessions
 from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.base.settings import LOCAL, MADE_UP_ID, Settings, clean_id
-from agentcore_kernel.emulator.behaviour import LOCAL_ARN
+from agentcore_kernel.emulator.behaviour import ACCOUNT, LOCAL_ARN
 from agentcore_kernel.emulator.local import LocalEmulator, ensure_local, find_local, require_linux
 from agentcore_kernel.wire.address import SHORTEST_SESSION_ID, Address, Arn, new_shell_id
 
@@ -85,6 +85,11 @@ class Destination:
     @property
     def is_local(self) -> bool:
         return self.settings.target == LOCAL and not self.settings.presigned_url
+
+    @property
+    def is_emulated(self) -> bool:
+        """By its account, which AWS gives to nobody."""
+        return self.address.arn.text.startswith(f"{ACCOUNT}:")
 
     @property
     def target(self) -> str:

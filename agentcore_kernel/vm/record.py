@@ -41,6 +41,7 @@ class Record:
         self._reading: asyncio.Task[None] | None = None
         self._fingerprint: str | None = None
         self._was_shared = False
+        self._protocol: str | None = None
         # A URL's holder can't stop the VM. Whoever made the URL has it on record.
         self._due = float("inf" if destination.settings.presigned_url else "-inf")
 
@@ -120,6 +121,15 @@ class Record:
         if is_readable and self.entry and not (self.entry.idle_limit or self._reading):
             self._reading = tasks.start(self._read_idle_limit())
 
+    async def protocol(self) -> str | None:
+        """What the agent speaks, if we may read that."""
+        destination = self.destination
+        if destination.address.arn.kind == "harness":
+            return "http"
+        if self._protocol is None and not (destination.is_local or destination.settings.presigned_url):
+            self._protocol = await asyncio.to_thread(self._read_protocol)
+        return self._protocol or None
+
     async def withdraw(self) -> None:
         """Takes our entry back, when the dial that it was made for has started nothing."""
         async with self._writing:
@@ -145,6 +155,13 @@ class Record:
         limit = await asyncio.to_thread(targets.idle_limit, arn, profile)
         self._lifetime.idle_limit = limit or self._lifetime.idle_limit
         await self._amend(idle_limit=self._lifetime.idle_limit)
+
+    def _read_protocol(self) -> str | None:
+        settings = self.destination.settings
+        if settings.auth_kind == "bearer":
+            # AWS credentials may be at hand, but are not worth asking for an MFA code.
+            current_caller.set(None)
+        return targets.protocol(self.destination.address.arn, settings.profile)
 
     async def _amend(self, **facts: Any) -> None:
         async with self._writing:

@@ -13,6 +13,7 @@ from agentcore_kernel.base.redaction import redact
 from agentcore_kernel.wire.upgrade import SERVICE
 
 OPEN_SHELL = "InvokeAgentRuntimeCommandShell"
+PROMPTS = ("InvokeAgentRuntime", "InvokeHarness")
 TAKEN_OVER = 4000
 
 # AWS refuses a signature whose time is this many seconds off.
@@ -101,6 +102,7 @@ class Refusal:
         error, advice = (
             self._of_credentials(auth)
             or (self._of_shell(resource) if action == OPEN_SHELL else None)
+            or (self._of_prompt() if action in PROMPTS else None)
             or self._of_any_call(action, resource)
         )
         # A signature mismatch quotes the request, session token included.
@@ -185,6 +187,15 @@ class Refusal:
                 )
         return None
 
+    def _of_prompt(self) -> Diagnosis | None:
+        look_first = "The agent may have acted on the prompt, so look at the VM before you send it again."
+        if self.status == 424 and not self._says("capacity"):
+            logs = "Check its logs, which on AWS are in CloudWatch."
+            return LinkError, f"The agent failed, or can't be reached. {logs} {look_first}"
+        if self.status == 408 or self.status >= 500:
+            return LinkError, f"The service had a fault, or gave up waiting. {look_first}"
+        return None
+
     def _of_any_call(self, action: str, resource: str) -> Diagnosis:
         match self.status:
             case 400:
@@ -206,8 +217,6 @@ class Refusal:
                 return RetryableError, "The session is starting or stopping. Try again shortly."
             case 424 if self._says("capacity"):
                 return RetryableError, "The service has no capacity for the runtime now. Try again shortly."
-            case 424 if action in ("InvokeAgentRuntime", "InvokeHarness"):
-                return LinkError, "The agent failed, or can't be reached. Check its logs in CloudWatch."
             case 424:
                 return RetryableError, "The runtime can't be reached. Check its logs in CloudWatch."
             case 429:

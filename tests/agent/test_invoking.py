@@ -74,9 +74,10 @@ def test_a_failure_is_never_retried_and_keeps_what_came(service, arn):
     }
     refusals = {
         "throttled": "throttling",
-        "internal": "fault",
+        "internal": "^(?!.*Try again).*may have acted",
+        "timed-out": "may have acted.*15 minutes.*60 minutes",
         "denied": "InvokeAgentRuntime on",
-        "unreachable": "logs",
+        "unreachable": "logs.*may have acted",
     }
     os.environ["AWS_MAX_ATTEMPTS"] = "5"
     with Shell(arn) as shell:
@@ -181,6 +182,72 @@ def test_a_lone_word_that_names_the_sessions_target_is_no_prompt(service):
             assert json.loads(service.emulator.invocations[-1].body)["messages"][0]["content"] == [
                 {"text": prompt}
             ]
+
+
+def test_the_command_refuses_endless_input(service):
+    with open("/dev/zero") as endless:
+        ended = subprocess.run(["agentcore-kernel", "invoke", "-"], stdin=endless, capture_output=True)
+    assert (ended.returncode, b"over 100 MB" in ended.stderr, service.emulator.vms_started) == (1, True, 0)
+
+
+@pytest.mark.floors
+def test_the_user_and_the_actor_are_sent(service, caplog):
+    for arn in (LOCAL_ARN, HARNESS_ARN):
+        with Shell(arn, user_id=' "ada" ', actor_id="team") as shell:
+            shell.invoke("hi")
+    runtime, harness = service.emulator.invocations
+    assert (runtime.user_id, runtime.accept) == ("ada", "application/json, text/event-stream")
+    assert (harness.user_id, json.loads(harness.body)["actorId"]) == ("ada", "team")
+    assert caplog.text.count("Only a harness takes actor_id") == 1
+    service.behaviour.refuse_invokes = "denied"
+    assert "InvokeAgentRuntimeForUser" in cli("invoke", "--user-id", "ada", "hi", exit_code=1)
+    assert "InvokeAgentRuntimeForUser" not in cli("invoke", "hi", exit_code=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("protocol", "grpc"),
+        ("user_id", "a\r\nAuthorization: b"),
+        ("user_id", "é"),
+        ("agent_url", "http://example.invalid:8080"),
+        ("agent_url", "http://127.0.0.1@example.invalid"),
+        ("agent_url", "http://127.0.0.1:99999"),
+    ],
+)
+def test_a_bad_setting_is_named(name, value):
+    with pytest.raises(UsageError, match=f"{name} is .* must be"):
+        Shell("local", **{name: value})
+
+
+@pytest.mark.parametrize("auth", ["sigv4", "bearer"])
+def test_the_protocol_is_the_settings_or_else_the_runtimes(service, auth):
+    def sent(**settings):
+        with Shell(auth=auth, bearer_token=service.keys.token, **settings) as shell:
+            assert "hi" in str(shell.invoke("run echo hi").events)
+        return json.loads(service.emulator.invocations[-1].body)
+
+    service.behaviour.protocol = "a2a"
+    assert sent()["params"]["message"]["parts"] == [{"kind": "text", "text": "run echo hi"}]
+    assert sent(protocol="AG-UI")["messages"][0]["content"] == "run echo hi"
+    service.behaviour.unlistable = ["runtime"]
+    assert sent() == {"prompt": "run echo hi"}
+
+
+def test_an_mcp_server_is_named_as_one_and_no_vm_starts(service):
+    service.behaviour.protocol = "mcp"
+    assert "is an MCP server" in cli("invoke", "hi", exit_code=1)
+    assert service.emulator.vms_started == 0
+
+
+def test_a_prompt_for_an_app_here_never_goes_to_a_real_agent(service):
+    service.behaviour.targets = [real := LOCAL_ARN.replace("0" * 12, "1" * 12)]
+    with pytest.raises(UsageError, match="only for the target local"), Shell(real, agent_url="9") as shell:
+        shell.invoke("hi")
+    assert not service.emulator.vms_started
+    os.environ["AGENTCORE_AGENT_URL"] = "9"
+    with Shell(real) as shell:
+        assert "no model" in shell.invoke("hi").text
 
 
 def test_the_command_ends_quietly_when_its_reader_has_gone(service):

@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks import cells, command_line, files, keys, processes, volume
+from benchmarks import agent, cells, command_line, files, keys, processes, volume
 from benchmarks.rig import emulator
 from support.isolation import isolated_environment
 
@@ -30,6 +30,7 @@ BENCHMARKS = {
     "pipes": processes.throughput,
     "stream": processes.memory,
     "keys": keys.echo,
+    "agent": agent.prompts,
 }
 
 # Each would say that it has started a VM.

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agentcore_kernel.agent.reply import Kind, Transcript
+from agentcore_kernel.agent.transcript import Transcript
 from agentcore_kernel.jupyter.commands.prompting import ReplyView
 from agentcore_kernel.jupyter.output.overflow import Limits
 
@@ -50,6 +50,36 @@ def test_a_prompt_goes_as_typed_and_its_reply_streams(service, request, name):
         assert kernel.out("all = {}\nall['a'] = %agentcore invoke who?\nprint(all['a'].text[:4])") == "I am\n"
 
 
+def test_bash_straight_after_an_unquoted_prompt_is_refused(service, kernel):
+    kernel.out("cd; mkdir dat")
+    for between in ("\n", "\r\n", "\n\n# The command:\n  "):
+        error = kernel.run(f"%agentcore stop\n%agentcore invoke Explain this:{between}rm -rf dat").error
+        assert "  %%agentcore invoke\n  Explain this:\n" in error
+        assert '%agentcore invoke "Explain this:"' in error
+    assert "invoke 'Is \"dat\" empty?'" in kernel.run('%agentcore invoke Is "dat" empty?\nls dat').error
+    assert not service.emulator.invocations
+    assert kernel.out('%agentcore invoke "Look."\nls -d dat') == "dat\n"
+    assert kernel.out("%agentcore invoke Look.\n%agentcore status\nls -d dat") == "dat\n"
+    kernel.out("%agentcore invoke Look.\n\n# Only a comment.\n")
+    assert len(service.emulator.invocations) == 3
+
+
+def test_the_rest_of_a_prompt_does_not_run_in_a_python_notebook(service, python, tmp_path):
+    for cell in (
+        "%agentcore invoke What is this?\n!touch ran",
+        "%agentcore invoke Explain:\nopen('ran', 'w')",
+    ):
+        assert "%%agentcore invoke" in python.run(cell).error
+    assert not (service.emulator.invocations or (tmp_path / "ran").exists())
+    assert python.out("%agentcore invoke Look.\nprint(1)") == "1\n"
+
+
+def test_a_change_of_user_keeps_the_shell(service, kernel):
+    kernel.out("kept=1")
+    assert kernel.out("%agentcore connect --user-id ada\n%agentcore invoke 'hi'\necho $kept") == "1\n"
+    assert service.emulator.invocations[-1].user_id == "ada"
+
+
 class Cell:
     def __init__(self):
         self.displays, self.notices = {}, []
@@ -63,12 +93,12 @@ class Cell:
 def test_a_reply_is_sanitised_and_limited():
     cell, transcript = Cell(), Transcript()
     view = ReplyView(cell, transcript, Limits(size=200))
-    transcript.add_text("<img src=http://a onerror=b> \x1b]52;c;eA==\a\ud800 [c](javascript:d) <scr")
+    transcript.say("<img src=http://a onerror=b> \x1b]52;c;eA==\a\ud800 [c](javascript:d) <scr")
     view.tick()
-    transcript.add_text("ipt>e</script>")
-    transcript.add(Kind.JSON, "", '{"a": 1}')
-    transcript.add(Kind.FOLDED, "<b>", "x" * 500)
-    transcript.add_text("unseen")
+    transcript.say("ipt>e</script>")
+    transcript.show({"a": 1})
+    transcript.fold("<b>", "x" * 500)
+    transcript.say("unseen")
     view.finish()
     text, value, fold = cell.displays.values()
     assert not any(each in text["text/html"] for each in ("onerror", "http:", "href", "<script"))

@@ -55,7 +55,7 @@ class Commands:
     def run_line(self, line: str) -> "Reply | None":
         """Returns the agent's reply, if the line prompts it."""
         if prompting := prompting_in(line):
-            return self._invoke(*prompting)
+            return self._invoke(prompting.prompt, prompting.timeout)
         marked = MarkedLine.of(with_plain_quotes(line), has_braces=self._python_names is not None)
         try:
             name, given = parse(marked.text)
@@ -69,7 +69,7 @@ class Commands:
     def _expand(self, name: str, given: dict[str, Any], marked: MarkedLine) -> dict[str, Any]:
         if (known := self._python_names) is not None:
             values = {each: as_word(each, known[each]) for each in marked.names if each in known}
-        elif name == "env":
+        elif name == "env" and not given["agent"]:
             raise UsageError(
                 "Type the names without $. The VM may not choose which of your variables it gets."
             )
@@ -266,7 +266,15 @@ class Commands:
         kernel.session.send(kernel.iopub_socket, "agentcore_edit", where | {"isFolder": is_folder}, request)
         self._print(printable(f"Asked JupyterLab to open {found.path}.") + "\n")
 
-    def _env(self, name: list[str]) -> None:
+    def _env(self, agent: bool, name: Sequence[str] = ()) -> None:
+        if (len(name) > 1) if agent else not name:
+            raise UsageError("Write `%agentcore env NAME...`, or `%agentcore env --agent [PID]`.")
+        if agent:
+            self._print(f"{self._follow(lambda client, _: client.load_agent_env(next(iter(name), None)))}\n")
+        else:
+            self._export(name)
+
+    def _export(self, name: Sequence[str]) -> None:
         if any("=" in each for each in name):
             raise UsageError("Give only the name: a value here would be saved in the notebook.")
         values = {each: os.environ.get(each) or self._ask_secret(each) for each in name}

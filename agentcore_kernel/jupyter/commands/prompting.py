@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from agentcore_kernel.agent.plain_view import PlainView
-from agentcore_kernel.agent.reply import Kind, Part, Reply, Transcript
+from agentcore_kernel.agent.reply import Reply
+from agentcore_kernel.agent.transcript import Kind, Part, Transcript
 from agentcore_kernel.base.errors import OutputCarryingError
 from agentcore_kernel.base.events import Event
 from agentcore_kernel.base.sequences import SEQUENCE
@@ -19,7 +20,7 @@ from agentcore_kernel.jupyter.output.frontend import Frontend
 from agentcore_kernel.jupyter.output.overflow import Limits
 
 # A part is sent whole each time that it grows, so a long one is sent less often.
-CHARACTERS_A_SECOND = 100_000
+BYTES_A_SECOND = 100_000
 LONGEST_TITLE = 200
 
 
@@ -49,8 +50,8 @@ def prompt_agent(notebook: Notebook, frontend: Frontend, prompt: str, timeout: s
 @dataclass
 class _Shown:
     display_id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    pieces: int = -1
-    characters: int = 0
+    kind: Kind | None = None
+    size: int = 0
 
 
 class ReplyView:
@@ -63,31 +64,33 @@ class ReplyView:
 
     def tick(self) -> None:
         if time.monotonic() >= self._next_draw:
-            self._next_draw = self._draw() / CHARACTERS_A_SECOND + time.monotonic()
+            self._next_draw = self._draw() / BYTES_A_SECOND + time.monotonic()
 
     def finish(self) -> None:
         self._draw()
-        whole = sum(len(piece) for part in self._transcript.parts for piece in part.pieces)
+        whole = sum(len(part.data) for part in self._transcript.parts)
         if left_out := whole - (self._limits.size - self._room):
             self._frontend.notify(
-                f"{left_out:,} characters of the reply are left out. `--output-limit 0` shows all of a reply."
+                f"{left_out:,} bytes of the reply are left out. `--output-limit 0` shows all of a reply."
             )
-        if self._transcript.events:
+        if self._transcript.has_begun:
             line = self._transcript.last_line()
             self._frontend.show(
                 {"text/plain": line, "text/html": f'<small style="opacity: 0.7">{line}</small>'}
             )
 
     def _draw(self) -> int:
-        """Returns how many characters it sent."""
+        """Returns how many bytes it sent."""
         sent = 0
         for part in self._transcript.parts[: self._limits.displays]:
-            shown, pieces = self._shown.get(part) or _Shown(), len(part.pieces)
-            if self._room and pieces != shown.pieces:
-                text = "".join(part.pieces[:pieces])[: shown.characters + self._room]
+            shown, kind = self._shown.get(part) or _Shown(), part.kind
+            size = min(len(part.data), shown.size + self._room)
+            if (size, kind) != (shown.size, shown.kind) and (self._room or shown.kind):
+                # The limit may fall inside a character, and JSON can hold half of one.
+                text = part.data[:size].decode(errors="replace")
                 self._frontend.show(_bundle(part, text), shown.display_id, update=part in self._shown)
-                self._room, sent = self._room - (len(text) - shown.characters), sent + len(text)
-                self._shown[part] = _Shown(shown.display_id, pieces, len(text))
+                self._room, sent = self._room - (size - shown.size), sent + size
+                self._shown[part] = _Shown(shown.display_id, kind, size)
         return sent
 
 

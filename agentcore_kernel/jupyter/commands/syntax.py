@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple, NoReturn
 
 from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.base.sequences import printable
 from agentcore_kernel.base.settings import FLAGS, SYNC_SWITCHES, flag
 
 # Each command: its positional arguments (ending as in a regular expression), its flags, and what it does.
@@ -32,7 +33,7 @@ COMMANDS: dict[str, tuple[str, list[str], str]] = {
     "pull": ("remote local path*", [*SYNC_SWITCHES, "timeout"], "Bring the VM's changes to a folder home"),
     "diff": ("local remote", ["no_ignore", "timeout"], "Show what the VM has changed in a folder"),
     "edit": ("remote", [], "Open a file or folder of the VM in JupyterLab"),
-    "env": ("name+", [], "Export a local variable, or a masked answer, in the shell"),
+    "env": ("name*", ["agent"], "Export a local variable, or a masked answer, in the shell"),
     "help": ("", [], "Show this"),
 }
 # The commands that follow `%%agentcore`, and take the rest of the cell.
@@ -45,6 +46,7 @@ CELL_COMMANDS = {
 SWITCHES = {
     "new": "start a new session, even if this notebook has one on the target",
     "all": "every recorded session, or all on --target",
+    "agent": "take the variables and folder of the agent's process, or of the PID that follows",
 } | SYNC_SWITCHES
 
 
@@ -133,9 +135,13 @@ def parse(line: str) -> tuple[str, dict[str, Any]]:
     return name, {key: value for key, value in given.items() if value is not None}
 
 
+_QUOTED = re.compile(r""""([^"]*)"|'([^']*)'|\u201c([^\u201c\u201d]*)\u201d""")
+
+
 class Prompting(NamedTuple):
     prompt: str
     timeout: str | None
+    is_quoted: bool
 
 
 def prompting_in(line: str) -> Prompting | None:
@@ -143,8 +149,20 @@ def prompting_in(line: str) -> Prompting | None:
     found = re.fullmatch(r"(?s)invoke(?:\s+--timeout(?:=|\s+)(\S+))?(?:\s+(.*))?", line.strip())
     if not found or (rest := found[2] or "") in ("-h", "--help"):
         return None
-    quoted = re.fullmatch(r""""([^"]*)"|'([^']*)'|\u201c([^\u201c\u201d]*)\u201d""", rest)
-    return Prompting("".join(quoted.groups("")) if quoted else rest, found[1])
+    quoted = _QUOTED.fullmatch(rest)
+    return Prompting("".join(quoted.groups("")) if quoted else rest, found[1], bool(quoted))
+
+
+def refuse_open_prompt(line: str, language: str) -> None:
+    """For a line that code follows. With one % too few, the rest of a prompt would run."""
+    if (prompting := prompting_in(line)) and not prompting.is_quoted:
+        prompt = printable(prompting.prompt[:60]) + "…" * (len(prompting.prompt) > 60) or "…"
+        quotes = next((pair for pair in ('""', "''") if pair[0] not in prompting.prompt), "\u201c\u201d")
+        raise UsageError(
+            f"The lines after `%agentcore invoke` would run as {language}, so nothing was sent or run.\n"
+            f"If they are part of the prompt, use two %:\n  %%agentcore invoke\n  {prompt}\n  …\n"
+            f"If they are to run afterwards, quote the prompt:\n  %agentcore invoke {prompt.join(quotes)}"
+        )
 
 
 def parse_cell(line: str) -> str:

@@ -15,6 +15,7 @@ from agentcore_kernel.base.errors import AgentCoreError, CommandError, UsageErro
 from agentcore_kernel.base.events import Ended
 from agentcore_kernel.jupyter.commands.commands import Commands
 from agentcore_kernel.jupyter.commands.completing import ask_shell, complete_bash, complete_command
+from agentcore_kernel.jupyter.commands.syntax import refuse_open_prompt
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import KernelFrontend
 from agentcore_kernel.shell.completion import queries, words
@@ -22,6 +23,7 @@ from agentcore_kernel.shell.protocol.launch import Launch
 
 # Comments and blank lines may stand among the commands that open a cell.
 _COMMAND = re.compile(r"((?:[ \t]*(?:#[^\n]*)?\r?\n)*+)[ \t]*(%%?)agentcore(?!\S)([^\n]*)")
+_BASH = re.compile(r"(?m)^[^\S\n]*[^#\s]")
 
 # What to write in place of IPython's magics.
 _TIME = "Write `time COMMAND`, or `time { ...; }` round several lines."
@@ -155,6 +157,8 @@ class AgentCoreKernel(Kernel):
             opening.append(command)
         if not (opening and opening[-1][2] == "%%" and opening[-1][3].split()[:1] == ["invoke"]):
             _refuse_stray_magic(code[start:])
+        if opening and opening[-1][2] == "%" and _BASH.search(code, start):
+            refuse_open_prompt(opening[-1][3], "bash")
         for command in opening:
             if command[2] == "%%":
                 return Commands(self.notebook, frontend).run_cell(command[3], code[start:])

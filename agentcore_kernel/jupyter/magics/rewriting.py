@@ -4,6 +4,8 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 
+from agentcore_kernel.jupyter.commands.syntax import refuse_open_prompt
+
 # What may stand before a line magic: an indent, and the target of an assignment.
 BEFORE_MAGIC = r"""\s*(?:\w[\w.\[\]"']*\s*=\s*)?"""
 _ENDS_IN_QUESTION_MARK = re.compile(rf"^({BEFORE_MAGIC}%agentshell\s+\S.*\?)$")
@@ -39,6 +41,7 @@ def rewrite_magic_calls(lines: list[str], magics_class: str, may_await: bool) ->
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return lines
+    _refuse_open_prompts(tree)
     rows = source.encode().splitlines(keepends=True)
     is_alone = len(tree.body) == 1 and isinstance(tree.body[0], ast.Expr | ast.Assign)
     # From the end, so that columns stay right.
@@ -50,6 +53,23 @@ def rewrite_magic_calls(lines: list[str], magics_class: str, may_await: bool) ->
         row = rows[call.lineno - 1]
         rows[call.lineno - 1] = row[: call.col_offset] + text.encode() + row[call.end_col_offset :]
     return [row.decode() for row in rows]
+
+
+def _refuse_open_prompts(tree: ast.AST) -> None:
+    """Python often follows a prompt on purpose, but hardly after a colon, and a line of bash seldom does."""
+    for call, is_bare in _magic_calls(tree):
+        match call.args:
+            case [ast.Constant("agentcore"), ast.Constant(str(line))] if is_bare:
+                later = [
+                    each
+                    for each in ast.walk(tree)
+                    if isinstance(each, ast.stmt) and each.lineno > call.lineno
+                ]
+                following = ast.unparse(min(later, key=lambda each: each.lineno)) if later else ""
+                if following.startswith("get_ipython().system("):
+                    refuse_open_prompt(line, "bash")
+                elif following and line.rstrip().endswith(":") and "_magic('agent" not in following:
+                    refuse_open_prompt(line, "Python")
 
 
 def _magic_calls(parent: ast.AST) -> Iterator[tuple[ast.Call, bool]]:

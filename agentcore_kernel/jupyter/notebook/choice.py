@@ -250,5 +250,5 @@ def _shell_settings(settings: Settings) -> Settings:
     """Without what can change under a running shell."""
     unbound = dict.fromkeys(
         ["target", "session_id", "name", "region", "timeout", "output_limit", "stop_on_close"]
-    )
+    ) | dict.fromkeys(["protocol", "user_id", "actor_id", "agent_url"])
     return replace(settings, auth=settings.auth_kind, **unbound)  # type: ignore[arg-type]
