@@ -31,7 +31,8 @@ def execute(path, **parameters):
 def test_each_example_runs_and_saves_small(service, path):
     service.behaviour.quota_scope = "runtime"
     parameters = {"TARGET": LOCAL_ARN, "SHELLS": 15} if path.stem == "fifty-shells" else {}
-    assert SAYS[path.stem] in (said := execute(path, **parameters))
+    said = execute(path, **parameters)
+    assert SAYS[path.stem] in said
     if path.stem == "debugging":
         replies = re.findall(r"3 apples cost (\d+)", said)
         assert replies == ["555", "555", "15"]
