@@ -4,8 +4,9 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 from botocore.eventstream import EventStreamBuffer, ParserError
 
@@ -37,6 +38,13 @@ class Unparsed(str):
     def check_not_cut(self) -> None:
         if self.lstrip().startswith(_JSON_STARTS):
             raise AgentError("The reply is not whole JSON. It may have been cut short.")
+
+
+class Named(NamedTuple):
+    """A server-sent event that has a name."""
+
+    name: str
+    data: Any
 
 
 def events(content_type: str, chunks: Iterable[bytes]) -> Iterator[Any]:
@@ -118,10 +126,18 @@ def server_sent_events(chunks: Iterable[bytes]) -> Iterator[Any]:
             stray = stray or line.strip()
     if stray and not has_data:
         raise AgentError(f"The reply is not server-sent events: {stray[:200]}")
-    yield from (last := _event(name, data))
+    yield from _event(name, data)
     # Without its line's end, only JSON shows that it is whole.
-    if data and not line.endswith("\n") and last == ["\n".join(data)] != ["[DONE]"]:
+    is_whole = line.endswith("\n") if data else True
+    if not (is_whole or data == ["[DONE]"] or json_in("\n".join(data)) is not None):
         raise AgentError(CUT_SHORT)
+
+
+def json_in(source: str) -> Any:
+    """An object, a list or a string, or else None."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(source) if source.lstrip().startswith(_JSON_STARTS) else None
+    return None
 
 
 def _lines(texts: Iterable[str]) -> Iterator[str]:
@@ -141,10 +157,7 @@ def _lines(texts: Iterable[str]) -> Iterator[str]:
 
 def _event(name: str, data: list[str]) -> list[Any]:
     source = "\n".join(data)
-    try:
-        value = json.loads(source) if source.lstrip().startswith(_JSON_STARTS) else source
-    except (ValueError, RecursionError):
-        value = source
+    value = source if (parsed := json_in(source)) is None else parsed
     if name == "error":
         return [{"error": value or "no reason was given"}]
-    return [value] if data else []
+    return [Named(name, value) if name else value] if data else []

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from agentcore_kernel.agent import framing
-from agentcore_kernel.agent.framing import Format, Unparsed
+from agentcore_kernel.agent.framing import Format, Named, Unparsed
 from agentcore_kernel.agent.readers.a2a import A2a
 from agentcore_kernel.agent.readers.agui import AgUi
 from agentcore_kernel.agent.readers.claude import Claude
@@ -15,6 +15,7 @@ from agentcore_kernel.agent.readers.plain import Plain
 from agentcore_kernel.agent.readers.strands import Strands
 from agentcore_kernel.agent.transcript import Kind, Transcript
 from agentcore_kernel.base.errors import AgentError
+from agentcore_kernel.base.json_text import readable
 
 # Events are offered in this order, and what none takes is plain. Strands' reader also reads a harness.
 _FRAMEWORKS = (Strands, AgUi, A2a, Claude, LangChain)
@@ -51,13 +52,16 @@ class _Reading:
         self._frameworks = [reader(transcript) for reader in _FRAMEWORKS]
         self._plain = Plain(transcript, self._take_known)
         self._is_known = False
+        # If the reply is one piece of JSON: that, and its text.
+        self._document: tuple[Any, str] = "", ""
 
     def take(self, event: Any) -> None:
+        name, event = event if isinstance(event, Named) else ("", event)
         if isinstance(event, Unparsed):
             self._transcript.say(event)
             event.check_not_cut()
         elif not self._take_known(event):
-            self._plain.take(event)
+            self._plain.take(event, name)
 
     def take_document(self, texts: Iterable[str]) -> None:
         transcript, arrived = self._transcript, io.StringIO()
@@ -68,24 +72,26 @@ class _Reading:
             raise
         values = framing.json_values(source := arrived.getvalue())
         first = list(islice(values, 2))
-        for value in chain(first, values):
-            if len(first) > 1 or isinstance(value, Unparsed):
+        if len(first) == 1 and not isinstance(first[0], Unparsed):
+            self._document = first[0], source
+            if not self._take_known(first[0]):
+                self._plain.take(first[0], is_whole_reply=True)
+        else:
+            for value in chain(first, values):
                 self.take(value)
-            elif not self._take_known(value):
-                self._plain.take(value, is_whole_reply=True)
-                self._show_if_unread(value, source)
-
-    def _show_if_unread(self, value: Any, source: str) -> None:
-        if value != "" and not self._transcript.parts:
-            self._transcript.show(value)
-        if [part.kind for part in self._transcript.parts] == [Kind.JSON]:
-            self._transcript.source = source
 
     def finish(self) -> None:
+        transcript, (value, source) = self._transcript, self._document
         for reader in (*self._frameworks, self._plain):
             reader.finish()
+        if value != "" and not transcript.parts:
+            transcript.show(value)
+        if [part.kind for part in transcript.parts] == [Kind.JSON] and transcript.parts[0].text() == readable(
+            value
+        ):
+            transcript.source = source
         # So ends Vercel's SDK when its model fails, and `str` of a result of Strands at a limit.
-        if not (self._transcript.parts or self._is_known):
+        if not (transcript.parts or self._is_known):
             raise AgentError("The reply is empty, as when the agent's model fails or a limit is reached.")
 
     def _take_known(self, event: Any) -> bool:

@@ -22,7 +22,8 @@ class Body:
         from agentcore_kernel.agent import framing
 
         with suppress(AgentError, RecursionError):
-            yield from framing.events(self.content_type, self._chunks())
+            for event in framing.events(self.content_type, self._chunks()):
+                yield event.data if isinstance(event, framing.Named) else event
 
     def _chunks(self) -> Iterator[bytes]:
         inflater = decompressobj()

@@ -62,7 +62,9 @@ class Transcript:
         # The text, if the reply turns out to have none and to be one piece of JSON.
         self.source = ""
         self._speaking: dict[str, Part] = {}
-        self._last_text = Part(Kind.TEXT)
+        self._texts: list[Part] = []
+        # It changes whenever text is added.
+        self.sayings = 0
         self._body, self._deflater = bytearray(), zlib.compressobj(1)
 
     def __enter__(self) -> Self:
@@ -85,11 +87,11 @@ class Transcript:
 
     @property
     def has_text(self) -> bool:
-        return bool(self._last_text.data)
+        return bool(self._texts)
 
     @property
     def last_message(self) -> str:
-        return self._last_text.text()
+        return self._texts[-1].text() if self._texts else ""
 
     @property
     def body(self) -> Body:
@@ -108,10 +110,19 @@ class Transcript:
             self.end_message(voice)
             part = self._speaking[voice] = self._begin_text(is_continuation=bool(part))
         part.add(text)
+        self.sayings += 1
+
+    def ends_with(self, text: str) -> bool:
+        """Whether it repeats what was just said. Frameworks differ in the spaces that they put in."""
+        wanted, tail = b"".join(text.encode(errors="surrogatepass").split()), b""
+        for part in reversed(self._texts[-100:]):
+            if len(tail) < len(wanted):
+                tail = b"".join(part.data[-8 * len(wanted) - 100 :].split()) + tail
+        return tail.endswith(wanted)
 
     def say_whole(self, text: str, voice: str = "") -> None:
         """A message of its own, unless it repeats the one that was just streamed."""
-        if not self._last_text.data.rstrip().endswith(text.strip().encode(errors="surrogatepass")):
+        if not self.ends_with(text):
             self.end_message(voice)
             self.say(text, voice)
         self.end_message(voice)
@@ -126,7 +137,8 @@ class Transcript:
     def withdraw_message(self, voice: str = "") -> None:
         """The agent has begun it again, so it is no part of the text."""
         if (part := self._speaking.get(voice)) and len(self.parts) < MOST_PARTS:
-            part.kind, part.title, self._last_text = Kind.FOLDED, "Withdrawn", Part(Kind.TEXT)
+            part.kind, part.title = Kind.FOLDED, "Withdrawn"
+            self._texts.remove(part)
         self.end_message(voice)
 
     def fold(self, title: str, text: str = "", voice: str = "") -> Part:
@@ -143,10 +155,9 @@ class Transcript:
         self.usage.update({name: count for name, count in usage.items() if type(count) is int})
 
     def reply(self) -> Reply:
-        texts = [part for part in self.parts if part.kind is Kind.TEXT]
         text = "".join(
             BETWEEN_MESSAGES * (number > 0 and not part.is_continuation) + part.text()
-            for number, part in enumerate(texts)
+            for number, part in enumerate(list(self._texts))
         )
         text = text or self.source or "\n".join(part.text() for part in self.parts if part.kind is Kind.JSON)
         return Reply(text, dict(self.usage), self.body)
@@ -160,11 +171,11 @@ class Transcript:
 
     def _begin_text(self, is_continuation: bool) -> Part:
         if len(self.parts) >= MOST_PARTS and self.parts[-1].kind is Kind.TEXT:
-            self._last_text.add(BETWEEN_MESSAGES * (not is_continuation))
+            self._texts[-1].add(BETWEEN_MESSAGES * (not is_continuation))
         else:
-            self._last_text = Part(Kind.TEXT, is_continuation=is_continuation, is_open=True)
-            self.parts.append(self._last_text)
-        return self._last_text
+            self._texts.append(Part(Kind.TEXT, is_continuation=is_continuation, is_open=True))
+            self.parts.append(self._texts[-1])
+        return self._texts[-1]
 
     def _add(self, part: Part, text: str) -> Part:
         part.add(text)

@@ -56,6 +56,7 @@ def read(content_type, body, size):
         (SSE, events("H", {"data": "é"}, {"step": 1}, {"delta": {"text": "!"}}), "Hé!", [{"step": 1}]),
         (SSE, ": ping\r\n\r\nid: 1\r\ndata: a\r\ndata:  b\r\n\r\ndata:42\r\rdata: [DONE]", "a\n b42", []),
         (SSE, events("Hé").rstrip(), "Hé", []),
+        (SSE, "event: reasoning\ndata: hm\n\nevent: token\ndata: Hé\n\n", "Hé", ["hm"]),
         (
             SSE,
             events(START, delta(text="Hé"), "{'data': 'Hé'}", stop("end_turn"), SAID, RESULT),
@@ -159,12 +160,17 @@ def claude_delta(**delta):
     return {"uuid": "u", "session_id": "s", "event": {"type": "content_block_delta", "delta": delta}}
 
 
+def ai(text, **fields):
+    return {"type": "ai", "content": text} | fields
+
+
 def node(name, event):
     return {"type": "multiagent_node_stream", "node_id": name, "event": event}
 
 
 RUN, DONE = ui("RUN_STARTED"), ui("RUN_FINISHED")
 CALL = ui("TOOL_CALL_START", toolCallId="t", toolCallName="read")
+CHUNK = ui("AIMessageChunk", content="Hé", id="a")
 INIT = {"subtype": "init", "data": {}}
 ASKED = [{"role": "assistant", "content": "Old"}, {"role": "user", "content": "Go"}]
 
@@ -178,6 +184,46 @@ ASKED = [{"role": "assistant", "content": "Old"}, {"role": "user", "content": "G
         ([{"result": [{"text": "a", "score": 1}]}], '{"result": [{"text": "a", "score": 1}]}'),
         ([{"result": ""}], '{"result": ""}'),
         ([None], "null"),
+        ([{"result": "Hé", "status": "no_action_required"}], "Hé"),
+        ([{"role": "agent", "content": "Hé"}], "Hé"),
+        ([SAID | {"stop_reason": "stop"}], "Hé"),
+        (
+            [{"type": "chart", "subtype": "bar", "data": {}}],
+            '{"type": "chart", "subtype": "bar", "data": {}}',
+        ),
+        ([{"message": "Go"}, *({"response": text} for text in ("Hel", "l", "o", " ", "o"))], "Go\n\nHello o"),
+        ([{"message": {"role": "assistant", "content": text}} for text in ("Hel", "l", "o")], "Hello"),
+        ([ui("token", content="H"), ui("token", content="é"), ui("done", content="Hé")], "Hé"),
+        ([delta(text="H"), {"data": "H"}, delta(text="é"), {"data": "é"}, {"result": "Hé"}], "Hé"),
+        ([json.dumps(event) for event in (START, delta(text="Hé"), stop("end_turn"))], "Hé"),
+        (["So.", "Hé", SAID], "So.Hé"),
+        ([{"tool_name": "add", "result": "4"}, {"text": "Hé"}], "Hé"),
+        ([ui("tool_result", status="error"), START, delta(text="Hé"), stop("end_turn")], "Hé"),
+        ([ui("AIMessageChunk", content="Hé", id="a"), {"model": {"messages": [ai("Hé", id="b")]}}], "Hé"),
+        ([{"event": f"on_chat_model_{when}", "data": {"chunk": CHUNK}} for when in ("stream", "end")], "Hé"),
+        ([{"messages": [ai('{"a":1}')], "structured_response": {"a": 1}}], '{"a":1}'),
+        ([{"messages": [ui("human", content="Go"), ui("human", content="Hé", name="worker")]}], "Hé"),
+        (
+            [{"a": {"messages": [ui("remove", content=""), ai("Hé")], "error": "x"}}, {"b": {"error": None}}],
+            "Hé",
+        ),
+        (
+            [
+                [["tools:1"], {"model": {"messages": [ai("Inner")]}}],
+                [[], {"model": {"messages": [ai("Hé")]}}],
+            ],
+            "Hé",
+        ),
+        ([rpc(status=status("completed", "Hé"), artifacts=[artifact("")])], "Hé"),
+        (
+            [
+                RUN,
+                ui_text("So."),
+                ui("MESSAGES_SNAPSHOT", messages=[{"role": "assistant", "content": "Hé"}]),
+                DONE,
+            ],
+            "So.\n\nHé",
+        ),
         ([{"a": 1}, [2]], '{\n  "a": 1\n}\n[\n  2\n]'),
         ([{"jsonrpc": "2.0", "result": {"tools": []}}], '{"jsonrpc": "2.0", "result": {"tools": []}}'),
         (["H", "é", {"result": "Hé\n"}], "Hé"),
@@ -251,6 +297,15 @@ def test_a_success_has_its_answer_once(values, text):
     ("values", "said"),
     [
         ([{"status": "FAILURE", "result": "Hé"}], "Hé | The agent failed"),
+        ([{"role": "assistant", "content": "Hé", "error": "No luck"}], "Hé | The agent failed: No luck"),
+        ([SAID["message"] | {"stop_reason": "max_tokens"}], "Hé | The agent did not finish"),
+        ([SAID | {"stop_reason": "end_turn", "status": "failed"}], "The agent failed"),
+        ([{"messages": [ai("Hé")], "stop_reason": "max_tokens"}], "Hé | The agent did not finish"),
+        ([{"a": {"messages": [ai("Hé")]}}, {"b": {"error": "No luck"}}], "Hé | The agent failed: No luck"),
+        ([{"a": {"messages": [ai("Hé")]}}, {"error": {"message": "No luck"}}], "No luck"),
+        (["Hé", ui("AGENT_ERROR", message="No luck")], "No luck"),
+        (["Hé", json.dumps({"error": "No luck"})], "| The agent failed: No luck"),
+        ([ui("message_start", message={}), ui("content_block_delta", delta={"text": "Hé"})], "cut short"),
         ([{"status": "pending_approval"}], " | The agent failed"),
         ([{"success": False, "message": "No luck"}], "No luck"),
         ([{"statusCode": 500, "body": "No luck"}], "No luck"),

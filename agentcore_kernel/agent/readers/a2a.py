@@ -75,7 +75,7 @@ class A2a(Reader):
             raise failed(words or "its task has failed, and it gave no reason.")
         if self._state not in ("", "completed"):
             raise unfinished(self._state, words)
-        if self._has_artifacts and words and words.strip() != self.transcript.last_message.strip():
+        if self._has_artifacts and not self.transcript.ends_with(words):
             self.transcript.fold("Status", words)
         elif not (self._has_artifacts or self.transcript.has_text):
             self._take_answer_in_messages()
@@ -89,7 +89,8 @@ class A2a(Reader):
             self._take_parts(self._last_in_history, "")
 
     def _take_artifact(self, artifact: Any, is_addition: bool) -> None:
-        voice, self._has_artifacts = f"artifact {at(artifact, 'artifactId')}", True
+        voice = f"artifact {at(artifact, 'artifactId')}"
+        self._has_artifacts |= any(at(part, "text") != "" for part in items(at(artifact, "parts")))
         if not is_addition and (earlier := self.transcript.said_by(voice)):
             if earlier == _text_of(artifact):
                 return

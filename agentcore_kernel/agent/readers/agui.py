@@ -19,7 +19,8 @@ from agentcore_kernel.agent.transcript import Transcript
 from agentcore_kernel.base.errors import AgentError
 
 _TYPE = re.compile(
-    r"(RUN|STEP|TEXT_MESSAGE|TOOL_CALL|STATE|MESSAGES|ACTIVITY|REASONING|THINKING|SUBAGENT)_[A-Z_]+|RAW|CUSTOM"
+    r"(RUN|STEP|SUBAGENT)_(STARTED|FINISHED|ERROR)|(STATE|MESSAGES|ACTIVITY)_(SNAPSHOT|DELTA)"
+    r"|(TEXT_MESSAGE|TOOL_CALL|REASONING|THINKING)_[A-Z_]+|RAW|CUSTOM"
 )
 _REASONING = ("REASONING_MESSAGE_CONTENT", "REASONING_MESSAGE_CHUNK", "THINKING_TEXT_MESSAGE_CONTENT")
 
@@ -34,6 +35,7 @@ class AgUi(Reader):
         self._not_the_agents = set[str]()
         # A chunk may leave out its message's id.
         self._voice = ""
+        # The last snapshots, unless something has outdated them.
         self._messages: list[Any] = []
         self._state: Any = None
 
@@ -65,6 +67,9 @@ class AgUi(Reader):
                 self._messages = items(event.get("messages"))
             case {"type": "STATE_SNAPSHOT"}:
                 self._state = event.get("snapshot")
+            case {"type": "STATE_DELTA"}:
+                self._state = None
+                self.transcript.fold("Change of state", as_text(event.get("delta")))
             case {"type": "CUSTOM"}:
                 self._take_custom(str(event.get("name")), event.get("value"))
             case {"type": "RUN_STARTED"}:
@@ -81,7 +86,7 @@ class AgUi(Reader):
         voice = str(event.get("messageId") or self._voice)
         if event["type"] == "TEXT_MESSAGE_CHUNK" and voice != self._voice:
             self.transcript.end_message(self._voice)
-        self._voice, self._is_running = voice, True
+        self._voice, self._is_running, self._messages = voice, True, []
         if event.get("role") not in (None, "assistant"):
             self._not_the_agents.add(voice)
         if voice not in self._not_the_agents:
@@ -99,15 +104,14 @@ class AgUi(Reader):
                 self.transcript.fold(f"Event: {name}", as_text(value))
 
     def _take_answer(self, finished: dict[str, Any]) -> None:
-        """An agent that streams no text has its answer in its messages, its result or its state."""
+        """An answer that was not streamed is in the run's messages, its result or its state."""
         for usage in items(finished.get("usage")):
             self.transcript.count(usage if isinstance(usage, dict) else {})
-        if not self.transcript.has_text:
-            asked = [number for number, each in enumerate(self._messages) if at(each, "role") == "user"]
-            for message in self._messages[max(asked, default=-1) + 1 :]:
-                if at(message, "role") == "assistant":
-                    self._content.say(text_in(at(message, "content")))
-                    self.transcript.end_message()
+        asked = [number for number, each in enumerate(self._messages) if at(each, "role") == "user"]
+        turn = self._messages[max(asked, default=-1) + 1 :]
+        said = [text for each in turn if at(each, "role") == "assistant" and (text := text_in(each))]
+        for text in said[-1:] if self.transcript.has_text else said:
+            self.transcript.say_whole(text)
         result = finished.get("result")
         if isinstance(result, str) and not self.transcript.has_text:
             self._content.say(result)

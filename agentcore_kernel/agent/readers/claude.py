@@ -18,14 +18,14 @@ from agentcore_kernel.agent.readers.reader import (
 from agentcore_kernel.agent.transcript import Transcript
 from agentcore_kernel.base.errors import AgentError
 
-_QUIET_DELTAS = ("content_block_start", "content_block_delta", "content_block_stop", "message_stop")
+_QUIET_DELTAS = ("content_block_start", "content_block_delta", "content_block_stop")
 
 
 class Claude(Reader):
     def __init__(self, transcript: Transcript) -> None:
         super().__init__(transcript)
         self._content = Content(transcript)
-        self._has_deltas = False
+        self._has_deltas = self._is_mid_message = False
         # How the run has failed if it ends here. The SDK may yet retry, and only its result is final.
         self._failure: AgentError | None = None
         self._stop_reason = ""
@@ -34,7 +34,9 @@ class Claude(Reader):
         match event:
             case {"subtype": str(), "is_error": bool()} | {"type": "result", "subtype": str()}:
                 self._take_result(event)
-            case {"subtype": str(kind), "data": dict()} | {"type": "system", "subtype": str(kind)}:
+            case {"subtype": str(kind)} if event.get("type", "system") == "system" and (
+                event.keys() & {"type", "data"}
+            ):
                 self._failure = AgentError(CUT_SHORT) if kind == "init" else self._failure
             case {"rate_limit_info": _} | {"new_conversation_id": _}:
                 pass
@@ -61,8 +63,8 @@ class Claude(Reader):
         return True
 
     def finish(self) -> None:
-        if self._failure:
-            raise self._failure
+        if self._failure or self._is_mid_message:
+            raise self._failure or AgentError(CUT_SHORT)
         check_stop(self._stop_reason)
 
     def _take_delta(self, event: Any) -> bool:
@@ -71,7 +73,10 @@ class Claude(Reader):
                 self._has_deltas = True
                 self._content.say(text)
             case {"type": "message_start", "message": dict()}:
+                self._is_mid_message = True
                 self.transcript.end_message()
+            case {"type": "message_stop"}:
+                self._is_mid_message = False
             case {"type": "message_delta", "delta": dict(delta)}:
                 self._stop_reason = str(delta.get("stop_reason"))
             case _:
@@ -82,10 +87,9 @@ class Claude(Reader):
         if error := event.get("error"):
             self._failure = failed(f"{text_in(content)} ({error})")
             return
-        self._content.take(content, without=(Block.TEXT,) * self._has_deltas)
-        self.transcript.end_message()
+        self._content.take_whole(content, without=(Block.TEXT,) if self._has_deltas else ())
         reason = event.get("stop_reason") or at(event, "message", "stop_reason")
-        self._stop_reason = str(reason or WAITS_FOR_TOOL * (self._content.last is Block.CALL))
+        self._stop_reason = str(reason or (WAITS_FOR_TOOL if self._content.last is Block.CALL else ""))
 
     def _take_result(self, result: Any) -> None:
         if isinstance(usage := result.get("usage"), dict):
@@ -101,7 +105,7 @@ class Claude(Reader):
             )
         if isinstance(text := result.get("result"), str):
             self.transcript.say_whole(text)
-        self._failure, self._stop_reason = None, str(result.get("stop_reason"))
+        self._failure, self._is_mid_message, self._stop_reason = None, False, str(result.get("stop_reason"))
         if (output := result.get("structured_output")) is not None:
             self._stop_reason = ""
             self.transcript.say_whole(as_text(output))

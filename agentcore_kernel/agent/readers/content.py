@@ -7,6 +7,8 @@ from agentcore_kernel.agent.readers.reader import as_text, at, items
 from agentcore_kernel.agent.transcript import Kind, Part, Transcript
 from agentcore_kernel.base.json_text import readable
 
+MOST_OPEN_CALLS = 500
+
 
 class Block(Enum):
     TEXT = auto()
@@ -89,6 +91,16 @@ class Content:
             if (kind := kind_of(block)) not in without:
                 self._take(kind, block.get("value", block) if isinstance(block, dict) else block, voice)
 
+    def take_whole(self, content: Any, voice: str = "", without: tuple[Block, ...] = ()) -> None:
+        """A message of its own, whose text may just have been streamed."""
+        blocks = [content] if isinstance(content, str) else items(content)
+        text = "".join(text_in(block) for block in blocks if kind_of(block) is Block.TEXT)
+        if text and self._transcript.ends_with(text):
+            self.last, without = Block.TEXT, (*without, Block.TEXT)
+        self._transcript.end_message(voice)
+        self.take(content, voice, without)
+        self._transcript.end_message(voice)
+
     def say(self, text: str, voice: str = "") -> None:
         if text:
             self.last, self._reasoning = Block.TEXT if text.strip() else self.last, None
@@ -105,6 +117,8 @@ class Content:
         if name:
             self._last_call = self._transcript.fold(f"Tool call: {name}", voice=voice)
             self._calls[str(call_id)] = str(name), self._last_call
+        if len(self._calls) > MOST_OPEN_CALLS:
+            del self._calls[next(iter(self._calls))]
         _, part = self._calls.get(str(call_id), ("", self._last_call))
         if arguments:
             part.add(arguments if isinstance(arguments, str) else readable(arguments))

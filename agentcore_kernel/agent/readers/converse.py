@@ -4,11 +4,13 @@ from enum import Enum, auto
 from typing import Any
 
 from agentcore_kernel.agent.framing import CUT_SHORT
-from agentcore_kernel.agent.readers.content import Block, Content, output_text, text_in
-from agentcore_kernel.agent.readers.reader import FINISHED, Reader, at, snake_case, unfinished
+from agentcore_kernel.agent.readers.content import Block, Content, output_text
+from agentcore_kernel.agent.readers.reader import FINISHED, NOT_THE_AGENT, Reader, at, snake_case, unfinished
 from agentcore_kernel.agent.transcript import Part, Transcript
 from agentcore_kernel.base.errors import AgentError
 from agentcore_kernel.base.json_text import readable
+
+_MESSAGE_KEYS = {"role", "content", "metadata", "tracking_id"}
 
 
 class Turn(Enum):
@@ -31,7 +33,7 @@ class Converse(Reader):
 
     def take(self, event: Any) -> bool:
         match event:
-            case {"role": str(role), "content": str() | list() as content} if "type" not in event:
+            case {"role": str(role), "content": list(content)} if event.keys() <= _MESSAGE_KEYS:
                 self.take_message(role, content, at(event, "metadata", "usage"))
                 return True
             case dict() if len(event) == 1:
@@ -39,13 +41,10 @@ class Converse(Reader):
         return False
 
     def take_message(self, role: str, content: Any, usage: Any = None) -> None:
-        if role != "assistant":
+        if role in NOT_THE_AGENT:
             self.content.take(content, self.voice, without=(Block.TEXT,))
         elif not self.has_deltas:
-            is_repeat = self.transcript.said_by(self.voice).strip() == text_in(content).strip()
-            if not is_repeat:
-                self.transcript.end_message(self.voice)
-            self.content.take(content, self.voice, without=(Block.TEXT,) * is_repeat)
+            self.content.take_whole(content, self.voice)
             self.transcript.count(usage if isinstance(usage, dict) else {})
         self.transcript.end_message(self.voice)
 

@@ -4,8 +4,9 @@ import re
 from typing import Any
 
 from agentcore_kernel.agent.readers.content import Block, Content, output_text, text_in
-from agentcore_kernel.agent.readers.plain import Plain
+from agentcore_kernel.agent.readers.plain import Plain, failure_in
 from agentcore_kernel.agent.readers.reader import (
+    STOP_KEYS,
     WAITS_FOR_TOOL,
     WAITS_FOR_USER,
     Reader,
@@ -16,20 +17,18 @@ from agentcore_kernel.agent.readers.reader import (
     failed,
     items,
     snake_case,
+    stop_reason_in,
     unfinished,
 )
 from agentcore_kernel.agent.transcript import Transcript
 from agentcore_kernel.base.errors import AgentError
 
 _INTERRUPT = "__interrupt__"
+# The start of the namespace of a graph that a tool runs.
+_IN_TOOL = "tools:"
 _MODES = ("messages", "updates", "values")
-_ROLES = {
-    "ai": "ai",
-    "assistant": "ai",
-    "human": "human",
-    "user": "human",
-    "tool": "tool",
-    "system": "system",
+_ROLES = {"assistant": "ai", "user": "human"} | {
+    name: name for name in ("ai", "human", "tool", "system", "remove")
 }
 # LangChain ends a run that reaches a limit with words of its own, in the model's place.
 _GIVING_UP = re.compile(
@@ -40,7 +39,7 @@ _GIVING_UP = re.compile(
 )
 # AWS's SDK sends what JSON can't hold as Python's `repr` of it.
 _INTERRUPTED_REPR = re.compile(r"(GraphOutput\(|\{').*(interrupts=|'__interrupt__': )[(\[]Interrupt\(")
-_REASON_IN_REPR = re.compile(r"'(?:stopReason|stop_reason|finish_reason)': '(\w+)'")
+_REASON_IN_REPR = re.compile(rf"'(?:{'|'.join(STOP_KEYS)})': '(\w+)'")
 
 
 class LangChain(Reader):
@@ -64,6 +63,10 @@ class LangChain(Reader):
                 return event.startswith("{'event': 'on_")
             case {"node": str(node), "content": str() | list() as content} if len(event) == 2:
                 self._take_from_template(node, content)
+            case {"type": str(), "ns": [str(inner), *_]} | [[str(inner), *_], _, *_] if inner.startswith(
+                _IN_TOOL
+            ):
+                pass
             case {"type": str(), "ns": list(), "data": data}:
                 if interrupts := event.get("interrupts"):
                     self._failure = unfinished(WAITS_FOR_USER, interrupts)
@@ -97,7 +100,8 @@ class LangChain(Reader):
                 raise failed(output)
             self.transcript.say_whole(output)
         if self._rest_of_state:
-            Plain(self.transcript, lambda _: False).take(self._rest_of_state)
+            (plain := Plain(self.transcript, lambda _: False)).take(self._rest_of_state, is_whole_reply=True)
+            plain.finish()
         if self._failure:
             raise self._failure
         if _GIVING_UP.fullmatch(words := self.transcript.last_message):
@@ -121,6 +125,7 @@ class LangChain(Reader):
     def _take_run_event(self, kind: str, data: dict[str, Any], event: Any) -> None:
         value = data.get("chunk", data.get("output"))
         if kind.startswith(("on_chat_model_", "on_tool_")) and (message := _message_in(value)):
+            message["is_chunk"] &= kind.endswith("_stream")
             self._take_streamed(message, event.get("metadata"), event.get("run_id"))
         elif kind.startswith("on_chain_") and not event.get("parent_ids") and not isinstance(value, str):
             self.take(value)
@@ -128,7 +133,11 @@ class LangChain(Reader):
     def _take_streamed(self, message: dict[str, Any], origin: Any, voice: Any) -> None:
         # A model that a tool or a middleware calls doesn't speak to the user.
         node = str(at(origin, "langgraph_node"))
-        if not (message["is_chunk"] and (node == "tools" or "Middleware." in node)):
+        place = str(at(origin, "langgraph_checkpoint_ns"))
+        is_inside = (place.startswith(_IN_TOOL) and "|" in place) or (
+            node == "tools" and message["role"] == "ai"
+        )
+        if not (is_inside or (message["is_chunk"] and "Middleware." in node)):
             self._take_message(message, str(voice))
 
     def _take_state(self, state: Any) -> bool:
@@ -148,7 +157,11 @@ class LangChain(Reader):
         if len(update) != 1:
             return False
         ((node, changes),) = update.items()
-        return self._take_state(changes) or "Middleware." in node
+        if self._take_state(changes) or "Middleware." in node:
+            return True
+        if is_ours := bool(self._seen) and isinstance(changes, dict | None) and not failure_in(update):
+            self._rest_of_state |= changes or {}
+        return is_ours
 
     def _take_messages(self, given: list[Any]) -> None:
         messages = [message for each in given if (message := _message_in(each, may_be_bare=True))]
@@ -170,7 +183,8 @@ class LangChain(Reader):
     def _take_from_model(self, message: dict[str, Any], voice: str) -> None:
         self._content.reason(text_in(at(message, "additional_kwargs", "reasoning_content")), voice)
         # Its calls are also among its blocks, as the provider spells them.
-        self._content.take(message["content"], voice, without=(Block.CALL,))
+        take = self._content.take if message["is_chunk"] else self._content.take_whole
+        take(message["content"], voice, without=(Block.CALL,))
         keys = ["tool_call_chunks"] if message["is_chunk"] else ["tool_calls", "invalid_tool_calls"]
         for call in (call for key in keys for call in items(message.get(key))):
             self._content.call(at(call, "id"), at(call, "name"), at(call, "args"), voice)
@@ -196,18 +210,19 @@ def _message_in(value: Any, may_be_bare: bool = False) -> dict[str, Any] | None:
             pass
         case _:
             return None
-    is_marked = (
-        may_be_bare or fields is not value or kind in ("ai", "AIMessageChunk") or "additional_kwargs" in value
-    )
+    is_marked = fields is not value or kind == "AIMessageChunk" or fields.keys() & {"additional_kwargs", "id"}
     role = _ROLES.get(kind.lower().removesuffix("chunk").removesuffix("message"))
-    return dict(fields) | {"role": role, "is_chunk": kind.endswith("Chunk")} if role and is_marked else None
+    # A supervisor's workers report as humans with names.
+    role = "ai" if role == "human" and fields.get("name") else role
+    is_message = role and (is_marked or may_be_bare)
+    return dict(fields) | {"role": role, "is_chunk": kind.endswith("Chunk")} if is_message else None
 
 
 def _stop_reason_in(message: dict[str, Any]) -> str:
     facts = message.get("response_metadata")
     reasons = [
         at(message, "additional_kwargs", "refusal") and "refusal",
-        *(at(facts, key) for key in ("stopReason", "stop_reason", "finish_reason", "done_reason")),
+        stop_reason_in(facts),
         at(facts, "incomplete_details", "reason"),
     ]
     return str(next(filter(None, reasons), ""))

@@ -4,20 +4,31 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from agentcore_kernel.agent.framing import json_in
 from agentcore_kernel.agent.readers.content import Content, is_content
-from agentcore_kernel.agent.readers.reader import Reader, as_text, at, check_stop, failed, snake_case
+from agentcore_kernel.agent.readers.reader import (
+    NOT_THE_AGENT,
+    Reader,
+    as_text,
+    at,
+    check_stop,
+    failed,
+    snake_case,
+    stop_reason_in,
+)
 from agentcore_kernel.agent.transcript import Transcript
 from agentcore_kernel.base.errors import AgentError
-from agentcore_kernel.base.json_text import readable
 
 _ANSWER_KEYS = ("text", "result", "response", "output", "message", "content", "data", "delta", "chunk")
 _PIECE_KEYS = ("text", "content", "data", "delta", "chunk")
 _STEP = re.compile(r"(?:^|[._])(?:tool|function_call|thinking|thought|reasoning)(?:$|[._])")
+_TOOL_KEYS = ("tool_name", "tool_use_id", "toolUseId", "tool_call_id")
 _ERROR_KEY = re.compile(r"error(?:_?[mM]essage)?|[a-z]\w*(?:Exception|ClientError)")
+_BAD_TYPE = re.compile(r"(?:\w+[._])?(?:error|failed)|interrupt|abort")
 _BAD_STATUS = re.compile(
-    r"(?:\w+_)?(?:error(?:ed)?|fail(?:ed|ure)?|timeout)|exception|timed_out|cancell?ed|aborted|incomplete"
-    r"|rejected|refused|denied|blocked|interrupted|\w+_(?:required|exceeded)|(?:requires|needs|awaiting)_\w+"
-    r"|(?:pending|waiting_for)_(?:approval|input)|[45]\d\d"
+    r"(?!(?:\w+_)?not?_)(?:(?:\w+_)?(?:error(?:ed)?|fail(?:ed|ure)?|timeout)|exception|timed_out|cancell?ed"
+    r"|aborted|incomplete|rejected|refused|denied|blocked|interrupted|\w+_(?:required|exceeded)"
+    r"|(?:requires|needs|awaiting)_\w+|(?:pending|waiting_for)_(?:approval|input)|[45]\d\d)"
 )
 
 
@@ -26,93 +37,127 @@ class Plain(Reader):
         """`take_known` offers a value to the frameworks' readers, for an app that wraps their output."""
         super().__init__(transcript)
         self._take_known, self._content = take_known, Content(transcript)
-        self._stop_reason = ""
-        # The key under which text last came.
-        self._key: str | None = None
-        # A tool's error fails the run only if the agent says nothing after it.
-        self._tool_failure: AgentError | None = None
+        self._stop_reason = self._name = ""
+        # How our last text came: its event's name and key, and the transcript's count of sayings after it.
+        self._last_saying: tuple[str, str, int] | None = None
+        # It fails the run only if nothing follows it, as with a tool's error.
+        self._doubt: AgentError | None = None
+        self._progress_at_doubt = (0, 0)
 
-    def take(self, event: Any, is_whole_reply: bool = False) -> bool:
-        match event:
-            case "[DONE]" if not is_whole_reply:
-                pass
-            case dict():
-                self._take_object(event, is_whole_reply)
-            case _ if not self._take_answer(event, ""):
-                self.transcript.show(event)
+    def take(self, event: Any, name: str = "", is_whole_reply: bool = False) -> bool:
+        """`name` is that of a server-sent event."""
+        names = (at(event, "type"), at(event, "event"), name)
+        self._name = snake_case(next(each for each in names if isinstance(each, str))[:100])
+        failure = failure_in(event)
+        is_tools = any(at(event, key) for key in _TOOL_KEYS) or (failure and at(event, "tool"))
+        if not is_whole_reply and (is_tools or _STEP.search(self._name)):
+            self.transcript.fold(f"Step: {self._name or 'a tool'}", as_text(event))
+            self._doubt_with(failure)
+        elif isinstance(event, dict):
+            self._take_object(event, failure, is_whole_reply)
+        elif isinstance(event, str) and not is_whole_reply:
+            self._take_piece(event)
+        elif not self._take_answer(event, ""):
+            self.transcript.show(event)
         return True
 
     def finish(self) -> None:
-        if self._tool_failure:
-            raise self._tool_failure
+        if self._doubt and self._progress_at_doubt == self._progress():
+            raise self._doubt
         check_stop(self._stop_reason)
 
-    def _take_object(self, event: dict[str, Any], is_whole_reply: bool) -> None:
-        failure, kind = _failure_in(event), event.get("type") or event.get("event")
-        is_step = isinstance(kind, str) and _STEP.search(snake_case(kind))
-        is_tools = any(map(event.get, ("tool", "tool_name", "tool_use_id", "toolUseId", "tool_call_id")))
-        if not is_whole_reply and (is_step or (failure and is_tools)):
-            self.transcript.fold(f"Step: {kind or 'a tool'}", readable(event))
-            self._tool_failure = failure
-            return
+    def _take_piece(self, text: str) -> None:
+        # An app that yields `json.dumps(event)` has it encoded twice.
+        inner = json_in(text) if text.startswith("{") and text.rstrip().endswith("}") else None
+        if text != "[DONE]" and not (isinstance(inner, dict) and self._take_known(inner)):
+            self._say(text, "")
+            self._doubt_with(failure_in(inner))
+
+    def _take_object(self, event: dict[str, Any], failure: AgentError | None, is_whole_reply: bool) -> None:
         if isinstance(inner := event.get("event"), dict) and not failure:
-            if not self._take_known(inner):
-                self._take_object(inner, is_whole_reply)
-            return
-        # Beside an error, a message is its description.
-        keys = (key for key in _ANSWER_KEYS if key in event and not (failure and key == "message"))
-        key = next((key for key in keys if self._take_answer(event[key], key)), None)
+            return self._take_any(inner)
+        match event:
+            case {"role": role, "content": list(blocks)} if self._take_known(
+                {"role": role, "content": blocks}
+            ):
+                key = "content"
+            case {"role": role} if role in NOT_THE_AGENT:
+                key = ""
+            case _:
+                # Beside an error, a message is its description.
+                keys = (key for key in _ANSWER_KEYS if key in event and not (failure and key == "message"))
+                key = next((key for key in keys if self._take_answer(event[key], key)), "")
         if failure:
             raise failure
         self._take_facts(event)
-        rest = {name: value for name, value in event.items() if name != key}
+        rest = {name: value for name, value in event.items() if not key or name not in (key, "role")}
         if not key or (rest and is_whole_reply):
             self.transcript.show(rest)
 
+    def _take_any(self, event: Any) -> None:
+        if not self._take_known(event):
+            self.take(event)
+
     def _take_answer(self, value: Any, key: str) -> bool:
         if key and self._take_known(value):
-            self._tool_failure = None
             return True
         match value:
-            case str(text) | {"text": str(text)} if text or key in ("", *_PIECE_KEYS):
+            case {"role": role} if role in NOT_THE_AGENT:
+                return False
+            case str(text) | {"text": str(text)} | {"role": _, "content": str(text)} if (
+                text or value != "" or key in ("", *_PIECE_KEYS)
+            ):
                 self._say(text, key)
-                self._take_facts(value)
+            case {"role": role, "content": list(blocks)} if self._take_known(
+                {"role": role, "content": blocks}
+            ):
+                pass
             case [_, *_] if is_content(value):
-                self._content.take(value)
+                (self._content.take if key in _PIECE_KEYS else self._content.take_whole)(value)
             case [dict(first), *rest] if self._take_known(first):
                 for event in rest:
-                    _ = self._take_known(event) or self.take(event)
-            case {"message": dict(message)} if self._take_known(message):
-                self._take_facts(value)
+                    self._take_any(event)
+            case {"message": dict(message)} if self._take_answer(message, key):
+                pass
             case _:
                 return False
+        self._take_facts(value)
         return True
 
     def _say(self, text: str, key: str) -> None:
-        # An app that streams its answer may then send it whole, under another key.
-        if key == self._key or key in ("", *_PIECE_KEYS) or not self.transcript.has_text:
-            self._key = key
-            self.transcript.say(text)
-        else:
-            self.transcript.say_whole(text)
-        self._tool_failure = None
+        """An app may send text again in another way: whole after its pieces, or beside a framework's."""
+        transcript = self.transcript
+        if self._last_saying != (self._name, key, transcript.sayings):
+            if transcript.has_text and transcript.ends_with(text):
+                return
+            if key not in ("", *_PIECE_KEYS):
+                transcript.end_message()
+        transcript.say(text)
+        self._last_saying = self._name, key, transcript.sayings
 
     def _take_facts(self, holder: Any) -> None:
-        reasons = (at(holder, key) for key in ("stopReason", "stop_reason", "finishReason", "finish_reason"))
-        self._stop_reason = str(next(filter(None, reasons), self._stop_reason))
+        self._stop_reason = stop_reason_in(holder) or self._stop_reason
         if isinstance(usage := at(holder, "usage"), dict):
             self.transcript.count(usage)
 
+    def _doubt_with(self, failure: AgentError | None) -> None:
+        self._doubt, self._progress_at_doubt = failure, self._progress()
 
-def _failure_in(event: dict[str, Any]) -> AgentError | None:
+    def _progress(self) -> tuple[int, int]:
+        return self.transcript.sayings, len(self.transcript.parts)
+
+
+def failure_in(event: Any) -> AgentError | None:
     """By the object's own keys. Deeper down, an error is something that the answer speaks of."""
-    statuses = (event[key] for key in ("status", "statusCode", "status_code") if key in event)
-    has_failed = (
+
+    def says(pattern: re.Pattern[str], *keys: str) -> bool:
+        words = (word for key in keys if isinstance(word := event.get(key), str | int))
+        return any(pattern.fullmatch(snake_case(str(word)[:100])) for word in words)
+
+    has_failed = isinstance(event, dict) and (
         any(value and _ERROR_KEY.fullmatch(key) for key, value in event.items())
-        or any(
-            isinstance(each, str | int) and _BAD_STATUS.fullmatch(snake_case(str(each))) for each in statuses
-        )
-        or "error" in (event.get("type"), event.get("event"))
+        or says(_BAD_STATUS, "status", "statusCode", "status_code")
+        or says(_BAD_TYPE, "type", "event")
         or any(event.get(key) is False for key in ("success", "ok"))
         or any(event.get(key) is True for key in ("is_error", "isError"))
         or [key for key, value in event.items() if value] == ["errors"]
@@ -122,4 +167,4 @@ def _failure_in(event: dict[str, Any]) -> AgentError | None:
             return None
         case {"error": {"message": str(reason)} | str(reason)} if reason:
             return failed(reason + (f" ({kind})" if (kind := event.get("error_type")) else ""))
-    return failed(as_text(event))
+    return failed(event)

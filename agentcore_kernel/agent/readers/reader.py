@@ -10,6 +10,8 @@ from agentcore_kernel.base.errors import AgentError
 
 LONGEST_REASON = 2000
 
+NOT_THE_AGENT = ("user", "system", "developer", "tool")
+STOP_KEYS = ("stopReason", "stop_reason", "finishReason", "finish_reason", "done_reason")
 FINISHED = ("end_turn", "stop_sequence")
 WAITS_FOR_TOOL = "tool_use"
 WAITS_FOR_USER = "interrupt"
@@ -65,6 +67,10 @@ def check_stop(reason: str) -> None:
     """For a format whose reasons are an open set, in which an unknown one may well be good."""
     if snake_case(reason) in _MEANINGS:
         raise unfinished(reason)
+
+
+def stop_reason_in(holder: Any) -> str:
+    return str(next(filter(None, (at(holder, key) for key in STOP_KEYS)), ""))
 
 
 def snake_case(word: str) -> str:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from agentcore_kernel.agent.framing import CUT_SHORT
-from agentcore_kernel.agent.readers.content import Block, arguments_of_schema
+from agentcore_kernel.agent.readers.content import arguments_of_schema
 from agentcore_kernel.agent.readers.converse import Converse, Turn
 from agentcore_kernel.agent.readers.reader import (
     FINISHED,
@@ -26,7 +26,7 @@ from agentcore_kernel.agent.transcript import Transcript
 from agentcore_kernel.base.errors import AgentError
 
 LONGEST_LITERAL = 1_000_000
-MOST_NODES = 10_000
+MOST_NODES, LONGEST_PATH = 10_000, 1000
 
 _QUIET = {"init_event_loop", "start", "start_event_loop", "event_loop_throttled_delay", "tool_cancel_event"}
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
@@ -84,7 +84,9 @@ class Strands(Reader):
             case {"message": {"role": str(), "content": list()} as message} if len(event) == 1:
                 self._heard.add(node.voice)
                 return node.take(message)
-            case {"message": {"role": str(), "content": list()} as message, "stop_reason": str(reason)}:
+            case {"message": {"role": str(), "content": list()} as message, "stop_reason": str(reason)} if (
+                event.get("type") == "agent_result" or "metrics" in event
+            ):
                 self._take_result(node, reason, message, event.get("structured_output"))
                 self._interrupts = self._interrupts or event.get("interrupts")
             case {"data": str(text), "delta": dict()}:
@@ -161,21 +163,22 @@ class Strands(Reader):
         if not _REPR.match(text):
             return False
         start = 0
-        while inner := _IN_NODE.match(text, start):
+        while len(node.voice) < LONGEST_PATH and (inner := _IN_NODE.match(text, start)):
             node, start = self._node(node, _literal(inner[1])), inner.end()
         if delta := _DELTA.match(text, start):
             if not node.has_deltas:
                 self._take_copy(node, delta[1], str(_literal(delta[2]) or ""))
         elif result := _RESULT.match(text, start):
-            return self._take_result_repr(text, node, result["reason"], result["status"])
+            self._take_result_repr(text, node, result["reason"], result["status"])
+            # If nothing could be read from a whole reply, it is shown as it is.
+            return self._is_recognised or bool(self.transcript.parts)
         elif _TOOL.match(text, start):
             self.transcript.end_message(node.voice)
         else:
             return self._is_recognised or start > 0
         return True
 
-    def _take_result_repr(self, text: str, node: Converse, reason: str | None, status: str | None) -> bool:
-        """Returns False if the reply has no text but what is in this one, and that can't be read."""
+    def _take_result_repr(self, text: str, node: Converse, reason: str | None, status: str | None) -> None:
         if reason:
             self._take_result(node, reason, _message_in(text))
         elif not node.voice:
@@ -185,7 +188,6 @@ class Strands(Reader):
             for name, each in enumerate(dict.fromkeys(each.partition(_AFTER_MESSAGE)[0] for each in results)):
                 stop = re.match(r"stop_reason='(\w+)'", each)
                 self._take_result(self._node(node, name), stop[1] if stop else FINISHED[0], _message_in(each))
-        return self._is_recognised or self.transcript.has_text or node.content.last is not Block.OTHER
 
     def _node(self, parent: Converse, name: Any) -> Converse:
         voice = f"{parent.voice}/{name if len(self._nodes) < MOST_NODES else ''}"
