@@ -14,6 +14,7 @@ from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.base.private_files import state_folder, state_path, write_private
 
 VERSION = 2
+AGENT_FACTS = ("protocol", "agent_url")
 # The longest life of a VM.
 KEEP_SECONDS = 14 * 24 * 3600
 
@@ -36,6 +37,9 @@ class SessionRecord:
     name: str | None = None
     idle_limit: float | None = None
     fingerprint: str | None = None  # of its VM, as the helper last found it
+    # As they were set.
+    protocol: str | None = None
+    agent_url: str | None = None
 
 
 def recorded() -> list[SessionRecord]:
@@ -87,7 +91,10 @@ def remember(session: SessionRecord, needs_name: bool = True) -> tuple[SessionRe
             session = replace(session, name=None)
         if earlier := sessions.get(key):
             kept = {name: getattr(earlier, name) for name in ("started", "idle_limit", "fingerprint")}
-            session = replace(session, name=session.name or earlier.name, **kept)
+            kept |= {
+                name: getattr(session, name) or getattr(earlier, name) for name in ("name", *AGENT_FACTS)
+            }
+            session = replace(session, **kept)
         sessions[key] = session
     return earlier, session
 

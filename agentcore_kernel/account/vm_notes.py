@@ -10,7 +10,7 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -125,10 +125,11 @@ class VmNotes:
             return (self._folder / _CONVERSATION).read_text("utf-8", "replace")
         return ""
 
-    def set_conversation(self, text: str) -> None:
+    def change_conversation(self, change: Callable[[str], str]) -> None:
         """Raises OSError."""
         self._make_folder()
-        write_private(self._folder / _CONVERSATION, text)
+        with FileLock(self._folder / f"lock-{_CONVERSATION}", timeout=10):
+            write_private(self._folder / _CONVERSATION, change(self.conversation()))
 
     def _add(self, note: Path) -> None:
         with suppress(OSError):

@@ -46,6 +46,8 @@ def _on_protocol(error: str, request: Request) -> str:
             "The agent's protocol is not known, so this went as plain HTTP. "
             "If it speaks A2A or AG-UI, set protocol (--protocol or AGENTCORE_PROTOCOL) to a2a or agui."
         )
+    if "protocol" in request.settings.given and re.search(r"HTTP 424.*\(4(00|04|05|22)\)", error):
+        return f"Check that the agent speaks {request.settings.protocol}, which is what protocol says."
     return ""
 
 

@@ -16,15 +16,17 @@ VERSION = 1
 
 
 def from_note(note: str) -> Conversation:
-    with suppress(ValueError):
-        match json.loads(note):
-            case {"version": 1, "context_id": context_id, "task_id": task_id, "messages": list(messages)}:
-                return Conversation(context_id, task_id, messages)
+    with suppress(ValueError, TypeError):
+        if at(facts := json.loads(note), "version") == VERSION:
+            return Conversation(**{name: fact for name, fact in facts.items() if name != "version"})
     return Conversation()
 
 
-def as_note(conversation: Conversation) -> str:
-    return json.dumps({"version": VERSION} | vars(conversation))
+def merged_note(before: Conversation, now: Conversation, note: str) -> str:
+    """Another prompt may have added its turn to the note meanwhile."""
+    known = {str(at(message, "id")) for message in before.messages + now.messages}
+    others = [message for message in from_note(note).messages if str(at(message, "id")) not in known]
+    return json.dumps({"version": VERSION} | vars(replace(now, messages=now.messages + others)))
 
 
 def after(before: Conversation, request: Request, events: Iterable[Any]) -> Conversation:
@@ -33,16 +35,18 @@ def after(before: Conversation, request: Request, events: Iterable[Any]) -> Conv
         return _after_a2a(before, events)
     if at(sent := json.loads(request.body), "threadId") == request.address.session_id:
         asked = items(sent.get("messages"))
-        messages = _History(asked).after(events)
+        messages = (history := _History(asked, sent.get("state"))).after(events)
         # A prompt that got nothing would be asked again with the next.
-        return replace(before, messages=messages) if messages != asked else before
+        return replace(
+            before, messages=messages if messages != asked else before.messages, state=history.state
+        )
     return before
 
 
 def _after_a2a(conversation: Conversation, events: Iterable[Any]) -> Conversation:
+    # A task has had its answer, unless it says that it still waits.
+    conversation = replace(conversation, task_id=None)
     for event in events:
-        # The task may be gone, as after the app's restart.
-        conversation = replace(conversation, task_id=None) if at(event, "error") else conversation
         update = update_in(event) or {}
         if isinstance(context_id := update.get("contextId"), str):
             conversation = replace(conversation, context_id=context_id)
@@ -53,9 +57,10 @@ def _after_a2a(conversation: Conversation, events: Iterable[Any]) -> Conversatio
 
 
 class _History:
-    """AG-UI's messages, as its events build them."""
+    """AG-UI's messages and state, as its events build them."""
 
-    def __init__(self, messages: list[Any]) -> None:
+    def __init__(self, messages: list[Any], state: Any) -> None:
+        self.state = state
         self._start_from(messages)
 
     def after(self, events: Iterable[Any]) -> list[Any]:
@@ -76,6 +81,10 @@ class _History:
         match event:
             case {"type": "MESSAGES_SNAPSHOT", "messages": list(messages)}:
                 self._start_from(messages)
+            case {"type": "STATE_SNAPSHOT", "snapshot": state}:
+                self.state = state
+            case {"type": "STATE_DELTA", "delta": list(patch)}:
+                self.state = _patched(self.state, patch)
             case {"type": "TEXT_MESSAGE_START" | "TEXT_MESSAGE_CONTENT" | "TEXT_MESSAGE_CHUNK"}:
                 self._last_id = str(event.get("messageId") or self._last_id)
                 self._grow(self._message(self._last_id, event.get("role")), "content", event)
@@ -106,6 +115,17 @@ class _History:
             self._growing[self._last_id] = holder, key, io.StringIO()
         if isinstance(text := event.get("delta"), str):
             self._growing[self._last_id][2].write(text)
+
+
+def _patched(state: Any, patch: list[Any]) -> Any:
+    """A state that can't be followed is better empty than wrong."""
+    import jsonpatch
+
+    with suppress(jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError):
+        # Each copy could double the state.
+        if all(isinstance(step, dict) and step.get("op") != "copy" for step in patch):
+            return jsonpatch.apply_patch(state, patch, in_place=True)
+    return {}
 
 
 def _without_open_calls(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:

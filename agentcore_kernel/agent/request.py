@@ -3,10 +3,10 @@
 import json
 import uuid
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentcore_kernel.agent.framing import json_in
 from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.base.settings import Settings
 from agentcore_kernel.wire.address import Address
@@ -28,6 +28,7 @@ class Conversation:
     task_id: str | None = None
     # AG-UI sends these each time.
     messages: list[Any] = field(default_factory=list)
+    state: Any = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Request:
                 "Call it with an MCP client. Cells, files and `env --agent` work on its VM as usual."
             )
         if address.arn.kind == "runtime":
-            body = _own_json(payload) or _as_json(_wrap(str(payload), address, settings.protocol, so_far))
+            body = _runtime_body(payload, address, settings.protocol, so_far)
         elif not isinstance(payload, str):
             raise UsageError("A harness takes text. Only a runtime takes a dict.")
         else:
@@ -80,34 +81,42 @@ def check_prompt(payload: Payload) -> None:
         raise UsageError("The prompt is empty, so nothing was sent.")
 
 
-def _own_json(payload: Payload) -> bytes | None:
-    """A JSON object is the whole body, in any protocol."""
-    if not isinstance(payload, str):
-        return _as_json(payload)
-    with suppress(ValueError, RecursionError):
-        if isinstance(json.loads(typed := payload.removeprefix("\ufeff")), dict):
-            return typed.encode()
-    return None
+def _runtime_body(payload: Payload, address: Address, protocol: str | None, so_far: Conversation) -> bytes:
+    """A JSON object is the whole body, unless it answers an agent that waits."""
+    own = payload if isinstance(payload, Mapping) else json_in(typed := payload.removeprefix("\ufeff"))
+    answer = dict(own) if isinstance(own, Mapping) else None
+    if protocol == "a2a" and (answer is None or list(answer) == ["parts"]):
+        return _as_json(_for_a2a(answer or {"parts": [{"kind": "text", "text": payload}]}, address, so_far))
+    if protocol == "agui" and (answer is None or list(answer) in (["resume"], ["forwardedProps"])):
+        asked = [] if answer else [{"id": _new_id(), "role": "user", "content": payload}]
+        return _as_json(_for_agui(asked, address, so_far) | (answer or {}))
+    if answer is None:
+        return _as_json({"prompt": payload})
+    return typed.encode() if isinstance(payload, str) else _as_json(answer)
 
 
-def _wrap(text: str, address: Address, protocol: str | None, so_far: Conversation) -> dict[str, Any]:
-    if protocol == "a2a":
-        message = {"kind": "message", "role": "user", "messageId": _new_id()}
-        message |= {"contextId": so_far.context_id or address.session_id}
-        message |= {"taskId": so_far.task_id} if so_far.task_id else {}
-        params = {"message": message | {"parts": [{"kind": "text", "text": text}]}}
-        return {"jsonrpc": "2.0", "id": _new_id(), "method": "message/send", "params": params}
-    if protocol == "agui":
-        return {
-            "threadId": address.session_id,
-            "runId": _new_id(),
-            "messages": [*so_far.messages, {"id": _new_id(), "role": "user", "content": text}],
-            "tools": [],
-            "context": [],
-            "state": {},
-            "forwardedProps": {},
-        }
-    return {"prompt": text}
+def _for_a2a(content: dict[str, Any], address: Address, so_far: Conversation) -> dict[str, Any]:
+    message = {"kind": "message", "role": "user", "messageId": _new_id()}
+    message |= {"contextId": so_far.context_id or address.session_id}
+    message |= {"taskId": so_far.task_id} if so_far.task_id else {}
+    return {
+        "jsonrpc": "2.0",
+        "id": _new_id(),
+        "method": "message/send",
+        "params": {"message": message | content},
+    }
+
+
+def _for_agui(asked: list[Any], address: Address, so_far: Conversation) -> dict[str, Any]:
+    return {
+        "threadId": address.session_id,
+        "runId": _new_id(),
+        "messages": [*so_far.messages, *asked],
+        "tools": [],
+        "context": [],
+        "state": so_far.state,
+        "forwardedProps": {},
+    }
 
 
 def _as_json(payload: Mapping[str, Any]) -> bytes:

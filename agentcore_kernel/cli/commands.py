@@ -119,7 +119,7 @@ def _parser() -> argparse.ArgumentParser:
     install.add_argument(
         "--user", dest="prefix", action="store_const", const=None, help="install for the user (the default)"
     )
-    command("start", _DIALLING_FLAGS)
+    command("start", (*_DIALLING_FLAGS, "protocol", "agent_url"))
     execute = command("exec", _WORK_FLAGS)
     execute.usage = "%(prog)s [TARGET] [flags] -- WORD..."
     execute.add_argument("--cwd", metavar="DIR", help="the directory on the VM to start in")

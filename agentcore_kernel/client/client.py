@@ -159,12 +159,12 @@ class Client:
             self.shell.state.watch(self.state.set)
         return self.shell
 
-    async def launcher(self) -> Launcher:
+    async def launcher(self, timeout: Seconds = None) -> Launcher:
         """For the processes of one act. It waits for no running cell."""
         helper = await self.wake()
         if self.shell or self.settings.names_shell:
             shell = await self.cells()
-            context = await shell.context()
+            context = await shell.context(self.limit(timeout))
             shell.between_cells.flush(tell)
             return Launcher(helper, lambda: shell, context)
         helper.vm.tenants.helper_leads |= not helper.vm.tenants.has_lead
@@ -193,7 +193,7 @@ class Client:
         seconds = self.limit(timeout)
         await process.send(input)
         process.close_input()
-        async with (await self.launcher()).running(process, seconds):
+        async with (await self.launcher(timeout)).running(process, seconds):
             return await process.wait()
 
     async def start(self, process: RemoteProcess) -> Launcher:
@@ -204,7 +204,7 @@ class Client:
         """Work on the VM's files."""
         from agentcore_kernel.files.chores import do_chores
 
-        return await do_chores(self.launcher, work, self.limit(timeout))
+        return await do_chores(partial(self.launcher, timeout), work, self.limit(timeout))
 
     async def put(self, local: Sequence[str], remote: str, timeout: Seconds = None) -> str:
         from agentcore_kernel.files.upload import put
@@ -240,7 +240,8 @@ class Client:
 
     async def agent_settings(self) -> Settings:
         """The settings, with the agent's protocol if it can be read, and any `agent_url` that applies."""
-        vm, settings = (await self.find()).vm, self.settings
+        vm = (await self.find()).vm
+        settings = await vm.record.with_agent(self.settings)
         if settings.agent_url and not vm.destination.is_emulated:
             # A target that is given wins over the environment.
             if "agent_url" in settings.given or not settings.given & {"target", "session_id", "name"}:

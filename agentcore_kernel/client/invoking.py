@@ -76,6 +76,6 @@ async def _follow(call: Call, transcript: Transcript, vm: Vm) -> None:
 def _remember(vm: Vm, before: Conversation, request: Request, transcript: Transcript) -> None:
     if (now := conversation.after(before, request, transcript.body.events())) != before:
         try:
-            vm.record.notes.set_conversation(conversation.as_note(now))
+            vm.record.notes.change_conversation(lambda note: conversation.merged_note(before, now, note))
         except OSError as error:
             tell(Notice(f"The next prompt will lack this turn, since it can't be saved: {error}"))

@@ -24,7 +24,7 @@ class NotRecordedError(UsageError, FileNotFoundError):
 
 
 def key_of(record: SessionRecord) -> object:
-    return os.getpid(), record.started, *flags_of(record).values()
+    return os.getpid(), record.started, *flags_of(replace(record, protocol=None, agent_url=None)).values()
 
 
 def visitor_to(record: SessionRecord) -> Client:

@@ -150,6 +150,8 @@ class Destination:
             now,
             now,
             given.name,
+            protocol=given.protocol,
+            agent_url=given.agent_url if self.is_emulated else None,
         )
 
     def request_stop(self) -> StopAnswer:
@@ -161,7 +163,15 @@ class Destination:
 
 def flags_of(record: SessionRecord) -> dict[str, str]:
     """The settings that lead back to a recorded session."""
-    names = ("target", "session_id", "qualifier", "profile", "auth", "bearer_token_file")
+    names = (
+        "target",
+        "session_id",
+        "qualifier",
+        "profile",
+        "auth",
+        "bearer_token_file",
+        *sessions.AGENT_FACTS,
+    )
     return {name: value for name in names if (value := getattr(record, name))}
 
 

@@ -14,6 +14,7 @@ from agentcore_kernel.account.vm_notes import VmNotes
 from agentcore_kernel.base.caller import current_caller
 from agentcore_kernel.base.errors import AgentCoreError
 from agentcore_kernel.base.events import Notice
+from agentcore_kernel.base.settings import Settings
 from agentcore_kernel.base.waiting import Tasks
 from agentcore_kernel.vm.destination import Destination
 from agentcore_kernel.vm.lifetime import Lifetime, Owner
@@ -120,6 +121,15 @@ class Record:
         is_readable = self.destination.settings.auth_kind != "bearer" and not self.destination.is_local
         if is_readable and self.entry and not (self.entry.idle_limit or self._reading):
             self._reading = tasks.start(self._read_idle_limit())
+
+    async def with_agent(self, settings: Settings) -> Settings:
+        """A session keeps the protocol and the app that it was last given."""
+        given = {name: getattr(settings, name) for name in settings.given & set(sessions.AGENT_FACTS)}
+        known = {name: getattr(self.destination.settings, name) for name in sessions.AGENT_FACTS}
+        if (facts := known | given) != known:
+            self.destination = replace(self.destination, settings=replace(self.destination.settings, **facts))
+            await self._amend(**facts)
+        return replace(settings, **facts)
 
     async def protocol(self) -> str | None:
         """What the agent speaks, if we may read that."""

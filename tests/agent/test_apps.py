@@ -92,13 +92,17 @@ def test_a2a_and_agui_and_their_conversations(service, urls):
             assert shell.invoke("two").text.replace(" crash", "").strip() == "one recover two"
             said = cli("invoke", "--session-id", shell.session_id, "three")
             assert "two three\n" in said
-            assert "waits for an approval" in outcome(shell, "approve")[1]
+            question, _, answer = outcome(shell, "approve")[1].partition("for ANSWER: ")
+            assert "waits for an approval" in question
+            assert shell.invoke(answer.replace("ANSWER", "yes")).text.strip() == "It is 4."
+            assert shell.invoke("four").text.strip().endswith("three approve four")
             assert list(state_path("vms").glob("*/conversation"))
         assert not list(state_path("vms").glob("*/conversation"))
         with Shell("local", agent_url=urls[protocol]) as shell:
             assert "set protocol" in outcome(shell, "one")[1]
         with Shell("local", agent_url=urls[protocol] + "/", protocol=protocol) as shell:
             assert shell.invoke("new").text.strip() == "new"
+            assert "new more\n" in cli("invoke", "--session-id", shell.session_id, "more")
 
     vars(service.behaviour).update(protocol="http", agent_url=urls["http"])
     for prompt in ("key", "streamed key"):

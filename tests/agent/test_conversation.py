@@ -13,7 +13,7 @@ from agentcore_kernel.wire.address import Address, Arn
 
 ADDRESS = Address(Arn.parse(LOCAL_ARN), "s" * 33, "shell")
 # As it is stored.
-NOTE = '{"version": 1, "context_id": "c", "task_id": "t", "messages": []}'
+NOTE = '{"version": 1, "context_id": "c", "task_id": "t", "messages": [], "state": {}}'
 
 
 def request(protocol, so_far=None):
@@ -21,8 +21,10 @@ def request(protocol, so_far=None):
 
 
 def next_body(protocol, *events, before=None):
-    after = conversation.after(before or Conversation(), request(protocol, before), events)
-    return json.loads(request(protocol, conversation.from_note(conversation.as_note(after))).body)
+    after = conversation.after(before := before or Conversation(), request(protocol, before), events)
+    return json.loads(
+        request(protocol, conversation.from_note(conversation.merged_note(before, after, ""))).body
+    )
 
 
 def test_the_next_prompt_answers_a_task_that_waits_and_no_other():
@@ -56,6 +58,17 @@ def test_messages_are_built_from_events_where_there_is_no_snapshot():
     assert result == {"id": "r", "role": "tool", "content": "4", "toolCallId": "t"}
     assert asked["content"] == again["content"] == "Go."
     assert len(next_body("agui", {"type": "RUN_ERROR"})["messages"]) == 1
+
+
+def test_the_state_goes_on_and_two_prompts_at_once_keep_both_turns():
+    patch = [{"op": "add", "path": "/todo/-", "value": "b"}]
+    events = {"type": "STATE_SNAPSHOT", "snapshot": {"todo": ["a"]}}, {"type": "STATE_DELTA", "delta": patch}
+    assert next_body("agui", *events)["state"] == {"todo": ["a", "b"]}
+    assert next_body("agui", events[1])["state"] == {}
+    note, before = "", Conversation(messages=[{"id": "old"}])
+    for name in "ab":
+        note = conversation.merged_note(before, Conversation(messages=[{"id": "old"}, {"id": name}]), note)
+    assert sorted(each["id"] for each in conversation.from_note(note).messages) == ["a", "b", "old"]
 
 
 @pytest.mark.parametrize(

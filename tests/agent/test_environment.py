@@ -46,10 +46,17 @@ def test_values_arrive_exactly_and_stay_on_the_vm(service, tmp_path, caplog):
         "COUNT": "a[$(touch ran)]",
         "FIXED": "1",
     }
-    variables |= {"odd.name": "1", "IFS": "x", "PROMPT_COMMAND": "exit", "__ack_token": "0"}
+    variables |= {
+        "odd.name": "1",
+        "IFS": "x",
+        "FUNCNAME": "a",
+        "BASH_TOOL_TIMEOUT": "1",
+        "PROMPT_COMMAND": "exit",
+        "__ack_token": "0",
+    }
     with app(folder, **variables) as (_, port), Shell(agent_url=port) as shell:
         shell.run("declare -i COUNT; readonly FIXED=0; cd() { :; }; alias export=false; set -aeux")
-        assert shell.load_agent_env() == ["COUNT", "KEY", "MODE", "PATH"]
+        assert shell.load_agent_env() == ["BASH_TOOL_TIMEOUT", "COUNT", "KEY", "MODE", "PATH"]
         assert "FIXED odd.name" in caplog.text
         assert b"s3cret" not in service.replay()
         seen = shell.exec('printf %s "$KEY|$MODE|$PATH|$COUNT|$PWD"', text=False).stdout

@@ -67,11 +67,13 @@ def test_bash_straight_after_an_unquoted_prompt_is_refused(service, kernel):
 def test_the_rest_of_a_prompt_does_not_run_in_a_python_notebook(service, python, tmp_path):
     for cell in (
         "%agentcore invoke What is this?\n!touch ran",
+        "r = %agentcore invoke Explain this\nx = !touch ran",
+        "%agentcore invoke Explain:\n%agentshell touch ran",
         "%agentcore invoke Explain:\nopen('ran', 'w')",
     ):
         assert "%%agentcore invoke" in python.run(cell).error
     assert not (service.emulator.invocations or (tmp_path / "ran").exists())
-    assert python.out("%agentcore invoke Look.\nprint(1)") == "1\n"
+    assert python.out("if 1:\n  %agentcore invoke Look.\nelse:\n  !ls\nprint(1)") == "1\n"
 
 
 def test_a_change_of_user_keeps_the_shell(service, kernel):

@@ -147,3 +147,10 @@ def test_a_jobs_number_never_gives_the_status_of_another(image, shell):
 
 def test_a_child_trap_counts_only_the_users_children(image, shell):
     check(shell, "trap '((++n))' CHLD; n=0\nsleep 9 &\nsleep 9 &\necho $n; trap - CHLD; kill %1 %2", "0\n")
+
+
+@pytest.mark.parametrize("name", ["FUNCNAME", "BASHPID", "LINENO", "BASH_COMMAND", "PIPESTATUS"])
+def test_one_of_bashs_own_variables_may_be_replaced_by_an_export(shell, name):
+    shell.run(f"kept=yes; unset {name}; export {name}=a")
+    assert shell.exec("echo ok", timeout=10).stdout == "ok\n"
+    check(shell, "echo $kept", "yes\n")

@@ -25,7 +25,7 @@ from strands.multiagent.a2a.executor import StrandsA2AExecutor
 ANSWER = ["It is 4.", "end_turn"]
 SCRIPTS = {
     "recover": [[{"Hm."}, "Let me look.", ("read", {"path": "a"}), "tool_use"], ANSWER],
-    "approve": [["May I?", ("delete", {}), "tool_use"]],
+    "approve": [["May I?", ("delete", {}), "tool_use"], ANSWER],
     "refuse": [["I won't.", "guardrail_intervened"]],
     "ramble": [["It is", "max_tokens"]],
     "add": [[("Sum", {"total": 4}), "tool_use"]],
@@ -120,7 +120,7 @@ TEAMS = {
     "parallel graph": lambda: graph(ANSWER, is_chain=False),
     "graph at its limit": lambda: graph(ANSWER, most_nodes=1),
     "graph that refuses": lambda: graph(*SCRIPTS["refuse"]),
-    "graph that asks": lambda: graph(*SCRIPTS["approve"]),
+    "graph that asks": lambda: graph(SCRIPTS["approve"][0]),
     "swarm": swarm,
     "swarm at its limit": lambda: swarm(max_handoffs=1, max_iterations=1),
 }

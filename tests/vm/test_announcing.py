@@ -49,7 +49,7 @@ def test_a_command_and_a_url_are_quiet_only_on_the_vm_that_was_there(service, ca
 
 def test_a_vm_that_was_still_starting_is_named_when_it_is_left(service, caplog):
     service.behaviour.start_delay = 60
-    with Shell(stop_on_close=False) as shell, pytest.raises(TimeoutError):
+    with Shell(stop_on_close=False, protocol="http") as shell, pytest.raises(TimeoutError):
         shell.invoke("true", timeout=0.5)
     assert f"may have been started, as session {shell.session_id}" in caplog.text
 

@@ -34,9 +34,12 @@ find_server() {
 
 # These describe a shell, or would take it over.
 is_shells_own() {
-    [[ $1 != BASH_ENV ]] || return
-    [[ $1 =~ ^(_|__ack_.*|BASH.*|SHELL|SHELLOPTS|SHLVL|PWD|OLDPWD|TERM|LINES|COLUMNS|PS[0-4]|PROMPT_COMMAND)$ ]] ||
-        [[ $1 =~ ^(IFS|TMOUT|HIST.*FILE|POSIXLY_CORRECT|FUNCNEST|RANDOM|SECONDS|LINENO|OPTIND|PIPESTATUS)$ ]]
+    case $1 in
+    _ | __ack_* | SHELL | SHELLOPTS | SHLVL | PWD | OLDPWD | TERM | LINES | COLUMNS | PS[0-4] | PROMPT_COMMAND) ;;
+    IFS | TMOUT | HISTFILE | HISTCMD | POSIXLY_CORRECT | FUNCNEST | FUNCNAME | GROUPS | DIRSTACK | PIPESTATUS) ;;
+    RANDOM | SRANDOM | SECONDS | EPOCHSECONDS | EPOCHREALTIME | LINENO | OPTIND | BASH | BASHOPTS | BASHPID) ;;
+    *) [[ $1 == BASH_@(ALIASES|ARG[CV]|ARGV0|CMDS|COMMAND|COMPAT|LINENO|REMATCH|SOURCE|SUBSHELL|VERSI*|XTRACEFD) ]] ;;
+    esac
 }
 
 # $1 is a pid, or empty. The rest are the ports to try.

@@ -11,6 +11,7 @@ from agentcore_kernel.agent.readers.reader import (
     items,
     snake_case,
     unfinished,
+    waits_for,
 )
 from agentcore_kernel.agent.transcript import Part, Transcript
 from agentcore_kernel.base.errors import AgentError
@@ -70,7 +71,7 @@ class A2a(Reader):
             raise AgentError(f"The agent did not finish: its task is still {self._state}.")
         if self._state in WAITING:
             self._take_parts(self._closing_words, "")
-            raise unfinished(WAITS_FOR_USER, f"Its task is {self._state}, and your next prompt goes to it.")
+            raise self._explain_wait()
         if self._state == "failed":
             raise failed(words or "its task has failed, and it gave no reason.")
         if self._state not in ("", "completed"):
@@ -79,6 +80,18 @@ class A2a(Reader):
             self.transcript.fold("Status", words)
         elif not (self._has_artifacts or self.transcript.has_text):
             self._take_answer_in_messages()
+
+    def _explain_wait(self) -> AgentError:
+        # Strands takes an answer only in a form of its own.
+        asked = (
+            each
+            for part in items(at(self._closing_words, "parts"))
+            for each in items(at(part, "data", "interrupts"))
+        )
+        answers = [{"interruptId": at(each, "interruptId"), "response": "ANSWER"} for each in asked]
+        if parts := [{"kind": "data", "data": {"interruptResponse": each}} for each in answers]:
+            return waits_for(None, {"parts": parts})
+        return unfinished(WAITS_FOR_USER, f"Its task is {self._state}, and your next prompt goes to it.")
 
     def _take_answer_in_messages(self) -> None:
         if self._closing_words:

@@ -7,13 +7,13 @@ from agentcore_kernel.agent.framing import CUT_SHORT
 from agentcore_kernel.agent.readers.content import Block, Content, text_in
 from agentcore_kernel.agent.readers.reader import (
     WAITS_FOR_TOOL,
-    WAITS_FOR_USER,
     Reader,
     as_text,
     at,
     failed,
     items,
     unfinished,
+    waits_for,
 )
 from agentcore_kernel.agent.transcript import Transcript
 from agentcore_kernel.base.errors import AgentError
@@ -95,7 +95,7 @@ class AgUi(Reader):
     def _take_custom(self, name: str, value: Any) -> None:
         match name, value:
             case "on_interrupt", _:
-                self._failure = unfinished(WAITS_FOR_USER, value)
+                self._failure = waits_for(value, {"forwardedProps": {"command": {"resume": "ANSWER"}}})
             case "AgentStopped", {"stop_reason": str(reason)}:
                 self._failure = unfinished(reason)
             case ("MultiAgentNodeStatus", {"status": "failed"}) | ("MultiAgentNodeCancel", _):
@@ -122,7 +122,13 @@ class AgUi(Reader):
 
     def _check_outcome(self, outcome: Any, finished: dict[str, Any]) -> None:
         kind = at(outcome, "type") or outcome
+        if interrupts := items(at(outcome, "interrupts")):
+            answers = [
+                {"interruptId": at(each, "id"), "status": "resolved", "payload": "ANSWER"}
+                for each in interrupts
+            ]
+            raise waits_for(interrupts, {"resume": answers})
         if kind not in (None, "success"):
-            raise unfinished(as_text(kind), at(outcome, "interrupts") or finished.get("interrupt"))
+            raise unfinished(as_text(kind), finished.get("interrupt"))
         if at(outcome, "pendingToolCallIds") or (not kind and self._content.last is Block.CALL):
             self._failure = self._failure or unfinished(WAITS_FOR_TOOL)

@@ -165,6 +165,6 @@ def failure_in(event: Any) -> AgentError | None:
     match event:
         case _ if not has_failed:
             return None
-        case {"error": {"message": str(reason)} | str(reason)} if reason:
+        case {"error": {"message": str(reason)} | {"error": str(reason)} | str(reason)} if reason:
             return failed(reason + (f" ({kind})" if (kind := event.get("error_type")) else ""))
     return failed(event)

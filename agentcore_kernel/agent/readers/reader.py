@@ -63,6 +63,14 @@ def unfinished(reason: str, detail: Any = None) -> AgentError:
     return AgentError(f"The agent did not finish: {why} ({reason[:100]}).{said}")
 
 
+def waits_for(question: Any, answer: dict[str, Any]) -> AgentError:
+    """Plain text is never sent as an approval, since an agent may take any for a yes."""
+    how = (
+        f"To answer, send this as the prompt, with your words for ANSWER: {as_text(answer)[:LONGEST_REASON]}"
+    )
+    return AgentError(f"{unfinished(WAITS_FOR_USER, question)}\n{how}")
+
+
 def check_stop(reason: str) -> None:
     """For a format whose reasons are an open set, in which an unknown one may well be good."""
     if snake_case(reason) in _MEANINGS:

@@ -156,7 +156,7 @@ def prompting_in(line: str) -> Prompting | None:
 def refuse_open_prompt(line: str, language: str) -> None:
     """For a line that code follows. With one % too few, the rest of a prompt would run."""
     if (prompting := prompting_in(line)) and not prompting.is_quoted:
-        prompt = printable(prompting.prompt[:60]) + "…" * (len(prompting.prompt) > 60) or "…"
+        prompt = printable(prompting.prompt[:2000]) + "…" * (len(prompting.prompt) > 2000) or "…"
         quotes = next((pair for pair in ('""', "''") if pair[0] not in prompting.prompt), "\u201c\u201d")
         raise UsageError(
             f"The lines after `%agentcore invoke` would run as {language}, so nothing was sent or run.\n"

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 from agentcore_kernel.jupyter.commands.syntax import refuse_open_prompt
 
@@ -11,6 +12,7 @@ BEFORE_MAGIC = r"""\s*(?:\w[\w.\[\]"']*\s*=\s*)?"""
 _ENDS_IN_QUESTION_MARK = re.compile(rf"^({BEFORE_MAGIC}%agentshell\s+\S.*\?)$")
 _QUESTION_FOR_AGENT = re.compile(rf"^({BEFORE_MAGIC})%agentcore\s+(invoke\s+\S.*\?)[ \t\r]*$")
 _OUR_CELL = re.compile(r"%%agent(?:shell|core)\b")
+_RUNS_BASH = re.compile(r"(\w+ = )?get_ipython\(\)\.(system|getoutput)\(")
 _OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 Transform = Callable[[list[str]], list[str]]
@@ -57,19 +59,29 @@ def rewrite_magic_calls(lines: list[str], magics_class: str, may_await: bool) ->
 
 def _refuse_open_prompts(tree: ast.AST) -> None:
     """Python often follows a prompt on purpose, but hardly after a colon, and a line of bash seldom does."""
-    for call, is_bare in _magic_calls(tree):
-        match call.args:
-            case [ast.Constant("agentcore"), ast.Constant(str(line))] if is_bare:
-                later = [
-                    each
-                    for each in ast.walk(tree)
-                    if isinstance(each, ast.stmt) and each.lineno > call.lineno
-                ]
-                following = ast.unparse(min(later, key=lambda each: each.lineno)) if later else ""
-                if following.startswith("get_ipython().system("):
+    blocks = (
+        block for node in ast.walk(tree) for _, block in ast.iter_fields(node) if isinstance(block, list)
+    )
+    for statement, following in (pair for block in blocks for pair in pairwise(block)):
+        match statement:
+            case ast.Expr(call) | ast.Assign(value=call) if line := _agentcore_line(call):
+                if _RUNS_BASH.match(code := ast.unparse(following)):
                     refuse_open_prompt(line, "bash")
-                elif following and line.rstrip().endswith(":") and "_magic('agent" not in following:
-                    refuse_open_prompt(line, "Python")
+                if (
+                    isinstance(statement, ast.Expr)
+                    and line.rstrip().endswith(":")
+                    and "'agentcore'" not in code
+                ):
+                    refuse_open_prompt(line, "code")
+
+
+def _agentcore_line(call: ast.expr) -> str:
+    match call:
+        case ast.Call(
+            ast.Attribute(attr="run_line_magic"), [ast.Constant("agentcore"), ast.Constant(str(line))]
+        ):
+            return line
+    return ""
 
 
 def _magic_calls(parent: ast.AST) -> Iterator[tuple[ast.Call, bool]]:

@@ -90,8 +90,8 @@ __ack_exec_bash() {
     if (($#)); then
         command exec "$__ack_env" "$__ack_script" "$@"
     else
-        { command exec "$__ack_env" -u FUNCNEST -u SHELLOPTS "$__ack_script" "$BASH" --norc --noediting -i; } \
-            <&47 >&47 2>&47 48<&-
+        { command exec "$__ack_env" -u FUNCNEST -u FUNCNAME -u SHELLOPTS "$__ack_script" \
+            "$BASH" --norc --noediting -i; } <&47 >&47 2>&47 48<&-
     fi
 }
 

@@ -18,8 +18,8 @@ from agentcore_kernel.shell.cells.typist import AWAKE_SECONDS, END_OF_FILE, ERAS
 SETTLE_SECONDS = 0.06
 # An event loop or a relay listens all along, so its output must pause too: longer, once it has drawn on.
 PAUSE_SECONDS, LONG_PAUSE_SECONDS = 0.15, 1
-# How late the VM may be to see that a wait has begun or ended.
-LAG_SECONDS = 0.2
+# How late the VM may be to see that a wait has begun or ended: as a rule, and under load.
+LAG_SECONDS, LONG_LAG_SECONDS = 0.2, 1
 UNSEEN_SECONDS = 3
 MAX_LINE = 4095
 NOT_SENT = "The answer was not sent: its question has ended, or the link is down."
@@ -227,8 +227,8 @@ class Prompter:
         await link.round_trip(unless=lambda: not is_open())
         if isinstance(reader := typist.reader, Reader) and reader.limit is not None:
             left = self._seen_at + reader.limit - time.monotonic()
-            if -LAG_SECONDS < left < (link.state.value.round_trip or 0) + LAG_SECONDS:
-                await asyncio.sleep(left + LAG_SECONDS)
+            if -LONG_LAG_SECONDS < left < (link.state.value.round_trip or 0) + LAG_SECONDS:
+                await typist.changes.until(partial(self._differs_from, reader), left + LONG_LAG_SECONDS)
         await typist.changes.until(lambda: isinstance(typist.reader, Reader) or not is_open(), AWAKE_SECONDS)
         if is_open() and isinstance(typist.reader, Reader):
             return typist.reader

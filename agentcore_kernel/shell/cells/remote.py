@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from agentcore_kernel.base.bash_text import call, check_variable, quote
-from agentcore_kernel.base.errors import AgentCoreError, ShellLostError, UsageError
+from agentcore_kernel.base.errors import AgentCoreError, CellTimeoutError, ShellLostError, UsageError
 from agentcore_kernel.base.events import Arrival, Event, Notice, Sink
 from agentcore_kernel.base.waiting import Observable
 from agentcore_kernel.helper.command import Context
@@ -125,11 +125,15 @@ class RemoteShell:
                 return f"source /proc/{holder}/fd/44 2>/dev/null && kill {holder}"
         return f"cd -- {quote(idle.cwd)}"
 
-    async def context(self) -> Context:
+    async def context(self, timeout: float | None = None) -> Context:
         """Opens the shell if need be, without waiting for a running cell."""
         driver = await self._open(take_back=False)
         # Only then are the last cell's exports where the helper finds them.
-        await await_progress(driver, lambda: not driver.protocol.is_tidying)
+        try:
+            async with asyncio.timeout(timeout):
+                await await_progress(driver, lambda: not driver.protocol.is_tidying)
+        except TimeoutError:
+            raise CellTimeoutError(f"The shell was still busy after {timeout:g} s, so nothing ran.") from None
         identity = driver.output.identity
         if not self._lock.locked():
             self._begin_idling()
