@@ -86,9 +86,8 @@ class _Reading:
             reader.finish()
         if value != "" and not transcript.parts:
             transcript.show(value)
-        if [part.kind for part in transcript.parts] == [Kind.JSON] and transcript.parts[0].text() == readable(
-            value
-        ):
+        is_only_json = [part.kind for part in transcript.parts] == [Kind.JSON]
+        if source and is_only_json and transcript.parts[0].text() == readable(value):
             transcript.source = source
         # So ends Vercel's SDK when its model fails, and `str` of a result of Strands at a limit.
         if not (transcript.parts or self._is_known):

@@ -77,9 +77,7 @@ class Plain(Reader):
         if isinstance(inner := event.get("event"), dict) and not failure:
             return self._take_any(inner)
         match event:
-            case {"role": role, "content": list(blocks)} if self._take_known(
-                {"role": role, "content": blocks}
-            ):
+            case _ if self._take_message(event):
                 key = "content"
             case {"role": role} if role in NOT_THE_AGENT:
                 key = ""
@@ -105,12 +103,10 @@ class Plain(Reader):
             case {"role": role} if role in NOT_THE_AGENT:
                 return False
             case str(text) | {"text": str(text)} | {"role": _, "content": str(text)} if (
-                text or value != "" or key in ("", *_PIECE_KEYS)
+                value != "" or key in ("", *_PIECE_KEYS)
             ):
                 self._say(text, key)
-            case {"role": role, "content": list(blocks)} if self._take_known(
-                {"role": role, "content": blocks}
-            ):
+            case _ if self._take_message(value):
                 pass
             case [_, *_] if is_content(value):
                 (self._content.take if key in _PIECE_KEYS else self._content.take_whole)(value)
@@ -123,6 +119,13 @@ class Plain(Reader):
                 return False
         self._take_facts(value)
         return True
+
+    def _take_message(self, holder: Any) -> bool:
+        """One of Bedrock's, to which the app has added keys of its own."""
+        match holder:
+            case {"role": role, "content": list(blocks)}:
+                return self._take_known({"role": role, "content": blocks})
+        return False
 
     def _say(self, text: str, key: str) -> None:
         """An app may send text again in another way: whole after its pieces, or beside a framework's."""

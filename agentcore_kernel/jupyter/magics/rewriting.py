@@ -67,11 +67,8 @@ def _refuse_open_prompts(tree: ast.AST) -> None:
             case ast.Expr(call) | ast.Assign(value=call) if line := _agentcore_line(call):
                 if _RUNS_BASH.match(code := ast.unparse(following)):
                     refuse_open_prompt(line, "bash")
-                if (
-                    isinstance(statement, ast.Expr)
-                    and line.rstrip().endswith(":")
-                    and "'agentcore'" not in code
-                ):
+                leads_on = isinstance(statement, ast.Expr) and line.rstrip().endswith(":")
+                if leads_on and "'agentcore'" not in code:
                     refuse_open_prompt(line, "code")
 
 
