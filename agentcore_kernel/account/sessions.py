@@ -15,6 +15,7 @@ from agentcore_kernel.base.private_files import state_folder, state_path, write_
 
 VERSION = 2
 AGENT_FACTS = ("protocol", "agent_url")
+_VM_FACTS = ("started", "idle_limit", "fingerprint", "last_met")
 # The longest life of a VM.
 KEEP_SECONDS = 14 * 24 * 3600
 
@@ -31,12 +32,14 @@ class SessionRecord:
     profile: str | None
     auth: str
     bearer_token_file: str | None
-    started: float
+    started: float  # when its present VM was first met
     last_used: float
     # Version 1 lacks these.
     name: str | None = None
     idle_limit: float | None = None
-    fingerprint: str | None = None  # of its VM, as the helper last found it
+    # Of its VM: the last one that a user was told of, and the last one that was met.
+    fingerprint: str | None = None
+    last_met: str | None = None
     # As they were set.
     protocol: str | None = None
     agent_url: str | None = None
@@ -44,20 +47,24 @@ class SessionRecord:
 
 def recorded() -> list[SessionRecord]:
     """The most recently used comes first."""
+    return sorted(in_order(), key=lambda session: -session.last_used)
+
+
+def in_order() -> list[SessionRecord]:
+    """As they were first recorded."""
     path = _path()
     try:
         stored = json.loads(path.read_bytes())
         if stored["version"] not in (1, VERSION):
             raise UsageError(f"{path} is from a newer agentcore-kernel. Upgrade this one to use it.")
         sessions = [SessionRecord(**fields) for fields in stored["sessions"]]
-        recent = [session for session in sessions if time.time() - session.last_used < KEEP_SECONDS]
+        return [session for session in sessions if time.time() - session.last_used < KEEP_SECONDS]
     except FileNotFoundError:
         return []
     except UsageError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UsageError(f"{path} can't be read ({error}). Mend it, or move it away.") from None
-    return sorted(recent, key=lambda session: -session.last_used)
 
 
 def readable() -> list[SessionRecord]:
@@ -90,7 +97,7 @@ def remember(session: SessionRecord, needs_name: bool = True) -> tuple[SessionRe
                 raise
             session = replace(session, name=None)
         if earlier := sessions.get(key):
-            kept = {name: getattr(earlier, name) for name in ("started", "idle_limit", "fingerprint")}
+            kept = {name: getattr(earlier, name) for name in _VM_FACTS}
             kept |= {
                 name: getattr(session, name) or getattr(earlier, name) for name in ("name", *AGENT_FACTS)
             }
@@ -99,11 +106,15 @@ def remember(session: SessionRecord, needs_name: bool = True) -> tuple[SessionRe
     return earlier, session
 
 
-def amend(session: SessionRecord, facts: dict[str, Any]) -> None:
-    """One that was stopped meanwhile stays forgotten."""
+def amend(session: SessionRecord, facts: dict[str, Any]) -> float:
+    """Returns when its VM started. One that was stopped meanwhile stays forgotten."""
     with _editing() as sessions:
-        if stored := sessions.get(key := (session.target, session.session_id)):
-            sessions[key] = replace(stored, **facts)
+        if not (stored := sessions.get(key := (session.target, session.session_id))):
+            return session.started
+        sessions[key] = amended = replace(stored, **facts)
+        if stored.last_met not in (None, amended.last_met):
+            sessions[key] = replace(amended, started=time.time())
+        return sessions[key].started
 
 
 def forget(target: str, session_id: str) -> None:
@@ -114,7 +125,7 @@ def forget(target: str, session_id: str) -> None:
 @contextmanager
 def _editing() -> Iterator[dict[tuple[str, str], SessionRecord]]:
     with FileLock(state_folder() / "sessions.lock", timeout=10):
-        sessions = {(session.target, session.session_id): session for session in recorded()}
+        sessions = {(session.target, session.session_id): session for session in in_order()}
         yield sessions
         stored = {"version": VERSION, "sessions": [asdict(session) for session in sessions.values()]}
         write_private(_path(), json.dumps(stored, indent=1))

@@ -1,4 +1,4 @@
-"""What the processes on this machine tell each other about a VM: its dials, stops and shells.
+"""What the processes on this machine tell each other about a VM: its dials, stops, shells and users.
 
 Each note is a file in the session's folder, and its name says all that a dial needs. So one
 listing reads them, and an empty file will do on a full disk.
@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -22,11 +23,23 @@ from agentcore_kernel.base.private_files import state_folder, state_path, write_
 
 _DIALLING, _STOPPING, _STOPPED, _LEFTOVER = "dialling-", "stopping-", "stopped-", "leftover-"
 _PLACE, _BOOKMARK, _CONVERSATION = "place-", "bookmark-", "conversation"
+_USE, _SEEN = "use-", "seen"
 # By this age a dial has reached the service, though it may wait much longer for its answer.
 DIAL_ARRIVES_SECONDS = 2
 
 # Stops under way, and those that could not be written. At least this process then knows of them.
 _in_memory: set[Path] = set()
+
+
+class Use(NamedTuple):
+    """One link of a client that is alive."""
+
+    phase: str
+    # When its user last asked for the shell, or had it.
+    since: float
+    pid: int
+    user: str
+    shell_id: str
 
 
 class VmNotes:
@@ -85,6 +98,33 @@ class VmNotes:
             raise
         with suppress(OSError):
             note.write_text(json.dumps(asdict(record)))
+
+    def hold(self, use: Use) -> Callable[[], None]:
+        """Returns the function that takes the note back. It also lapses with this process."""
+        stack, note = ExitStack(), self._folder / f"{_USE}{'+'.join(map(str, use))}"
+        stack.callback(_remove, note)
+        with suppress(OSError):
+            self._make_folder()
+            stack.enter_context(FileLock(note, timeout=1, mode=0o600, thread_local=False))
+        return stack.close
+
+    def uses(self, of_shell: str = "") -> list[Use]:
+        uses = []
+        for name in sorted(self._names(_USE)):
+            with suppress(ValueError):
+                phase, since, pid, user, shell_id = name.split("+", 4)
+                if of_shell in ("", shell_id) and _is_alive(self._folder / f"{_USE}{name}"):
+                    uses.append(Use(phase, float(since), int(pid), user, shell_id))
+        return uses
+
+    def seen_at(self) -> float:
+        """When a link last showed that the VM runs."""
+        with suppress(OSError):
+            return (self._folder / _SEEN).stat().st_mtime
+        return 0
+
+    def note_seen(self) -> None:
+        self._add(self._folder / _SEEN)
 
     def leftovers(self) -> set[str]:
         """The ids of shells that were closed, and may still be on the VM."""
@@ -165,7 +205,7 @@ def _is_alive(note: Path) -> bool:
     if note in _in_memory:
         return True
     try:
-        with FileLock(note, timeout=0):
+        with FileLock(note, timeout=0, mode=0o600):
             return False
     except OSError as error:
         return isinstance(error, Timeout)

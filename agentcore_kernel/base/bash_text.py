@@ -85,3 +85,7 @@ def source_of(package: str, *names: str) -> str:
 def is_wrong_shell(greeting: bytes | bytearray) -> bool:
     """By its answer to WHICH_BASH."""
     return bool(re.search(rb"\x1b\]7770;bash;(?:\a|[0-3]\.|4\.[0-3]\.)|BASH_VERSION: Undefined", greeting))
+
+
+def fingerprint_in(greeting: bytes | bytearray) -> bytes | None:
+    return next(map(bytes, reversed(re.findall(rb"\x1b\]7770;vm;(\w+)\a", greeting))), None)

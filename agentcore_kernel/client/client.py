@@ -173,8 +173,8 @@ class Client:
     def limit(self, timeout: Seconds) -> float | None:
         return time_limit(timeout) or self.settings.timeout
 
-    async def connect(self) -> None:
-        await (await self.cells()).connect()
+    async def connect(self, *, take_back: bool = True) -> None:
+        await (await self.cells()).connect(take_back=take_back)
 
     async def run(
         self,

@@ -5,6 +5,7 @@ import os
 from dataclasses import replace
 
 from agentcore_kernel.account.sessions import SessionRecord
+from agentcore_kernel.account.vm_notes import VmNotes
 from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.base.settings import Settings
 from agentcore_kernel.client.client import Client
@@ -24,7 +25,9 @@ class NotRecordedError(UsageError, FileNotFoundError):
 
 
 def key_of(record: SessionRecord) -> object:
-    return os.getpid(), record.started, *flags_of(replace(record, protocol=None, agent_url=None)).values()
+    """A session that was stopped and started again gets a new visitor."""
+    stops = frozenset(VmNotes(record.target, record.session_id).stops())
+    return os.getpid(), stops, *flags_of(replace(record, protocol=None, agent_url=None)).values()
 
 
 def visitor_to(record: SessionRecord) -> Client:

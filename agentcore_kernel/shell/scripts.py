@@ -40,7 +40,7 @@ def with_completion(code: str) -> str:
 @cache
 def _definitions() -> str:
     at_boot = source_of(__package__, *_BOOT)
-    library = source_of("agentcore_kernel.helper", "login") + source_of(__package__, *_LIBRARY)
+    library = source_of("agentcore_kernel.helper", "login", "fingerprint") + source_of(__package__, *_LIBRARY)
     names = " ".join(re.findall(r"(?m)^(__ack_\w+)\(\)", at_boot + library))
     library += f"__ack_spell_feeder() {{ __ack_script={quote(source_of(__package__, *_FEEDER))}; }}\n"
     # It is defined last and unset first, so it shows whether all of the library is there.

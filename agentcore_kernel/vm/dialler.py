@@ -14,6 +14,7 @@ from agentcore_kernel.base.waiting import Tasks
 from agentcore_kernel.vm.leftovers import Leftovers
 from agentcore_kernel.vm.lifetime import Lifetime, Purpose, Turn, VmEvent, VmState
 from agentcore_kernel.vm.news import News
+from agentcore_kernel.vm.presence import Presence
 from agentcore_kernel.vm.record import Record
 from agentcore_kernel.vm.tenants import Dial, Tenants
 from agentcore_kernel.wire.address import Address
@@ -37,6 +38,7 @@ class Dialler:
     leftovers: Leftovers
     news: News
     tasks: Tasks
+    presence: Presence
     # Ends a shell that we can do without, and says whether it did.
     spare_shell: Callable[[], Awaitable[bool]] = field(init=False)
     # Those that signed the last dial.
@@ -56,6 +58,7 @@ class Dialler:
                 await self.record.refresh()
             with self.record.notes.dialling():
                 if may_dial():
+                    self.presence.check_free(link)
                     return await self._connect(link, upgrade, address)
 
     @asynccontextmanager

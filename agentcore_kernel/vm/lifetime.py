@@ -21,15 +21,16 @@ GONE = "The shell is gone: it ended, or its VM did, while the link was down."
 class Role:
     """All that differs between the surfaces."""
 
+    user: str  # how other programs here know it
     stops_unasked: bool  # a VM to which the settings give no way back
     restarts: bool  # a session that was stopped from this machine
     redials: bool  # after a drop, or to free a shell
 
 
-HOLDER = Role(stops_unasked=False, restarts=True, redials=True)  # a kernel, or a terminal's panel
-PROGRAM = Role(stops_unasked=True, restarts=True, redials=True)
-COMMAND = Role(stops_unasked=True, restarts=False, redials=True)
-VISITOR = Role(stops_unasked=False, restarts=False, redials=False)  # a URL, or the sidebar
+HOLDER = Role("terminal", stops_unasked=False, restarts=True, redials=True)  # its panel, or a kernel
+PROGRAM = Role("program", stops_unasked=True, restarts=True, redials=True)
+COMMAND = Role("command", stops_unasked=True, restarts=False, redials=True)
+VISITOR = Role("files", stops_unasked=False, restarts=False, redials=False)  # a URL, or the sidebar
 
 
 class Owner(Enum):

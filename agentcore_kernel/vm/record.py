@@ -74,12 +74,13 @@ class Record:
             self._start_over()
             self._on_stop()
 
-    def shows_new_vm(self, description: bytes, tasks: Tasks) -> bool | None:
+    def shows_new_vm(self, description: bytes, tasks: Tasks, *, is_told: bool = False) -> bool | None:
         """Notes the VM's fingerprint. None means that there is no earlier one to compare it with."""
         known, self._fingerprint = self._fingerprint, hashlib.sha256(description).hexdigest()[:16]
         # The session's next client must hear of a new VM, unless someone has been told of it now.
-        if self.entry and self.entry.fingerprint != self._fingerprint and (self._news.caller or not known):
-            tasks.start(self._amend(fingerprint=self._fingerprint))
+        names = ["last_met", *["fingerprint"] * bool(is_told or self._news.caller or not known)]
+        if self.entry and any(getattr(self.entry, name) != self._fingerprint for name in names):
+            tasks.start(self._amend(**dict.fromkeys(names, self._fingerprint)))
         is_new = known != self._fingerprint if known else None
         if is_new and self._was_shared:
             self._lifetime.disown()
@@ -178,7 +179,10 @@ class Record:
             if self.entry:
                 self.entry = replace(self.entry, **facts)
                 with suppress(AgentCoreError, OSError):
-                    await asyncio.to_thread(sessions.amend, self.entry, facts)
+                    started = await asyncio.to_thread(sessions.amend, self.entry, facts)
+                    if self.entry and self.entry.started != started:
+                        self.entry = replace(self.entry, started=started)
+                        self._lifetime.notify()
 
     def _start_over(self) -> None:
         if self.entry:

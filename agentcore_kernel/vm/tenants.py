@@ -27,6 +27,8 @@ class Tenant:
     purpose: Purpose
     may_exist: bool = False
     identity: str = ""
+    # When the user last asked for the shell, or we had it. It is not taken from a client with a later claim.
+    claimed_at: float = 0
     # The link's generation at which the shell was last shown to be ours.
     confirmed: int = 0
     # Since then. After more than one, the shell that the service finds may be the work of our own dial.
@@ -38,6 +40,8 @@ class Tenant:
     _doubted_seconds: float = 0
 
     def confirm(self, generation: int, identity: str) -> None:
+        if generation != self.confirmed:
+            self.claimed_at = time.time()
         self.identity, self.confirmed, self.dials = identity or self.identity, generation, 0
         self.unproven, self._doubts, self._doubted_seconds = None, 0, 0
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 
@@ -14,6 +15,7 @@ from agentcore_kernel.vm.leftovers import Leftovers
 from agentcore_kernel.vm.lifetime import GONE, Lifetime, Owner, Purpose, VmEvent, VmState
 from agentcore_kernel.vm.news import News
 from agentcore_kernel.vm.orphans import Order
+from agentcore_kernel.vm.presence import Presence
 from agentcore_kernel.vm.record import Record
 from agentcore_kernel.vm.stopping import StopReport, stop_vm
 from agentcore_kernel.vm.tenants import Tenant, Tenants
@@ -37,7 +39,10 @@ class Vm:
         self.record = Record(destination, lifetime, self.news, partial(self.end, VmEvent.STOPPED))
         open_to_free = partial(self.open_link, purpose=Purpose.FREEING)
         self.leftovers = Leftovers(self.record.notes, self.tasks, open_to_free)
-        self.dialler = Dialler(lifetime, self.record, self.tenants, self.leftovers, self.news, self.tasks)
+        self._presence = Presence(self.record.notes, self.tenants, lifetime.role.user)
+        self.dialler = Dialler(
+            lifetime, self.record, self.tenants, self.leftovers, self.news, self.tasks, self._presence
+        )
         self._looking: asyncio.TimerHandle | None = None
         lifetime.watchers.insert(0, self._on_change)
 
@@ -70,6 +75,10 @@ class Vm:
         self.tenants[link] = Tenant(purpose)
         link.state.watch(lambda _: self._on_link_state(link))
         return link
+
+    def claim(self, link: Link) -> None:
+        """The user has asked for this shell, whoever has it."""
+        self.tenants[link].claimed_at = time.time()
 
     def confirm(self, link: Link, identity: str = "") -> None:
         """The shell on this connection is the one that we had, or its first."""
@@ -176,6 +185,7 @@ class Vm:
         order = Order(
             self.destination, dict(os.environ), self.dialler.keys, self.record.unseen_since, self.record.stops
         )
+        self._presence.update()
         watchdog.guard(self, order if self.lifetime.must_stop else None)
         if self.lifetime.state is VmState.RUNNING:
             self.leftovers.free_noted(but={link.shell_id for link in self.tenants})
@@ -203,6 +213,7 @@ class Vm:
         if link is self.tenants.scout and (is_confirmed or has_failed or not link.active):
             self.tenants.scout = None
         self.tenants.changes.notify()
+        self._presence.update()
         if not tenant:
             return
         if has_failed:

@@ -52,10 +52,6 @@ async def open_shell(driver: Driver, *, journal: bool) -> Found:
     return Found.NEW_SHELL if is_new else Found.SHELL_WITH_STATE
 
 
-def fingerprint_in(greeting: bytearray) -> bytes | None:
-    return next(map(bytes, reversed(re.findall(rb"\x1b\]7770;vm;(\w+)\a", greeting))), None)
-
-
 async def _boot(driver: Driver, journal: bool) -> None:
     link, output = driver.link, driver.output
     script = loading_lines(boot_script(driver.token, journal=journal))

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
-from agentcore_kernel.base.bash_text import call, check_variable, quote
+from agentcore_kernel.base.bash_text import call, check_variable, fingerprint_in, quote
 from agentcore_kernel.base.errors import AgentCoreError, CellTimeoutError, ShellLostError, UsageError
 from agentcore_kernel.base.events import Arrival, Event, Notice, Sink
 from agentcore_kernel.base.waiting import Observable
@@ -17,7 +17,7 @@ from agentcore_kernel.shell.cells.between_cells import BetweenCells
 from agentcore_kernel.shell.cells.cell import Cell
 from agentcore_kernel.shell.cells.driver import Driver
 from agentcore_kernel.shell.cells.interrupting import WARNING_SECONDS
-from agentcore_kernel.shell.cells.opening import Found, fingerprint_in, open_shell
+from agentcore_kernel.shell.cells.opening import Found, open_shell
 from agentcore_kernel.shell.cells.place import Place
 from agentcore_kernel.shell.cells.stalls import await_progress
 from agentcore_kernel.shell.protocol.launch import Launch
@@ -52,6 +52,8 @@ class RemoteShell:
         self.driver: Driver | None = None
         self._helper, self._settings, self._has_opened = helper, helper.vm.lifetime.settings, False
         self._is_named = self._settings.names_shell
+        # Naming a shell asks for it, once.
+        self.is_asked_for = True
         # What to say of the next shell, once the user has lost one.
         self._replaced = ""
         self.place = Place(self.vm.record.notes, self.shell_id if self._is_named else place_key)
@@ -139,9 +141,9 @@ class RemoteShell:
             self._begin_idling()
         return Context(identity, check_folder=self.place.check_for(identity))
 
-    async def connect(self) -> None:
-        """Opens the shell, or takes it back after a detach, a failure or a takeover."""
-        driver = await self._open(take_back=True)
+    async def connect(self, *, take_back: bool = True) -> None:
+        """Opens the shell, or goes back to it. With `take_back`, even if another client has it."""
+        driver = await self._open(take_back)
         try:
             await driver.until(lambda: driver.is_online)
             await driver.until(driver.is_sure, SETTLE_SECONDS)
@@ -150,7 +152,7 @@ class RemoteShell:
                 raise
             # The user has just asked for a shell, and the old one turns out to be gone.
             self.vm.wake()
-            await self._open(take_back=True)
+            await self._open(take_back)
         if not self._lock.locked():
             self._begin_idling()
 
@@ -222,6 +224,9 @@ class RemoteShell:
         driver = self.driver
         if driver.link.phase is Phase.TAKEN_OVER and not take_back:
             raise driver.link.error
+        if take_back or self.is_asked_for:
+            self.is_asked_for = False
+            self.vm.claim(driver.link)
         driver.link.start()
         if driver.protocol.state is ShellState.BOOTING:
             if not self._opening or self._opening.done():

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from enum import Enum, auto
 
-from agentcore_kernel.base.bash_text import CLEAR_LINE
+from agentcore_kernel.base.bash_text import CLEAR_LINE, fingerprint_in, quote, source_of
 from agentcore_kernel.base.errors import CLOSED
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import Helper
@@ -25,6 +25,8 @@ SETUP_SECONDS = 5
 PROMPT_SECONDS = 2.5
 # The shell ends its setup by printing its line of /proc, which has its identity.
 _REPORT = b"""history -d $HISTCMD || history -d -1; printf '\\e]7770;ready;%s\\a' "$(</proc/$$/stat)"\n"""
+# In a subshell, which keeps our functions out of the person's shell.
+_FINGERPRINT = """printf '\\e]7770;vm;%%s\\a' "$(eval %s; __ack_print_fingerprint)"; """
 _READY = re.compile(rb"\x1b\]7770;ready;(?:(\d+) \([^\a]*\) (?:\S+ ){19}(\d+))?[^\a]*\a")
 _LONGEST_GREETING = 64 * 1024
 
@@ -114,16 +116,23 @@ class Terminal:
         if self.link.generation == 1:
             self._vm.confirm(self.link)
         setup = await self._setup()
-        self.link.send(CLEAR_LINE + f"{setup}; ".encode() + _REPORT)
+        which_vm = _FINGERPRINT % quote(source_of("agentcore_kernel.helper", "fingerprint"))
+        self.link.send(CLEAR_LINE + f"{which_vm}{setup}; ".encode() + _REPORT)
         await self.link.changes.until(lambda: _READY.search(self._backlog.head), SETUP_SECONDS)
         self._vm.confirm(self.link)
-        news, usual = self._vm.news, f"This is a new shell, in session {self._vm.session_id}."
-        self._say(news.arrival(with_shell=True) if news.is_due else usual)
-        news.is_due = False
         greeting = self._backlog.take(MAX_BACKLOG)
+        self._say(self._describe_arrival(fingerprint_in(greeting)))
         hidden = ready.end() if (ready := _READY.search(greeting)) else 0
         self._recent.add(greeting[:hidden])
         self._go_live(greeting[hidden:])
+
+    def _describe_arrival(self, fingerprint: bytes | None) -> str:
+        news, was_due = self._vm.news, self._vm.news.is_due
+        news.is_due = False
+        if fingerprint and self._vm.record.shows_new_vm(fingerprint, self._vm.tasks, is_told=True):
+            return news.replacement.text
+        usual = f"This is a new shell, in session {self._vm.session_id}."
+        return news.arrival(with_shell=True) if was_due else usual
 
     async def _check(self) -> None:
         repeated = self._recent.repeated_by(await await_replay(self.link, self._backlog, REPLAY_PAUSE))
