@@ -1,6 +1,7 @@
 """Single operations on the VM's files, most in one round trip. They raise Python's usual OSErrors."""
 
 import errno
+import hashlib
 import io
 import os
 from collections.abc import Awaitable, Callable, Iterable
@@ -11,11 +12,11 @@ from typing import IO, TypeVar
 from agentcore_kernel.base.bash_text import quote
 from agentcore_kernel.files import listing
 from agentcore_kernel.files.chores import Chores
-from agentcore_kernel.files.conversation import MEGABYTE, Conversation, VmFileError
+from agentcore_kernel.files.conversation import MEGABYTE, ChangedError, Conversation, VmFileError
 from agentcore_kernel.files.entries import Entry, Kind
 from agentcore_kernel.files.fetching import ANY_SIZE, MOST_ROUNDS, UNLISTED_BYTES, fetch_one, restless
 from agentcore_kernel.files.local_tree import BLOCK
-from agentcore_kernel.files.sending import Manner, Parcel, send
+from agentcore_kernel.files.sending import Guard, Manner, Parcel, send
 from agentcore_kernel.helper.command import absolute_word
 
 T = TypeVar("T")
@@ -149,12 +150,34 @@ async def stream(chores: Chores, path: str, pass_on: Callable[[bytes], object]) 
     await about(path, fetch_one(chores, path, keep))
 
 
-async def write(chores: Chores, path: str, file: IO[bytes], manner: Manner) -> None:
-    """Changes the file in one step, keeping its mode. `file` is read from its start."""
+async def digest(chores: Chores, path: str) -> tuple[Entry, str]:
+    """The SHA-256 of a file of any size."""
+
+    def take(talk: Conversation) -> tuple[Entry, str]:
+        entry, theirs, ours = listing.read_root(talk), talk.whole_part(100), hashlib.sha256()
+        for data in talk.part():
+            ours.update(data)
+        return entry, theirs[:64].decode(errors="replace") or ours.hexdigest()
+
+    return await about(path, chores.read(f"digest_file {absolute_word(path)}", take, "reading"))
+
+
+async def write(chores: Chores, path: str, file: IO[bytes], manner: Manner, instead_of: str = "") -> None:
+    """Changes the file in one step, keeping its mode. `file` is read from its start.
+
+    With a SHA-256 as `instead_of`, that step raises ChangedError unless the file has that digest.
+    """
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
-    parcel = Parcel([Entry("", Kind.FILE, 0o666, size)], lambda _: iter(partial(file.read, BLOCK), b""))
-    await about(path, send(chores, parcel, path, manner))
+    guard = Guard([f"guard_file {quote(instead_of)}"], [instead_of]) if instead_of else Guard()
+    entries = [Entry("", Kind.FILE, 0o666, size)]
+    parcel = Parcel(entries, lambda _: iter(partial(file.read, BLOCK), b""), guard=guard)
+    try:
+        await about(path, send(chores, parcel, path, manner))
+    except OSError as error:
+        if instead_of and error.errno == errno.ESTALE:
+            raise ChangedError(f"{path} has changed.") from None
+        raise
 
 
 async def make_folder(chores: Chores, path: str, *, parents: bool, exist_ok: bool) -> None:

@@ -1,5 +1,5 @@
-# What `sync` adds to writing.bash: nothing is replaced or deleted unless it is as the client last saw it,
-# or has been set aside. The client's plan calls the first five functions, with paths within the root.
+# What `sync` and an editor's save add to writing.bash: nothing is replaced or deleted unless it is as the
+# client last saw it, or has been set aside. Its plan calls the first six functions, with paths within the root.
 
 # Path $2 is a file, folder or link, or is absent. $3 is a digest's end or a link's target.
 expect() {
@@ -32,7 +32,14 @@ outdate() {
 # $1 is our folder on this VM, $2 the new backup, and the rest are backups to remove.
 guard() {
     declare -gA hashes=() targets=() is_ahead=()
-    lock=${1:+$1/lock} backup=$2 old_backups=("${@:3}")
+    is_guarded=yes lock=${1:+$1/lock} backup=$2 old_backups=("${@:3}")
+}
+
+# The root is, or leads to, a file whose digest is $1. It takes no turns, so its lock is only for the time.
+guard_file() {
+    guard '' '' && lock=/tmp/.agentcore-${boundary:0:12}-lock
+    [[ ! -L $root || ! -f $root || ! $can_move ]] || { root=$(readlink -f "$root" && echo .) && root=${root%$'\n.'}; }
+    expect file '' "$1"
 }
 
 # Syncs from all machines take turns from here on. The lock's time is when we began to check.
@@ -124,7 +131,7 @@ is_untouched() {
 confirm_present() {
     local target
     case ${expected[$1]} in
-    file) [[ -f $1 && ! -L $1 ]] && is_untouched "$1" ;;
+    file) [[ -f $1 && (! -L $1 || $manner != mirror) ]] && is_untouched "$1" ;;
     folder) [[ -d $1 && (! -L $1 || $1 == "$root") ]] ;;
     link) [[ -L $1 ]] && read_link "$1" && [[ $target == "${targets[$1]}"$'\n' ]] ;;
     # A folder in its place is not ours to remove.

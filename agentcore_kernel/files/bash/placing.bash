@@ -97,7 +97,7 @@ take_back() {
 confirm_all() {
     local place
     ((!${#expected[@]})) || for place; do
-        [[ $manner != mirror ]] || hold "$place"
+        [[ ! $is_guarded ]] || hold "$place"
         confirm "$place"
     done
 }
@@ -134,7 +134,7 @@ move_into() {
     for draft in "${@:2}"; do
         ((status)) && exists "$draft" || changed+=("$1/${draft##*/}")
     done
-    [[ $manner != mirror ]] || review_held
+    [[ ! $is_guarded ]] || review_held
     return "$status"
 }
 
@@ -195,7 +195,7 @@ leave() {
         [[ $stage != placing ]] || print_words failed "${changed[@]}"
         for folder in "${made[@]}"; do remove_if_empty "$folder" 2>/dev/null; done
     fi
-    [[ $manner != mirror ]] || end_turn
+    [[ ! $is_guarded ]] || end_turn
     [[ $keeps_olds || ! -d $olds ]] || hidden+=("$olds")
     [[ $stage == placed ]] && ((${#hidden[@]} && ${#hidden[@]} < 400)) && exec rm -rf "${hidden[@]}"
     in_batches hidden rm -rf

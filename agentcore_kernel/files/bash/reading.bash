@@ -65,6 +65,14 @@ read_file() {
     end_file "$1"
 }
 
+# Prints the digest of file $1, or else none and all of its bytes.
+digest_file() {
+    local size
+    begin_file "$1"
+    if has sha256sum; then sha256sum <"$1" && end_part; else end_part && cat "$1"; fi || exit
+    end_part
+}
+
 # As read_file, but one that has gone is an empty part. Once it is open, it can't go.
 read_again() {
     if [[ -f $1 ]] && { exec 3<"$1"; } 2>/dev/null; then

@@ -182,7 +182,7 @@ take_tree() {
     start_janitor
     write_drafts
     verify_drafts
-    [[ $manner != mirror ]] || check_expectations
+    [[ ! $is_guarded ]] || check_expectations
     # The client's word that all it has read back is right.
     has sha256sum || read_piece
     echo go >&"${janitor_pipes[1]}"

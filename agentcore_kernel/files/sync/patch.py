@@ -44,7 +44,7 @@ def spell_change(path: str, old: Blob | None, new: Blob | None) -> str:
         head += f"{'new' if new else 'deleted'} file mode {blob.mode}\n"
     if before == after:
         return head
-    if (texts := _as_texts(before, after)) is None:
+    if (lines := spell_difference(before, after)) is None:
         ids = "..".join(blob.id if blob else "0" * 40 for blob in (old, new))
         return f"{head}index {ids}\nGIT binary patch\n{_literal(after)}{_literal(before)}"
     # Git ends a name that has a space with a tab.
@@ -52,7 +52,13 @@ def spell_change(path: str, old: Blob | None, new: Blob | None) -> str:
         name + "\t" * (" " in path) if blob else "/dev/null"
         for name, blob in zip(names, (old, new), strict=True)
     ]
-    return f"{head}--- {ends[0]}\n+++ {ends[1]}\n{''.join(_hunks(*map(_LINE.findall, texts)))}"
+    return f"{head}--- {ends[0]}\n+++ {ends[1]}\n{lines}"
+
+
+def spell_difference(old: bytes, new: bytes) -> str | None:
+    """Only the lines. None means that one of them is not text."""
+    texts = _as_texts(old, new)
+    return "".join(_hunks(*map(_LINE.findall, texts))) if texts else None
 
 
 def as_comment(patch: str) -> str:
