@@ -1,20 +1,25 @@
 /** The server extension's routes. */
 
 import { URLExt } from '@jupyterlab/coreutils';
-import { ServerConnection } from '@jupyterlab/services';
+import { Contents, ServerConnection } from '@jupyterlab/services';
 
 export interface ISession {
   target: string;
   session_id: string;
   name: string | null;
   profile: string | null;
-  last_used: number;
-  /** The seconds for which its VM lives with no connection. */
-  idle_limit: number;
-  /** The name of its VM. A session that is stopped and started again has another. */
+  /** The name of its VM. The session's next VM has another. */
   vm: string;
+  /** Of the VM, and not of any one link. The next three are words too: see jupyter/server/overview.py. */
+  state: 'running' | 'probably running' | 'probably expired';
+  age: string;
+  outlook: string;
+  users: string[];
+  /** Whether something other than a file browser is connected, so that a dial can start nothing. */
+  is_held: boolean;
   /** The state of the server's link for its files. */
   files: 'absent' | 'connected' | 'resting' | 'lost';
+  files_problem: string;
 }
 
 export interface IListing {
@@ -25,6 +30,7 @@ export interface IListing {
 export interface IKernelInfo extends IChoice {
   usesAgentCore: boolean;
   session: string | null;
+  flags: Record<string, string | null>;
 }
 
 export interface IChoice {
@@ -38,6 +44,7 @@ export interface ITerminalInfo {
   name: string | null;
   title: string;
   label: string;
+  target: string;
   session_id: string;
 }
 
@@ -47,6 +54,25 @@ export interface ITargets {
   profiles: string[];
 }
 
+export enum Status {
+  NotFound = 404,
+  VmGone = 410,
+  Conflict = 412,
+  DownloadOnly = 413,
+  NotConnected = 428
+}
+
+export function statusOf(error: unknown): Status | null {
+  return error instanceof ServerConnection.ResponseError ? error.response.status : null;
+}
+
+/** A file is not the version that a save expected. */
+export class Conflict extends Error {
+  /** Of the version that is there, and empty if the file is gone. */
+  hash = '';
+  difference = '';
+}
+
 export class Api {
   constructor(readonly settings: ServerConnection.ISettings) {}
 
@@ -54,8 +80,8 @@ export class Api {
     return this.request('GET', 'sessions');
   }
 
-  async stop(session: string): Promise<void> {
-    await this.request('DELETE', `sessions/${encodeURIComponent(session)}`);
+  async stop({ target, session_id }: ISession): Promise<void> {
+    await this.request('DELETE', `sessions/${encodeURIComponent(session_id)}${URLExt.objectToQueryString({ target })}`);
   }
 
   targets(profile: string): Promise<ITargets> {
@@ -66,13 +92,21 @@ export class Api {
     return this.request('GET', `kernels/${id}`);
   }
 
+  async noteSavedChoice(kernelId: string, { target, profile = null }: IChoice): Promise<void> {
+    await this.request('PUT', `kernels/${kernelId}`, { target, profile });
+  }
+
   /** Returns the directory in which a new shell starts, and any news, such as that the VM is new. */
   connectFiles(vm: string): Promise<{ directory: string; news: string }> {
     return this.request('POST', `vms/${vm}/connection`);
   }
 
-  async checkFiles(vm: string): Promise<void> {
-    await this.request('GET', `vms/${vm}/connection`);
+  async checkDownload(vm: string, path: string): Promise<void> {
+    await this.request('GET', `vms/${vm}/connection${URLExt.objectToQueryString({ path })}`);
+  }
+
+  saveFile(vm: string, path: string, model: object): Promise<Contents.IModel> {
+    return this.request('PUT', `vms/${vm}/contents/${URLExt.encodeParts(path)}`, model);
   }
 
   downloadUrl(vm: string, path: string): string {
@@ -105,6 +139,9 @@ export class Api {
   private async request<T>(method: string, path: string, body?: object): Promise<T> {
     const url = `${this.root}/${path}`;
     const response = await ServerConnection.makeRequest(url, { method, body: JSON.stringify(body) }, this.settings);
+    if ((response.status as Status) === Status.Conflict) {
+      throw Object.assign(new Conflict(), (await response.json()) as object);
+    }
     if (!response.ok) {
       throw await ServerConnection.ResponseError.create(response);
     }

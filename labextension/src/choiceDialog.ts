@@ -5,7 +5,7 @@ import { Widget } from '@lumino/widgets';
 
 import { IChoice, ISession, ITargets } from './api';
 import { element } from './dom';
-import { span } from './link';
+import { isCalled } from './link';
 import { Sessions } from './sessions/sessions';
 
 export const LOCAL_LABEL = 'this machine, with no sandbox';
@@ -16,7 +16,12 @@ export interface IInForce extends Partial<IChoice> {
   otherFlags?: string;
 }
 
-class ChoiceForm extends Widget implements Dialog.IBodyWidget<IChoice> {
+/** `seen` is the chosen session as it was listed. */
+export interface IChosen extends IChoice {
+  seen?: ISession;
+}
+
+class ChoiceForm extends Widget implements Dialog.IBodyWidget<IChosen> {
   private readonly profile = element('select');
   private readonly target = element('input', { placeholder: 'A name, an ARN, or local' });
   private readonly targets = element('datalist', { id: 'agentcore-targets' });
@@ -24,6 +29,7 @@ class ChoiceForm extends Widget implements Dialog.IBodyWidget<IChoice> {
   private readonly warning = element('p', { className: 'agentcore-warning', role: 'alert' });
   private readonly note = element('p', { role: 'status' });
   private found: ITargets['targets'] = [];
+  private listed: ISession[] = [];
   /** The session that the user has picked, or that is in force. */
   private picked: string;
 
@@ -54,8 +60,9 @@ class ChoiceForm extends Widget implements Dialog.IBodyWidget<IChoice> {
     void this.loadTargets();
   }
 
-  getValue(): IChoice {
-    return { target: this.typedTarget, profile: this.profile.value, session_id: this.session.value };
+  getValue(): IChosen {
+    const seen = this.listed.find(each => each.session_id === this.session.value);
+    return { target: this.typedTarget, profile: this.profile.value, session_id: this.session.value, seen };
   }
 
   /** Says so if the form is not complete. */
@@ -72,21 +79,21 @@ class ChoiceForm extends Widget implements Dialog.IBodyWidget<IChoice> {
   }
 
   private isTyped(arn: string): boolean {
-    const id = arn.replace(/.*\//, '');
     const names = this.found.filter(target => target.arn === arn).map(target => target.name);
     const inForce = arn === this.inForce.arn ? [this.inForce.target] : [];
-    return [arn, id, id.replace(/-\w+$/, ''), ...names, ...inForce].includes(this.typedTarget);
+    return isCalled(arn, this.typedTarget) || [...names, ...inForce].includes(this.typedTarget);
   }
 
   private listSessions(): void {
     const { arn = '', session_id: own } = this.inForce;
     const option = (id: string, remark: string) => new Option(`${id} (${remark})`, id, false, id === this.picked);
-    const used = ({ name, last_used }: ISession) => `${name ? `${name}, ` : ''}used ${span(Date.now() / 1000 - last_used)} ago`;
-    const others = this.sessions.listing.sessions.filter(each => each.session_id !== own && this.isTyped(each.target));
+    const about = ({ name, state, age }: ISession) => `${name ? `${name}, ` : ''}${state}, ${age} old`;
+    this.listed = this.sessions.listing.sessions.filter(each => this.isTyped(each.target));
+    const others = this.listed.filter(each => each.session_id !== own);
     this.session.replaceChildren(
       new Option('A new session', ''),
       ...(own && this.isTyped(arn) ? [option(own, "this notebook's")] : []),
-      ...others.map(session => option(session.session_id, used(session)))
+      ...others.map(session => option(session.session_id, about(session)))
     );
     this.warn();
   }
@@ -125,7 +132,7 @@ class ChoiceForm extends Widget implements Dialog.IBodyWidget<IChoice> {
   }
 }
 
-class ChoiceDialog extends Dialog<IChoice> {
+class ChoiceDialog extends Dialog<IChosen> {
   constructor(
     title: string,
     private readonly form: ChoiceForm
@@ -141,6 +148,6 @@ class ChoiceDialog extends Dialog<IChoice> {
   }
 }
 
-export async function choose(sessions: Sessions, title: string, inForce: IInForce = {}): Promise<IChoice | null> {
+export async function choose(sessions: Sessions, title: string, inForce: IInForce = {}): Promise<IChosen | null> {
   return (await new ChoiceDialog(title, new ChoiceForm(sessions, inForce)).launch()).value;
 }

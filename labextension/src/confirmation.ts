@@ -1,8 +1,19 @@
-/** Asking before something that costs money or files. */
+/** Asking before something that costs money or files. Enter always picks the first answer, which does nothing. */
 
 import { Dialog } from '@jupyterlab/apputils';
+import { Widget } from '@lumino/widgets';
 
-class Confirmation extends Dialog<unknown> {
+export class Question extends Dialog<unknown> {
+  constructor(title: string, body: string | Widget, buttons: Dialog.IButton[], no = 'Cancel') {
+    super({ title, body, buttons: [Dialog.cancelButton({ label: no }), ...buttons], defaultButton: 0 });
+  }
+
+  /** Null is no. */
+  async answer(): Promise<Dialog.IButton | null> {
+    const { button } = await this.launch();
+    return button.accept ? button : null;
+  }
+
   handleEvent(event: Event): void {
     // The second half of the double click that opened it would answer it.
     if (event instanceof MouseEvent && event.detail > 1) {
@@ -14,8 +25,6 @@ class Confirmation extends Dialog<unknown> {
   }
 }
 
-/** Enter declines. */
-export async function confirm(title: string, body: string, yes: Dialog.IButton, no = 'Cancel'): Promise<boolean> {
-  const buttons = [Dialog.cancelButton({ label: no }), yes];
-  return (await new Confirmation({ title, body, buttons, defaultButton: 0 }).launch()).button.accept;
+export async function confirm(title: string, body: string, yes: Dialog.IButton): Promise<boolean> {
+  return (await new Question(title, body, [yes]).answer()) !== null;
 }

@@ -13,3 +13,7 @@ export function element<K extends keyof HTMLElementTagNameMap>(
 export function button(label: string, onclick: () => unknown): HTMLButtonElement {
   return element('button', { className: 'agentcore-button', type: 'button', onclick }, label);
 }
+
+export function download(href: string, name = ''): void {
+  element('a', { href, download: name }).click();
+}

@@ -20,8 +20,23 @@ export interface INotebookView extends ILinkView {
   flags: Record<string, string | null | undefined>;
   directory?: string;
   name?: string;
-  started?: number | null;
   reattach?: string;
+  /** The VM's state in words, or empty if it is not on record. */
+  vm?: string;
+  sessionName?: string | null;
+  started?: number;
+  background?: { id: string; title: string; started: number }[];
+}
+
+/** Whether a target's ARN is meant by a word. It ends in the id, which is the name and a suffix. */
+export function isCalled(arn: string, word: string): boolean {
+  const id = arn.replace(/.*\//, '');
+  return [arn, id, id.replace(/-\w+$/, '')].includes(word);
+}
+
+/** "Ended" would be read as the end of the bill. */
+export function besideVm(view: INotebookView, mayRun: boolean): ILinkView {
+  return view.phase === 'ended' && mayRun ? { ...view, label: 'No shell' } : view;
 }
 
 export function span(seconds: number): string {

@@ -5,16 +5,31 @@ import { Kernel, KernelMessage } from '@jupyterlab/services';
 import { Debouncer } from '@lumino/polling';
 import { Signal } from '@lumino/signaling';
 
-import { Api } from './api';
+import { Api, ISession } from './api';
 import { INotebookView } from './link';
 import { widgetsShownIn } from './liveWidgets';
 
 const COMM_TARGET = 'agentcore';
 // Room for the output's padding and a scroll bar.
 const MARGIN_PIXELS = 24;
-const UNANSWERED = { phase: 'unknown', label: 'Waiting for the kernel', detail: '', lost: '', flags: {} };
+const NEWS_MESSAGE: string = 'agentcore_news';
+// A failing cell aborts all that is queued behind it.
+const MOST_TRIES = 5;
+const UNANSWERED = { phase: 'unknown', label: 'Waiting for the kernel' };
+const FORGOTTEN = { phase: 'forgotten', label: 'Not connected' };
 
 export type Flags = INotebookView['flags'];
+
+export interface IWish {
+  isNew?: boolean;
+  /** The session as the user saw it. The kernel refuses if it has been stopped, or has expired, by the time it gets to it. */
+  seen?: ISession;
+}
+
+export interface INews {
+  text: string;
+  isUsual: boolean;
+}
 
 export class NotebookLink {
   readonly changed = new Signal<this, void>(this);
@@ -66,20 +81,21 @@ export class NotebookLink {
     // The server is asked first, since a busy kernel doesn't say what it is.
     const known = await this.api.kernel(kernel.id).catch(() => null);
     if ((known?.usesAgentCore || (await isOurs(kernel))) && kernel === this.kernel && !this.isWatching()) {
+      // The kernel's record has its VM, even while the kernel is busy or has yet to load our magics again.
+      const recorded = known?.session ? { ...known, session: known.session } : null;
+      const blank = { detail: '', lost: '', now: 0, nextTry: null, roundTrip: null };
       const comm = (this.comm = kernel.createComm(COMM_TARGET));
       comm.onMsg = message => this.update(message.content.data as unknown as INotebookView);
       comm.onClose = () => {
         if (comm === this.comm) {
-          this.update(null);
+          this.update(recorded && { ...recorded, ...blank, ...FORGOTTEN });
           this.refused.emit();
         }
       };
       this.columns = this.measure();
       comm.open(this.columns ? { action: 'resize', columns: this.columns } : {});
-      if (known?.session) {
-        // A cell may keep the kernel from answering.
-        const { target, session } = known;
-        this.update({ ...UNANSWERED, target, session, now: 0, nextTry: null, roundTrip: null });
+      if (recorded && this.view?.phase !== FORGOTTEN.phase) {
+        this.update({ ...recorded, ...blank, ...UNANSWERED });
       }
     }
   }
@@ -90,21 +106,31 @@ export class NotebookLink {
   }
 
   act(action: 'reconnect' | 'detach' | 'send' | 'answer', details: Record<string, string> = {}): void {
-    this.comm?.send({ action, ...details });
+    if (this.isWatching()) {
+      this.comm?.send({ action, vm: this.view?.vm ?? null, ...details });
+    }
   }
 
-  async connect(flags: Flags, isNew: boolean): Promise<void> {
+  async connect(flags: Flags, { isNew, seen }: IWish, onNews: (news: INews) => void): Promise<void> {
     const kernel = this.kernel;
     if (!kernel) {
       throw new Error('Start a kernel first.');
     }
     const load = (await isOurs(kernel)) ? '' : '%load_ext agentcore_kernel\n';
     const code = `${load}%agentcore connect ${spellFlags(flags)}${isNew ? ' --new' : ''}`;
-    const { content } = await kernel.requestExecute({ code, silent: true, stop_on_error: false }).done;
-    await this.watch();
-    if (content.status === 'error') {
-      throw new Error(content.evalue);
+    const metadata = { agentcore_connect: { seen: seen ? { ...seen } : null } };
+    for (let tries = 0; tries < MOST_TRIES; tries++) {
+      const future = kernel.requestExecute({ code, silent: true, stop_on_error: false }, true, metadata);
+      future.onIOPub = ({ header, content }) => void (header.msg_type === NEWS_MESSAGE && onNews(content as unknown as INews));
+      const { content } = await future.done;
+      await this.watch();
+      if (content.status === 'error') {
+        throw new Error(content.evalue);
+      } else if (content.status === 'ok') {
+        return;
+      }
     }
+    throw new Error('The kernel kept dropping the request, since cells before it failed. Try again.');
   }
 
   /** Tells a kernel that was there before this page which of its terminals the page can still show. */

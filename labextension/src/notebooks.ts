@@ -9,12 +9,14 @@ import { JSONObject } from '@lumino/coreutils';
 import { Signal } from '@lumino/signaling';
 import { Menu } from '@lumino/widgets';
 
-import { attach, connectByDialog, offerStoredChoice } from './connecting';
+import { keepBackgroundCellsLive } from './backgroundCells';
+import { attach, connect, connectByDialog } from './connecting';
 import { askForLine, InputBoxes } from './inputBoxes';
 import { canDetach, canReconnect, INotebookView } from './link';
 import { showWidgetsWhileLive } from './liveWidgets';
 import { ATTACH, OPEN_TERMINAL, SHOW_FILES, SHOW_SESSIONS } from './names';
 import { NotebookLink } from './notebookLink';
+import { offerSavedChoice, saveEachConnection } from './savedChoice';
 import { ISessions, Sessions } from './sessions/sessions';
 import { StatusItem } from './statusBar';
 
@@ -39,7 +41,10 @@ function addCommands(app: JupyterFrontEnd, sessions: Sessions): string[] {
     'agentcore:reconnect': {
       label: 'Reconnect to AgentCore',
       isEnabled: when(view => view.target && canReconnect(view)),
-      execute: () => current()?.act('reconnect')
+      execute: () => {
+        const link = current();
+        return link?.view?.phase === 'forgotten' ? connect(sessions, link, {}, { seen: sessions.at(link.view) }) : link?.act('reconnect');
+      }
     },
     'agentcore:detach': {
       label: 'Detach from AgentCore',
@@ -94,7 +99,7 @@ function activate(
   const refresh = () => {
     const view = current()?.view;
     if (view) {
-      item.display(view);
+      item.display(view, sessions.at(view));
     }
     activeStateChanged.emit();
   };
@@ -107,7 +112,9 @@ function activate(
     sessions.add(link);
     new InputBoxes(link);
     showWidgetsWhileLive(panel);
-    offerStoredChoice(sessions, link);
+    keepBackgroundCellsLive(link);
+    saveEachConnection(link);
+    offerSavedChoice(sessions, link, flags => connect(sessions, link, flags));
     link.heard.connect((_, { header, parent_header, content }) => {
       // Other pages of the same notebook hear it too.
       if (header.msg_type === EDIT_MESSAGE && (parent_header as KernelMessage.IHeader).session === link.kernel?.clientId) {

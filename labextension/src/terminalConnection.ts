@@ -20,6 +20,7 @@ export class TerminalConnection {
   isDisposed = false;
   private socket!: WebSocket;
   private size: object | null = null;
+  private isTakenOver = false;
 
   constructor(
     private readonly api: Api,
@@ -52,7 +53,8 @@ export class TerminalConnection {
   shutdown(): Promise<void> {
     this.isDisposed = true;
     this.socket.close();
-    return this.api.closeTerminal(this.name);
+    // The terminal is then the other page's to end.
+    return this.isTakenOver ? Promise.resolve() : this.api.closeTerminal(this.name);
   }
 
   private open(): void {
@@ -61,6 +63,7 @@ export class TerminalConnection {
     this.socket = this.api.terminalSocket(this.name);
     this.socket.binaryType = 'arraybuffer';
     this.socket.onopen = () => {
+      this.isTakenOver = false;
       // The server starts with the history.
       show('\x1bc');
       if (this.size) {
@@ -78,6 +81,7 @@ export class TerminalConnection {
     };
     this.socket.onclose = ({ code }) => {
       if (code === TAKEN_OVER) {
+        this.isTakenOver = true;
         this.report('taken over', 'Taken over', 'Another page shows this terminal.');
       } else if (!this.isDisposed) {
         this.report('reconnecting', 'Reconnecting', "Jupyter's server can't be reached.");

@@ -27,10 +27,18 @@ function activate(
   const name = (panel: TerminalPanel) => panel.content.session.name;
 
   const start = async ({ target, profile, session_id, vm, cwd }: Place): Promise<ITerminalInfo | null> => {
+    const listed = sessions.withVm(vm ?? '');
+    if (listed && !(await sessions.mayJoin(listed))) {
+      return null;
+    }
     const kernel_id = sessions.currentLink?.kernel?.id;
     const info = await api.openTerminal(vm ? { vm, cwd } : target ? { target, profile, session_id } : { kernel_id });
     const choice = info.name ? null : await choose(sessions, 'AgentCore Terminal');
-    return choice ? api.openTerminal(choice) : info;
+    if (!choice) {
+      return info;
+    }
+    const { seen, ...where } = choice;
+    return seen && !(await sessions.mayJoin(seen)) ? null : api.openTerminal(where);
   };
 
   app.commands.addCommand(OPEN_TERMINAL, {

@@ -17,8 +17,8 @@ def open_lab(service):
         ExitStack() as stack,
     ):
 
-        def open_window(**options):
-            window = Window(browser, stack.enter_context(closing(Lab())), **options)
+        def open_window(*flags, **options):
+            window = Window(browser, stack.enter_context(closing(Lab(*flags))), **options)
             # The page goes first: Jupyter Server can hang if it is stopped during a request for a file.
             stack.callback(window.page.close)
             return window

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support import eventually
+from support.lab import Tab
 from support.trees import make
 
 pytestmark = pytest.mark.timeout(400)
@@ -25,23 +26,6 @@ DROP = """(list, [name, size]) => {
 OWN = "localStorage.owned=1"
 
 
-class Tab:
-    def __init__(self, window):
-        self.window, self.page = window, window.page
-        self.node = self.page.locator("#agentcore-files")
-        self.state = self.node.locator("header").get_by_role("status")
-
-    def row(self, name):
-        return self.node.locator(".jp-DirListing-item").filter(has=self.page.get_by_text(name, exact=True))
-
-    def press(self, title):
-        self.node.locator(f'jp-button[title="{title}"]').click()
-
-    def pick(self, name, item):
-        self.row(name).click(button="right")
-        self.page.locator(".lm-Menu-itemLabel").get_by_text(re.compile(item)).click()
-
-
 def test_a_file_is_edited_on_its_own_vm_and_browsing_starts_none(service, open_lab):
     window = open_lab()
     page, tab = window.page, Tab(window)
@@ -50,29 +34,22 @@ def test_a_file_is_edited_on_its_own_vm_and_browsing_starts_none(service, open_l
     app = service.home / "app"
     (app / "many").mkdir()
     make(app, {f"many/{number}": "" for number in range(10_000)} | {"large.log": "x" * 10_000_001})
-    page.locator('.lm-TabBar-tab[title="AgentCore"]').click()
+    tab.show()
     expect(tab.row("run.sh")).to_be_visible()
     expect(tab.row(".env")).to_have_count(0)
     tab.press("Show Hidden Files")
     expect(tab.row(".env")).to_be_visible()
 
     window.run("%agentcore edit run.sh\nuntil [[ -e ~/go ]]; do sleep 0.2; done")
-    editor = page.locator(".jp-FileEditor .cm-content")
+    editor, type_and_save = window.editor, window.type_and_save
     expect(editor).to_have_text("one")
-
-    def type_and_save(text):
-        editor.click()
-        page.keyboard.press("Control+End")
-        page.keyboard.type(text)
-        page.keyboard.press("Control+s")
-
     type_and_save("two\n")
     eventually(lambda: (app / "run.sh").read_bytes() == b"one\r\ntwo\r\n")
     expect(page.locator(".lm-TabBar-tab.jp-mod-dirty[data-agentcore]")).to_have_count(0)
     assert (app / "run.sh").stat().st_mode & 0o777 == 0o700
     (app / "run.sh").write_text("the agent's")
     type_and_save("three")
-    expect(window.dialog).to_contain_text("has changed on disk")
+    expect(window.dialog).to_contain_text("has changed on the VM")
     window.answer("Cancel")
     assert (app / "run.sh").read_text() == "the agent's"
 
@@ -91,7 +68,7 @@ def test_a_file_is_edited_on_its_own_vm_and_browsing_starts_none(service, open_l
     tab.node.locator(".jp-DirListing-content").evaluate(DROP, ["dropped", 1_500_000])
     expect(tab.row("dropped")).to_be_visible()
     assert (app / "dropped").stat().st_size == 1_500_000
-    tab.pick("dropped", "^Delete|Trash")
+    tab.pick("dropped", "^Delete")
     window.answer("Delete")
     expect(tab.row("dropped")).to_have_count(0)
     assert not (app / "dropped").exists()

@@ -44,7 +44,7 @@ def test_the_terminal_panel_needs_no_kernel_and_a_stop_takes_two_decisions(servi
 
     window.command("agentcore:sessions")
     row = page.locator(".agentcore-session")
-    expect(row).to_contain_text("Connected · Terminal")
+    expect(row).to_contain_text("Used by a terminal")
     window.command("application:close")
     eventually(lambda: not service.shells)
     service.behaviour.refuse_stops = "denied"
@@ -120,7 +120,9 @@ def test_the_dialog_changes_only_what_was_changed_and_a_restart_asks_again(servi
         ["A new session", "this notebook's"]
     )
     page.get_by_label("Target").fill(target.rpartition("/")[2])
-    expect(page.get_by_label("Session").locator("option")).to_contain_text(["A new session", "used"])
+    expect(page.get_by_label("Session").locator("option")).to_contain_text(
+        ["A new session", "probably running"]
+    )
     window.answer("Cancel")
 
     window.run_text("%agentcore stop")

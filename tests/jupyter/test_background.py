@@ -5,6 +5,7 @@ import pytest
 from nbclient import NotebookClient
 
 from support import eventually, is_running
+from support.kernels import Reply
 
 AWAIT = "until [[ -e ~/{} ]]; do sleep 0.02; done"
 
@@ -59,3 +60,35 @@ def test_a_notebook_that_is_run_unattended_saves_it_as_text(target):
     assert {kind for data in shown for kind in data} == {"text/plain"}
     assert shown[-1]["text/plain"].startswith("[background: finished with exit code 0")
     assert shown[-1]["text/plain"].endswith("\nlate\n")
+
+
+@pytest.mark.parametrize("name", ["kernel", "python"])
+def test_a_rerun_replaces_it_status_lists_it_and_the_next_cell_reports_its_failure(service, request, name):
+    kernel, code = request.getfixturevalue(name), f"echo $$; {AWAIT.format('go')}; exit 3"
+    pids = []
+    for _ in range(2):
+        job = kernel.run(f"%%agentcore background\n{code}")
+        kernel.until(job, lambda job=job: text_of(job).count("\n") == 2)
+        pids.append(text_of(job).split()[-1])
+    assert list(map(is_running, pids)) == [False, True]
+    status = kernel.run("%agentcore status")
+    assert (status.shown.count("In the background for"), code in status.shown, status.stderr) == (1, True, "")
+    (service.home / "go").touch()
+    kernel.until(job, lambda: "failed" in text_of(job))
+    silent = kernel.client.execute("# nothing", silent=True)
+    kernel.finish(Reply(silent))
+    reports = [kernel.run("# nothing" if name == "kernel" else "pass").stderr for _ in range(2)]
+    assert (f"The background cell `{code}` failed with exit code 3" in reports[0], reports[1]) == (True, "")
+    assert "background" not in kernel.run("%agentcore status").shown
+
+
+def test_an_unattended_run_keeps_two_cells_of_the_same_code_and_logs_their_failures(target):
+    job = f"%%agentcore background\necho $$ >>~/both; {AWAIT.format('fail')}; exit 3"
+    both_end = (
+        "until [[ $(<~/both) == *$'\\n'* ]]; do :; done; : >~/fail; while kill -0 $(<~/both); do :; done"
+    )
+    cells = [job, job, f"{{ {both_end}; }} 2>/dev/null; sleep 1", ":"]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    NotebookClient(notebook, kernel_name="agentcore-bash").execute()
+    logged = "".join(output.get("text", "") for cell in notebook.cells[2:] for output in cell.outputs)
+    assert logged.count("failed with exit code 3") == 2

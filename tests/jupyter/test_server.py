@@ -17,6 +17,7 @@ ROUTES = [
     ("DELETE", "sessions/a"),
     ("GET", "targets"),
     ("GET", "kernels/a"),
+    ("PUT", "kernels/a"),
     ("GET", "terminals"),
     ("POST", "terminals"),
     ("DELETE", "terminals/a"),

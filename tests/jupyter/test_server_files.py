@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import hashlib
 import json
 import urllib.request
 from contextlib import closing
@@ -41,6 +42,18 @@ def test_files_are_reached_only_when_asked_and_stay_with_their_vm(service, shell
         assert (home / "text").stat().st_mode & 0o777 == 0o750
         assert call("GET", "text?content=0&hash=1")[1]["hash"] == saved["hash"]
         assert [call("GET", name)[0] for name in ("bytes?format=text", "large", "absent")] == [413, 413, 404]
+        large = hashlib.sha256(bytes(10_000_001)).hexdigest()
+        assert call("GET", "large?content=0&hash=1")[1]["hash"] == large
+
+        def save(name, text, base):
+            return call("PUT", name, {"format": "text", "content": text, "base_hash": base})
+
+        status, conflict = save("large", "small", saved["hash"])
+        assert (status, conflict["hash"], "too large" in conflict["difference"]) == (412, large, True)
+        assert "not text" in save("bytes", "text", "")[1]["difference"]
+        assert (save("absent", "text", large)[1]["hash"], (home / "absent").exists()) == ("", False)
+        # The second is as if the first one's answer had been lost.
+        assert [save("new", "text", "")[0] for _ in range(2)] == [200, 200]
         assert call("PATCH", "text", {"path": f"{home}/bytes"})[0] == 409
         assert call("POST", "", {"copy_from": f"{home}/text"})[1]["name"] == "text-Copy1"
 

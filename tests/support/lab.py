@@ -10,6 +10,8 @@ import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
+import nbformat
+
 from support import eventually
 from support.ports import unclaimed_port
 
@@ -82,16 +84,20 @@ def launch_chromium(playwright):
 
 
 class Window:
-    def __init__(self, browser, lab, **options):
+    def __init__(self, browser, lab, workspace="", **options):
         self.page = page = browser.new_page(viewport={"width": 1200, "height": 900}, **options)
         page.set_default_timeout(60_000)
         self._lab, self.errors, self.addresses = lab, [], []
         page.on("pageerror", lambda error: self.errors.append(error))
         page.on("request", lambda request: self.addresses.append(request.url))
-        page.goto(f"{lab.url}lab?token={TOKEN}")
+        page.goto(f"{lab.url}lab{workspace}?token={TOKEN}")
         page.locator(".jp-Launcher").wait_for()
         self.state = page.locator(".agentcore-statusbar")
         self.dialog = page.locator(".jp-Dialog")
+        self.editor = page.locator(".jp-FileEditor:visible .cm-content")
+
+    def second_page(self):
+        return Window(self.page.context.browser, self._lab, "/workspaces/second")
 
     def answer(self, label):
         """Presses a dialog's button, and waits for that dialog to go."""
@@ -142,6 +148,29 @@ class Window:
         text.wait_for()
         return text.inner_text().strip()
 
+    def open_notebook(self, path, cells=("",), kernel="agentcore-bash", **metadata):
+        notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+        notebook.metadata.update(metadata, kernelspec={"name": kernel, "display_name": ""})
+        nbformat.write(notebook, path)
+        self.command("docmanager:open", path=path)
+        self.page.wait_for_function(
+            "path => jupyterapp.shell.currentWidget?.context?.path === path", arg=path
+        )
+        self.await_kernel()
+
+    def await_saved_choice(self, choice):
+        saved = "jupyterapp.shell.currentWidget.model.getMetadata('agentcore')"
+        eventually(lambda: self.page.evaluate(saved) == choice)
+
+    def type_and_save(self, text):
+        self.editor.click()
+        self.page.keyboard.press("Control+End")
+        self.page.keyboard.type(text)
+        self.page.keyboard.press("Control+s")
+
+    def toast(self, text):
+        return self.page.locator(".jp-toast-message", has_text=text).last
+
     def save(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
 
@@ -157,3 +186,29 @@ class Window:
         current = self.page.evaluate("jupyterapp.shell.currentWidget.context?.path ?? 'agentcore-terminal:'")
         eventually(lambda: current in self._lab.call("GET", "lab/api/workspaces/default")[1])
         self.page.reload()
+
+
+class Tab:
+    """The sidebar's tab with the VM's files."""
+
+    def __init__(self, window):
+        self.window, self.page = window, window.page
+        self.node = self.page.locator("#agentcore-files")
+        self.state = self.node.locator("header").get_by_role("status")
+
+    def row(self, name):
+        return self.node.locator(".jp-DirListing-item").filter(has=self.page.get_by_text(name, exact=True))
+
+    def press(self, title):
+        self.node.locator(f'jp-button[title="{title}"]').click()
+
+    def pick(self, name, item):
+        self.row(name).click(button="right")
+        self.page.locator(".lm-Menu-itemLabel").get_by_text(re.compile(item)).click()
+
+    def show(self):
+        self.page.locator('.lm-TabBar-tab[title="AgentCore"]').click()
+
+    @property
+    def names(self):
+        return self.node.locator(".jp-DirListing-itemText:visible")

@@ -13,6 +13,7 @@ from agentcore_kernel.base.settings import ON_SUCCESS, Settings
 from agentcore_kernel.client import sessions
 from agentcore_kernel.client.client import Client
 from agentcore_kernel.client.job import Batch, Job
+from agentcore_kernel.jupyter.commands.page import PAGE_KEY, connect_for_page
 from agentcore_kernel.jupyter.commands.syntax import (
     help_text,
     parse,
@@ -32,6 +33,7 @@ from agentcore_kernel.wire.link_state import Phase
 
 if TYPE_CHECKING:
     from agentcore_kernel.agent.reply import Reply
+    from agentcore_kernel.shell.terminal.terminal import Terminal
 
 T = TypeVar("T")
 
@@ -121,7 +123,12 @@ class Commands:
         return run_in_terminal(self._notebook, self._frontend, code)
 
     def _connect(self, new: bool, **flags: str | None) -> None:
-        self._open(partial(self._runner.connect, self._frontend, flags, new))
+        # A cell's own metadata comes there too.
+        sent = self._notebook.request_metadata
+        if "cellId" not in sent and isinstance(page := sent.get(PAGE_KEY), dict):
+            connect_for_page(self._notebook, self._frontend, flags, new, page.get("seen"))
+        else:
+            self._open(partial(self._runner.connect, self._frontend, flags, new))
 
     def _reconnect(self) -> None:
         self._open(partial(self._follow, lambda client, _: client.connect()))
@@ -154,8 +161,13 @@ class Commands:
     def _terminal(self) -> None:
         from agentcore_kernel.jupyter.widgets.terminal import TerminalWidget
 
-        self._follow(lambda client, _: client.connect())
-        terminal = self._follow(lambda client, _: client.open_terminal())
+        async def open_terminal(client: Client, _: object) -> "Terminal":
+            # A notebook that has left its shell stays away from it.
+            if not client.shell or client.state.value.phase is Phase.ENDED:
+                await client.connect(take_back=False)
+            return await client.open_terminal()
+
+        terminal = self._follow(open_terminal)
         self._frontend.show(TerminalWidget(terminal, self._notebook).bundle())
 
     def _detach(self) -> None:
@@ -253,17 +265,14 @@ class Commands:
         from agentcore_kernel.files.entries import Kind
         from agentcore_kernel.files.operations import resolve
 
-        kernel = self._notebook.kernel
-        request = kernel.get_parent("shell") if kernel else {}
         # JupyterLab's notebooks send this with each cell. Their comm can't tell us, since it may open later.
-        if "deletedCells" not in request.get("metadata", {}):
+        if "deletedCells" not in self._notebook.request_metadata:
             raise UsageError(NEEDS_LAB)
         with explaining(f"{remote} can't be opened", ""):
             found = self._follow(lambda client, _: client.do_chores(lambda chores: resolve(chores, remote)))
         view = self._notebook.status.view.value
         where = {"target": view["target"], "session": view["session"], "path": found.path}
-        is_folder = found.kind is Kind.FOLDER
-        kernel.session.send(kernel.iopub_socket, "agentcore_edit", where | {"isFolder": is_folder}, request)
+        self._notebook.tell_page("agentcore_edit", where | {"isFolder": found.kind is Kind.FOLDER})
         self._print(printable(f"Asked JupyterLab to open {found.path}.") + "\n")
 
     def _env(self, agent: bool, name: Sequence[str] = ()) -> None:

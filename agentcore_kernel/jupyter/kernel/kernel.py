@@ -13,6 +13,7 @@ from ipykernel.kernelbase import Kernel
 from agentcore_kernel import __version__
 from agentcore_kernel.base.errors import AgentCoreError, CommandError, UsageError
 from agentcore_kernel.base.events import Ended
+from agentcore_kernel.base.waiting import ignore
 from agentcore_kernel.jupyter.commands.commands import Commands
 from agentcore_kernel.jupyter.commands.completing import ask_shell, complete_bash, complete_command
 from agentcore_kernel.jupyter.commands.syntax import refuse_open_prompt
@@ -97,6 +98,10 @@ class AgentCoreKernel(Kernel):
         self, code: str, silent: bool, store_history: bool, user_expressions: Any, allow_stdin: bool
     ) -> dict[str, Any]:
         frontend, self._ended = KernelFrontend(self, self.notebook.boxes, allow_stdin, silent), None
+        # A silent request is no cell, and nobody would see what it reported.
+        end_cell = ignore if silent else self.notebook.end_cell
+        if not silent:
+            self.notebook.begin_cell(frontend.notify)
         try:
             self._ended = await asyncio.to_thread(self._run, frontend, code.removeprefix("\ufeff"))
             if self._ended and self._ended.exit_code:
@@ -110,10 +115,10 @@ class AgentCoreKernel(Kernel):
                 "evalue": str(error),
                 "traceback": error._render_traceback_(),
             }
-            self.notebook.end_cell(True, frontend.notify)
+            end_cell(True, frontend.notify)
             frontend.send("error", failure)
             return {"status": "error", "execution_count": self.execution_count, **failure}
-        self.notebook.end_cell(False, frontend.notify)
+        end_cell(False, frontend.notify)
         return {
             "status": "ok",
             "execution_count": self.execution_count,

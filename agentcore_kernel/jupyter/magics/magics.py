@@ -98,6 +98,7 @@ class AgentCoreMagics(Magics):
 
     def _before_cell(self, _: object) -> None:
         self._depth += 1
+        self.notebook.begin_cell(_notify)
         awaits, self._next_cell_awaits = self._next_cell_awaits, False
         if awaits:
             let_stop_reach_python()
@@ -105,7 +106,7 @@ class AgentCoreMagics(Magics):
     def _after_cell(self, result: Any) -> None:
         self.notebook.end_cell(
             not result or is_failure(result.error_before_exec or result.error_in_exec),
-            partial(print, file=sys.stderr),
+            _notify,
         )
         self._depth = max(self._depth - 1, 0)
 
@@ -200,6 +201,10 @@ def install(ipython: Any) -> None:
         magics = AgentCoreMagics(ipython)
         ipython.register_magics(magics)
         magics.hook_in()
+
+
+def _notify(text: str) -> None:
+    print(f"[agentcore] {text}", file=sys.stderr)
 
 
 def _parser() -> Parser:

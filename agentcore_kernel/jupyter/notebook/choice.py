@@ -8,12 +8,18 @@ from dataclasses import replace
 from typing import Any
 
 from agentcore_kernel.account import aws, sessions
-from agentcore_kernel.base.errors import AgentCoreError
+from agentcore_kernel.base.errors import AgentCoreError, UsageError
 from agentcore_kernel.base.events import Notice, Sink
+from agentcore_kernel.base.sequences import printable
 from agentcore_kernel.base.settings import LOCAL, Settings
 from agentcore_kernel.base.waiting import Tasks, ignore
 from agentcore_kernel.client.client import Client
-from agentcore_kernel.jupyter.kernel_record import KernelRecord, KernelRecordFile
+from agentcore_kernel.jupyter.kernel_record import (
+    KernelRecord,
+    KernelRecordFile,
+    forget_saved_choice,
+    saved_choice,
+)
 from agentcore_kernel.vm.destination import Destination, find_record, flags_of
 from agentcore_kernel.vm.lifetime import HOLDER, Owner
 from agentcore_kernel.vm.news import how_to_enter
@@ -27,6 +33,8 @@ class ShellChoice:
         # What `connect` was given. It holds no secrets.
         self.flags: Flags = {}
         self.size = DEFAULT_SIZE
+        # That of a terminal that shows the running cell, which counts instead.
+        self._screen_size: tuple[int, int] | None = None
         self.on_change: Callable[[], None] = ignore
         # Once closed, it is still shown, until the next is needed.
         self.current: Client | None = None
@@ -59,6 +67,12 @@ class ShellChoice:
         if client := self.open_client:
             return client
         settings = self._next_settings()
+        if self._record_file and (saved := saved_choice(self._record_file.id)) and not saved.fits(settings):
+            where = printable(saved.target + (f", with the profile {saved.profile}" if saved.profile else ""))
+            raise UsageError(
+                f"This notebook was saved for {where}, and is not connected, so nothing ran. Choose "
+                '"Connect to AgentCore…" in the command palette, or run `%agentcore connect TARGET`.'
+            )
         self.current = self._make(settings, None)
         self._on_client_change()
         return self.current
@@ -125,10 +139,14 @@ class ShellChoice:
         await asyncio.gather(*(client.close(keep_vm=is_restart, has_failed=has_failed) for client in clients))
         self._save(record and replace(record, held_shells=[]))
 
-    def resize(self, columns: int, rows: int) -> None:
-        self.size = (columns, rows)
+    def set_width(self, columns: int) -> None:
+        self.size = (columns, self.size[1])
+        self.set_screen(self._screen_size)
+
+    def set_screen(self, size: tuple[int, int] | None) -> None:
+        self._screen_size = size
         if self.current:
-            self.current.resize(columns, rows)
+            self.current.resize(*size or self.size)
 
     def _flags_after(self, given: Flags, is_new: bool) -> Flags:
         """A recorded session brings its own. Otherwise the last ones stay, until a new target."""
@@ -203,6 +221,8 @@ class ShellChoice:
     async def _switch_to(self, new: Client, flags: Flags, sink: Sink, keep_vm: bool) -> None:
         old, self.current, self.candidate, self.flags = self.open_client, new, None, flags
         self._on_client_change()
+        if self._record_file:
+            forget_saved_choice(self._record_file.id)
         if not old:
             return
         left = old.destination if old.lifetime.may_run else None
@@ -217,7 +237,8 @@ class ShellChoice:
             sink(Notice(still_runs if old.lifetime.may_run else "The earlier VM is stopped."))
 
     def _make(self, settings: Settings, destination: Destination | None) -> Client:
-        client = Client(settings, HOLDER, destination, self._promised_id(settings))
+        user = f"kernel {self._record_file.id}" if self._record_file else "program"
+        client = Client(settings, replace(HOLDER, user=user), destination, self._promised_id(settings))
         self._next_flags = {}
         client.place_key = self._record_file.name if self._record_file else None
         client.resize(*self.size)

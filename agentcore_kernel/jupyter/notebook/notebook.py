@@ -1,6 +1,6 @@
-"""A kernel's three parts: its choice of shell, its cell's runner and its status.
+"""A kernel's parts: its choice of shell, its cell's runner, its background cells and its status.
 
-The loop thread owns the state of all three. The kernel's other threads, which run cells and take
+The loop thread owns the state of them all. The kernel's other threads, which run cells and take
 interrupts and widgets' messages, reach it through `loop` or the runner's methods.
 """
 
@@ -14,13 +14,13 @@ from typing import Any
 import comm
 
 from agentcore_kernel.base import loop
-from agentcore_kernel.base.errors import AgentCoreError
 from agentcore_kernel.base.events import Ended
 from agentcore_kernel.base.waiting import Observable, Tasks
 from agentcore_kernel.jupyter.kernel_record import KernelRecordFile
+from agentcore_kernel.jupyter.notebook.background import BackgroundCells
 from agentcore_kernel.jupyter.notebook.choice import ShellChoice
 from agentcore_kernel.jupyter.notebook.runner import CellRunner
-from agentcore_kernel.jupyter.notebook.status_view import StatusView
+from agentcore_kernel.jupyter.notebook.status_view import STOPPED, StatusView
 from agentcore_kernel.jupyter.output import overflow
 from agentcore_kernel.jupyter.output.keyboard import Boxes
 
@@ -40,7 +40,8 @@ class Notebook:
     def __init__(self, kernel: Any = None) -> None:
         self.kernel = kernel
         self.choice = ShellChoice(KernelRecordFile(kernel) if kernel else None)
-        self.status = StatusView(self.choice)
+        self.background = BackgroundCells()
+        self.status = StatusView(self.choice, self.background)
         self.runner = CellRunner(self.choice, self.status)
         self.boxes, self.tasks = Boxes(kernel), Tasks()
         self.new_page = Observable(NewPage([]))
@@ -77,7 +78,27 @@ class Notebook:
             "duration": ended and ended.duration,
         }
 
+    @property
+    def request_metadata(self) -> dict[str, Any]:
+        """What the front end sent with the present cell."""
+        return dict(self.kernel.get_parent("shell").get("metadata", {})) if self.kernel else {}
+
+    def tell_page(self, kind: str, content: dict[str, Any]) -> None:
+        self.kernel.session.send(self.kernel.iopub_socket, kind, content, self.kernel.get_parent("shell"))
+
+    def begin_cell(self, notify: Callable[[str], object]) -> None:
+        self.background.newest = None
+        self._report_failures(notify)
+
+    def is_overtaken(self, message: Any) -> bool:
+        """Whether a click has waited behind a cell, and the VM that it was meant for has been stopped."""
+        seen = message.get("vm") if isinstance(message, dict) else None
+        return seen not in (None, STOPPED) and self.status.view.value.get("vm") == STOPPED
+
     def end_cell(self, has_failed: bool, notify: Callable[[str], object]) -> None:
+        # In an unattended run, this may be the last cell.
+        if self.background.failures and not self.kernel.get_parent("shell")["content"].get("allow_stdin"):
+            self._report_failures(notify)
         client = self.choice.open_client
         is_news = client and (has_failed or client.lifetime.has_failed)
         if is_news and (text := loop.call(self.choice.note_outcome, has_failed)):
@@ -86,16 +107,18 @@ class Notebook:
     def act(self, message: Any) -> None:
         """What the buttons of the status line and bar do. It never blocks; a failure shows in the status."""
         match message:
-            case {"action": "reconnect"}:
+            case {"action": "reconnect"} if not self.is_overtaken(message):
                 loop.soon(self.tasks.start, self._reconnect())
             case {"action": "detach"}:
                 loop.soon(lambda: self.choice.current and self.tasks.start(self.choice.current.detach()))
+            case {"action": "stop", "id": str(cell_id)}:
+                loop.soon(self.background.stop, cell_id)
             case {"action": "send", "text": str() | None as text}:
                 self.runner.answer(text)
             case {"action": "answer", "box": str(box), "text": str(text)}:
                 self.boxes.relayed.append((box, text))
             case {"action": "resize", "columns": int(columns)}:
-                loop.soon(lambda: self.choice.resize(columns, self.choice.size[1]))
+                loop.soon(self.choice.set_width, columns)
             case {"action": "opened", "widgets": list(widgets)}:
                 loop.soon(self.new_page.set, NewPage(widgets))
             case {"action": "refresh"}:
@@ -106,8 +129,14 @@ class Notebook:
         closing = self.choice.close(is_restart=is_restart, has_failed=self.runner.is_busy)
         # The notebook is past showing anything, but a CI job's log is not.
         with suppress(TimeoutError), redirect_stderr(sys.__stderr__):
+            self.begin_cell(lambda text: print(f"[agentcore] {text}", file=sys.stderr))
             loop.submit(closing).result(CLOSE_SECONDS)
 
+    def _report_failures(self, notify: Callable[[str], object]) -> None:
+        """Of background cells. A log has none of the updates under their own cell."""
+        for text in loop.call(self.background.take_failures) if self.background.failures else ():
+            notify(text)
+
     async def _reconnect(self) -> None:
-        with suppress(AgentCoreError):
+        with self.status.showing_failure():
             await self.choice.client().connect()

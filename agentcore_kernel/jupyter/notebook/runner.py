@@ -60,8 +60,15 @@ class CellRunner:
         limits = Limits.of(self._choice.settings.output_limit)
         return self._show(frontend, limits, lambda job: work(self._choice.client(), job), tap, pause)
 
-    def connect(self, frontend: Frontend, flags: Flags, is_new: bool, tap: Tap) -> None:
-        self._show(frontend, Limits(), lambda job: self._choice.connect(flags, is_new, job.emit), tap)
+    def connect(
+        self, frontend: Frontend, flags: Flags, is_new: bool, tap: Tap, is_in_cell: bool = True
+    ) -> None:
+        """Outside a cell, what a cell would have shown is kept for the next."""
+
+        async def work(job: Job[None]) -> None:
+            await self._choice.connect(flags, is_new, job.emit)
+
+        self._show(frontend, Limits(), work, tap, is_in_cell=is_in_cell)
 
     def wait_for(self, frontend: Frontend, work: Callable[[], T]) -> T:
         """Does blocking work so that the wait can be interrupted. The work itself goes on."""
@@ -79,14 +86,20 @@ class CellRunner:
         return Job(unless_interrupted)
 
     def _show(
-        self, frontend: Frontend, limits: Limits, work: _Task[T], tap: Tap, pause: float = BATCH_SECONDS
+        self,
+        frontend: Frontend,
+        limits: Limits,
+        work: _Task[T],
+        tap: Tap,
+        pause: float = BATCH_SECONDS,
+        is_in_cell: bool = True,
     ) -> T:
         presenter = Presenter(frontend, self._status.link, self._choice.size, limits)
         job = self._start(work)
 
         def annotate(batch: Batch) -> list[Event]:
             events: list[Event] = []
-            unshown = loop.call(self._take_unshown) if batch.is_last and not job.cell else []
+            unshown = loop.call(self._take_unshown) if is_in_cell and batch.is_last and not job.cell else []
             for event in batch.events + unshown:
                 if isinstance(event, Notice) and event.is_loss:
                     loop.soon(self._status.note_loss, event.text)

@@ -1,7 +1,9 @@
 """What the status line and JupyterLab's status bar show. It lives on the loop thread."""
 
+import asyncio
 import shlex
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from agentcore_kernel.base.errors import AgentCoreError
@@ -9,29 +11,45 @@ from agentcore_kernel.base.settings import flag
 from agentcore_kernel.base.waiting import Observable
 from agentcore_kernel.client.client import Client
 from agentcore_kernel.jupyter.link_view import is_news, link_view
+from agentcore_kernel.jupyter.notebook.background import BackgroundCells
 from agentcore_kernel.jupyter.notebook.choice import ShellChoice
 from agentcore_kernel.vm.destination import Destination
+from agentcore_kernel.vm.presence import Life, Standing
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
 View = dict[str, Any]
+
+STOPPED = "stopped"
+# Seconds between looks at a VM that our own link says nothing about.
+LOOK_EVERY = 2
 
 
 class StatusView:
     """Other threads may read the `value` of `view` and `link`, which are never changed in place."""
 
-    def __init__(self, choice: ShellChoice) -> None:
+    def __init__(self, choice: ShellChoice, background: BackgroundCells) -> None:
         self.view: Observable[View] = Observable({})
         # The link that a cell would wait for.
         self.link = Observable(LinkState(Phase.DETACHED))
-        self._choice = choice
+        self._choice, self._background = choice, background
+        self._looking: asyncio.TimerHandle | None = None
         self._shown: tuple[LinkState, View] | None = None
         self._loss: tuple[Client | None, str] = (None, "")
-        choice.on_change = self.refresh
+        choice.on_change = background.on_change = self.refresh
         self.refresh()
 
     def note_loss(self, text: str) -> None:
         self._loss = (self._choice.current, text.replace(" here", ""))
         self.refresh()
+
+    @contextmanager
+    def showing_failure(self) -> Iterator[None]:
+        """For the work of a button, which has no cell to fail."""
+        try:
+            yield
+        except AgentCoreError as error:
+            if str(error) != self.link.value.detail:
+                self.note_loss(str(error))
 
     def publish(self) -> None:
         """Sends the view again, with the time as it is now."""
@@ -49,10 +67,17 @@ class StatusView:
         if not self._shown or is_news(self._shown[0], state) or facts != self._shown[1]:
             self._shown = (state, facts)
             self.view.set(link_view(state) | facts)
+        if facts["session"] and state.phase is not Phase.CONNECTED and not self._looking:
+            self._looking = asyncio.get_running_loop().call_later(LOOK_EVERY, self._look_again)
+
+    def _look_again(self) -> None:
+        self._looking = None
+        self.refresh()
 
     def _facts(self, client: Client | None) -> View:
         facts: View = {"lost": self._loss[1] if self._loss[0] is client else "", "target": "", "session": ""}
         facts["flags"] = {name: value for name, value in self._choice.flags.items() if value}
+        facts["background"] = self._background.describe()
         if not client or (client.state.value.phase is Phase.DETACHED and not client.has_shell):
             facts["label"] = "Not connected"
         if client and (destination := client.destination):
@@ -62,13 +87,23 @@ class StatusView:
                 if destination.is_local
                 else destination.address.arn.id,
                 "session": destination.session_id,
-                "started": client.vm and client.vm.record.entry and client.vm.record.entry.started,
+                **_about_vm(client, destination),
                 "directory": client.shell.directory if client.shell else "",
                 "reattach": _reattach_line(destination, client.shell_id),
             }
         with suppress(AgentCoreError):
             facts["target"] = self._choice.settings.target or ""
         return facts
+
+
+def _about_vm(client: Client, destination: Destination) -> View:
+    """The VM may run without our link, and even after our stop."""
+    is_connected = client.state.value.phase is Phase.CONNECTED
+    entry = client.vm and client.vm.record.entry if is_connected else destination.listed()
+    if not entry:
+        return {"vm": STOPPED if client.vm and client.vm.record.stops and not is_connected else ""}
+    life = Life.RUNNING if is_connected else Standing.of(entry).life
+    return {"vm": life.value, "started": entry.started, "sessionName": entry.name}
 
 
 def _reattach_line(destination: Destination, shell_id: str | None) -> str:

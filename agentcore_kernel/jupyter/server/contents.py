@@ -20,8 +20,10 @@ import nbformat
 
 from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.files import batches, operations
+from agentcore_kernel.files.conversation import ChangedError
 from agentcore_kernel.files.entries import Entry, Kind
 from agentcore_kernel.files.sending import Manner
+from agentcore_kernel.jupyter.server.conflicts import ConflictError, difference
 from agentcore_kernel.jupyter.server.vms import Vm
 
 Model = dict[str, Any]
@@ -45,24 +47,26 @@ class Contents:
 
     async def get(self, path: str, kind: str, form: str, *, with_content: bool, with_hash: bool) -> Model:
         """`kind` and `form` are Jupyter's type and format, and may be empty."""
-        if not (with_content or with_hash):
+        if with_hash and not with_content:
+            entry, digest = await self._vm.do(operations.digest, f"/{path}")
+            return _model(path, entry) | _hash(digest)
+        if not with_content:
             return _model(path, await self._vm.do(operations.describe, f"/{path}"))
-        if with_content and kind in ("", "directory"):
+        if kind in ("", "directory"):
             looked = await self._vm.do(operations.look, f"/{path}")
             if looked.entry.kind is Kind.FOLDER:
                 return await asyncio.to_thread(_folder_model, path, looked)
         found = await self._vm.do(operations.read_unless_large, f"/{path}", LARGEST_FILE)
-        model = _model(path, found.entry) | ({"type": kind} if kind in ("file", "notebook") else {})
-        if found.entry.size > LARGEST_FILE and with_content:
+        if found.entry.size > LARGEST_FILE:
             raise DownloadOnlyError(
                 f"It is over {LARGEST_FILE // 1_000_000} MB, so it can only be downloaded."
             )
-        model |= _hash_of(found.data)
-        return model | (
-            await asyncio.to_thread(_content, found.data, model["type"], form) if with_content else {}
-        )
+        model = _model(path, found.entry) | ({"type": kind} if kind in ("file", "notebook") else {})
+        content = await asyncio.to_thread(_content, found.data, model["type"], form)
+        return model | _hash(_digest(found.data)) | content
 
     async def save(self, path: str, model: Model) -> Model:
+        """With a `base_hash`, only that version is replaced, and with an empty one, none."""
         match model:
             case {"type": "directory"}:
                 await self._vm.do(operations.make_folder, f"/{path}", parents=True, exist_ok=True)
@@ -74,12 +78,16 @@ class Contents:
                 data = _encode(await self._with_old_line_ends(path, text) if "\r" in text else text)
             case _:
                 data = decode_base64(model)
-        return await self.write(path, BytesIO(data)) | _hash_of(data)
+        if isinstance(base := model.get("base_hash"), str):
+            await self._replace_version(path, data, base)
+        else:
+            await self.write(path, BytesIO(data))
+        return new_model(path, size=len(data)) | _hash(_digest(data))
 
-    async def write(self, path: str, file: IO[bytes], manner: Manner = Manner.COPY) -> Model:
+    async def write(self, path: str, file: IO[bytes], manner: Manner = Manner.COPY, base: str = "") -> Model:
         with file:
             size = file.seek(0, 2)
-            await self._vm.do(operations.write, f"/{path}", file, manner)
+            await self._vm.do(operations.write, f"/{path}", file, manner, base)
         return new_model(path, size=size)
 
     async def create(self, folder: str, kind: str, extension: str) -> Model:
@@ -110,6 +118,20 @@ class Contents:
     async def delete(self, path: str) -> None:
         await self._vm.do(operations.remove, f"/{path}", recursive=True)
 
+    async def _replace_version(self, path: str, data: bytes, base: str) -> None:
+        with suppress(ChangedError, FileExistsError):
+            await self.write(path, BytesIO(data), Manner.COPY if base else Manner.CREATE, base)
+            return
+        try:
+            found = await self._vm.do(operations.read_unless_large, f"/{path}", LARGEST_FILE)
+        except FileNotFoundError:
+            raise ConflictError("") from None
+        theirs = found.data if found.entry.size <= LARGEST_FILE else None
+        digest = (await self._vm.do(operations.digest, f"/{path}"))[1] if theirs is None else _digest(theirs)
+        # As after a save whose answer was lost.
+        if digest != _digest(data):
+            raise ConflictError(digest, await asyncio.to_thread(difference, theirs, data))
+
     async def _with_old_line_ends(self, path: str, text: str) -> str:
         with suppress(FileNotFoundError):
             old = await self._vm.do(operations.read_unless_large, f"/{path}", LARGEST_FILE)
@@ -134,9 +156,12 @@ def decode_base64(model: Model) -> bytes:
     raise UsageError("The request has no content that can be saved.")
 
 
-def _hash_of(data: bytes) -> Model:
-    """JupyterLab compares this before it saves, and so sees a change that leaves the time as it was."""
-    return {"hash": hashlib.sha256(data).hexdigest(), "hash_algorithm": "sha256"}
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _hash(digest: str) -> Model:
+    return {"hash": digest, "hash_algorithm": "sha256"}
 
 
 def _encode(text: str) -> bytes:

@@ -22,8 +22,10 @@ from agentcore_kernel.jupyter.server.vms import Vm
 class ConnectionHandler(Handler):
     @route
     async def get(self, vm: str) -> None:
-        """Fails as a request for a file would, unless that needs no new word from the user."""
-        (await Vm.named(vm)).check_may_dial()
+        """Fails as a request for a file would, or a download of `path`, which could not say why."""
+        (found := await Vm.named(vm)).check_may_dial()
+        if path := self.get_query_argument("path", "", strip=False):
+            await found.do(operations.read_range, f"/{path}", 0, 1)
 
     @web.authenticated
     @authorized(action="execute")  # type: ignore[untyped-decorator]

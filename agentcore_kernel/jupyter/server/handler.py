@@ -1,7 +1,9 @@
 """What all of our routes share: the resource that they are authorized for, and how a failure is sent."""
 
 import errno
+import os
 from collections.abc import Awaitable, Callable
+from dataclasses import asdict
 from functools import wraps
 from typing import Any
 
@@ -11,14 +13,21 @@ from tornado import web
 
 from agentcore_kernel.base.errors import AgentCoreError, UsageError
 from agentcore_kernel.client.visit import NotRecordedError
+from agentcore_kernel.jupyter.server.conflicts import ConflictError
 from agentcore_kernel.jupyter.server.contents import DownloadOnlyError
 from agentcore_kernel.jupyter.server.terminals import RESOURCE, Terminals
 from agentcore_kernel.jupyter.server.uploads import Uploads
 from agentcore_kernel.jupyter.server.vms import NotConnectedError
 
-# JupyterLab acts on 404 and 409, and drive.ts on 413 and 428. The first that fits counts.
-_STATUSES = {NotRecordedError: 410, NotConnectedError: 428, DownloadOnlyError: 413, UsageError: 400}
-_ERRNO_STATUSES = {errno.ENOENT: 404, errno.EEXIST: 409, errno.EACCES: 403, errno.EPERM: 403}
+# JupyterLab acts on 404 and 409, and our plugin on 410, 412, 413 and 428. The first that fits counts.
+_STATUSES = {
+    NotRecordedError: 410,
+    ConflictError: 412,
+    NotConnectedError: 428,
+    DownloadOnlyError: 413,
+    UsageError: 400,
+}
+_ERRNO_STATUSES = {errno.EEXIST: 409, errno.EACCES: 403, errno.EPERM: 403}
 
 
 class Handler(APIHandler):
@@ -42,10 +51,12 @@ class Handler(APIHandler):
         if isinstance(error, AgentCoreError):
             status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 502)
             message = str(error)
+        elif isinstance(error, FileNotFoundError):
+            status, message = 404, f"{error.filename}: {os.strerror(errno.ENOENT)}."
         else:
             status, message = _ERRNO_STATUSES.get(error.errno or 0, 400), f"{error.strerror}."
         self.set_status(status)
-        await self.finish({"message": message})
+        await self.finish({"message": message} | (asdict(error) if isinstance(error, ConflictError) else {}))
 
 
 def route(method: Callable[..., Awaitable[dict[str, Any] | None]]) -> Any:

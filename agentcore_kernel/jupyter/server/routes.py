@@ -10,13 +10,15 @@ from tornado import web
 from agentcore_kernel.account import sessions, targets
 from agentcore_kernel.account.aws import aws_session
 from agentcore_kernel.base import loop
+from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.base.settings import Settings
 from agentcore_kernel.jupyter import kernel_record
 from agentcore_kernel.jupyter.server.file_routes import ConnectionHandler, ContentsHandler, DownloadHandler
 from agentcore_kernel.jupyter.server.handler import Handler, route
+from agentcore_kernel.jupyter.server.overview import describe
 from agentcore_kernel.jupyter.server.terminals import Terminals, TerminalSocket
 from agentcore_kernel.jupyter.server.uploads import Uploads
-from agentcore_kernel.jupyter.server.vms import describe, find_vm
+from agentcore_kernel.jupyter.server.vms import find_vm
 from agentcore_kernel.vm.destination import Destination, find_record
 from agentcore_kernel.vm.stopping import stop_vm
 
@@ -27,14 +29,17 @@ class SessionsHandler(Handler):
 
     @route
     async def get(self) -> dict[str, Any]:
-        records = await asyncio.to_thread(sessions.recorded)
-        return {"sessions": list(map(describe, records)), "terminals": self.terminals.describe()}
+        running = await self.session_manager.list_sessions()  # type: ignore[no-untyped-call]
+        notebooks = {each["kernel"]["id"]: each["name"] or each["path"] for each in running}
+        listed = await asyncio.to_thread(lambda: [describe(each, notebooks) for each in sessions.in_order()])
+        return {"sessions": listed, "terminals": self.terminals.describe()}
 
 
 class SessionHandler(Handler):
     @route
     async def delete(self, session_id: str) -> dict[str, str]:
-        destination = await asyncio.to_thread(Destination.find, Settings.load(session_id=session_id))
+        settings = Settings.load(session_id=session_id, target=self.get_query_argument("target", None))
+        destination = await asyncio.to_thread(Destination.find, settings)
         report = await asyncio.to_thread(stop_vm, destination)
         await asyncio.wrap_future(loop.submit(self.terminals.end_all(destination)))
         return {"message": f"{report}\n"}
@@ -55,7 +60,16 @@ class KernelHandler(Handler):
             "target": flags.get("target"),
             "profile": flags.get("profile"),
             "session": flags.get("session_id"),
+            "flags": flags,
         }
+
+    @route
+    async def put(self, kernel_id: str) -> None:
+        match self.get_json_body():
+            case {"target": str(target), "profile": str() | None as profile}:
+                kernel_record.note_saved_choice(kernel_id, kernel_record.SavedChoice(target, profile))
+            case _:
+                raise UsageError("The body must have a target and a profile.")
 
 
 class TerminalsHandler(Handler):
@@ -95,9 +109,12 @@ def _destination_for(body: dict[str, Any]) -> Destination | None:
     if body.get("vm"):
         return Destination.of(find_vm(body["vm"]))
     chosen = {name: body[name] for name in ("target", "profile", "session_id") if body.get(name)}
-    record = kernel_record.load(body["kernel_id"]) if body.get("kernel_id") and not chosen else None
-    wanted = record.flags | record.next_flags if record else chosen
-    if found := find_record(settings := Settings.load(**wanted)):
+    kernel_id = None if chosen else body.get("kernel_id")
+    record = kernel_record.load(kernel_id) if kernel_id else None
+    settings = Settings.load(**record.flags | record.next_flags if record else chosen)
+    if kernel_id and (saved := kernel_record.saved_choice(kernel_id)) and not saved.fits(settings):
+        return None
+    if found := find_record(settings):
         # A kernel's own flags may have paths that start from its folder.
         return Destination.of(
             found, Settings.load(session_id=found.session_id, profile=chosen.get("profile"))

@@ -41,6 +41,7 @@ class Held:
         return {
             "name": name,
             "title": title,
+            "target": self.destination.target,
             "session_id": self.destination.session_id,
             "label": label(self.terminal.state.value),
         }

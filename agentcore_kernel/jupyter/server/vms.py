@@ -8,13 +8,18 @@ from typing import Any, TypeVar
 from agentcore_kernel.account import sessions
 from agentcore_kernel.account.sessions import SessionRecord
 from agentcore_kernel.base import loop
-from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.base.errors import LinkError, UsageError
 from agentcore_kernel.client.client import Client
-from agentcore_kernel.client.visit import NotRecordedError, key_of, visitor_to, visitors
-from agentcore_kernel.vm.lifetime import USUAL_IDLE_LIMIT
+from agentcore_kernel.client.visit import NotRecordedError, visitor_to
+from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.wire.link_state import Phase
 
 T = TypeVar("T")
+
+REPLACED = (
+    "That VM had ended, and its files are gone. Connecting has started a new VM, which is billed until it "
+    "is stopped or expires."
+)
 
 
 class NotConnectedError(UsageError):
@@ -22,7 +27,7 @@ class NotConnectedError(UsageError):
 
 
 def vm_name(record: SessionRecord) -> str:
-    """A session that is stopped and started again has another, so that no open file follows it there."""
+    """A session's next VM has another, so that no open file follows it there."""
     return hashlib.sha256(repr((record.target, record.session_id, record.started)).encode()).hexdigest()[:10]
 
 
@@ -31,7 +36,7 @@ def find_vm(name: str) -> SessionRecord:
     for record in sessions.recorded():
         if vm_name(record) == name:
             return record
-    raise NotRecordedError("That VM was stopped, and its files are gone.")
+    raise NotRecordedError("That VM was stopped or has ended, and its files are gone.")
 
 
 def presence_of(client: Client | None) -> str:
@@ -44,18 +49,9 @@ def presence_of(client: Client | None) -> str:
     return "resting" if lifetime.may_run and lifetime.unseen_seconds < lifetime.idle_limit / 3 else "absent"
 
 
-def describe(record: SessionRecord) -> dict[str, Any]:
-    shown = ("target", "session_id", "name", "profile", "started", "last_used")
-    return {key: getattr(record, key) for key in shown} | {
-        "idle_limit": record.idle_limit or USUAL_IDLE_LIMIT,
-        "vm": vm_name(record),
-        "files": presence_of(visitors.get(key_of(record))),
-    }
-
-
 class Vm:
     def __init__(self, record: SessionRecord) -> None:
-        self._client = visitor_to(record)
+        self._client, self._started = visitor_to(record), record.started
 
     @classmethod
     async def named(cls, name: str) -> "Vm":
@@ -73,6 +69,20 @@ class Vm:
         async def work() -> T:
             if not is_asked:
                 self.check_may_dial()
+            await self._arrive()
             return await self._client.do_chores(lambda chores: operation(chores, *arguments, **keywords))
 
         return await asyncio.wrap_future(loop.submit(work()))
+
+    async def _arrive(self) -> None:
+        """Raises unless the helper answers, and is on this very VM."""
+        await (await self._client.launcher()).arrive()
+        helper = self._client.prepare()
+        try:
+            # Another request may have begun the dial.
+            await helper.reach()
+        except NoAnswerError:
+            raise LinkError(helper.state.value.detail or "The VM could not be reached.") from None
+        await helper.vm.record.settle()
+        if (entry := helper.vm.record.entry) and entry.started != self._started:
+            raise NotRecordedError(REPLACED)

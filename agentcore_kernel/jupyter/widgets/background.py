@@ -1,7 +1,7 @@
 """`%%agentcore background`: a process whose output goes on updating under its cell."""
 
 import asyncio
-import uuid
+from collections import deque
 from contextlib import suppress
 from contextvars import Context
 from typing import Any
@@ -13,18 +13,19 @@ from agentcore_kernel.base.errors import AgentCoreError, UsageError
 from agentcore_kernel.base.sequences import plain
 from agentcore_kernel.client.client import Client
 from agentcore_kernel.client.sessions import span
-from agentcore_kernel.helper.command import Command
 from agentcore_kernel.helper.messages import Source
-from agentcore_kernel.helper.process import RemoteProcess
+from agentcore_kernel.jupyter.notebook.background import BackgroundCell
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.frontend import TICK_SECONDS, Frontend
+from agentcore_kernel.jupyter.output.rich import Bundle
 from agentcore_kernel.jupyter.widgets.assets import widget_bundle
 from agentcore_kernel.wire.link_state import Phase
 
-# How long Stop gives SIGTERM before SIGKILL.
-STOP_SECONDS = 2
-
 MOST_BYTES, MOST_LINES = 20_000, 200
+# Of those that have ended, so many can still tell a page that was away.
+MOST_ENDED = 50
+
+_ended: "deque[BackgroundView]" = deque()
 
 
 def run_in_background(notebook: Notebook, frontend: Frontend, code: str) -> None:
@@ -32,80 +33,89 @@ def run_in_background(notebook: Notebook, frontend: Frontend, code: str) -> None
         raise UsageError("%%agentcore background needs a notebook. Use `Shell.start` here.")
     if not code.strip():
         raise UsageError("%%agentcore background needs a command to run, on the lines below it.")
-    # In one pipe the two streams keep their order.
-    process = RemoteProcess(Command(f"exec 2>&1; {code}"))
+    cell_id = str(notebook.request_metadata.get("cellId", ""))
+    # Where cells have no ids, a person runs the same code again. An unattended run never repeats a cell.
+    cell = BackgroundCell(code, cell_id or (code if frontend.keyboard else None), notebook.tasks)
 
     async def start(client: Client, _: object) -> Client:
-        await client.start(process)
+        await notebook.background.make_way_for(cell)
+        await client.start(cell.process)
+        notebook.background.add(cell)
         return client
 
-    BackgroundView(notebook, frontend, notebook.runner.follow(frontend, start), process)
+    BackgroundView(notebook, frontend, notebook.runner.follow(frontend, start), cell, cell_id)
 
 
 class BackgroundView:
-    """A Stop button, and below it the state and the output's end as plain text."""
+    """A Stop button, and below it the state and the output's end as plain text.
+
+    A page that was reloaded loses track of displays. labextension/src/backgroundCells.ts then finds them
+    by their metadata.
+    """
 
     def __init__(
-        self, notebook: Notebook, frontend: Frontend, client: Client, process: RemoteProcess
+        self, notebook: Notebook, frontend: Frontend, client: Client, cell: BackgroundCell, cell_id: str
     ) -> None:
-        self._notebook, self._client, self._process, self._tail = notebook, client, process, Tail()
-        self._stopping: asyncio.Task[None] | None = None
-        self._button_id, self._text_id = uuid.uuid4().hex, uuid.uuid4().hex
+        self._notebook, self._client, self._cell, self._cell_id = notebook, client, cell, cell_id
+        self._tail, self._shown = Tail(), dict[str, Bundle]()
+        self._parent: Any = notebook.kernel.get_parent("shell")
+        button = Button(description="Stop", icon="stop", tooltip="End this process and its children")
+        button.on_click(lambda _: loop.soon(cell.stop))
+        self._show("button", widget_bundle(button, "", "This process ended with its kernel."))
+        self._show_state("running")
         # A client that runs a notebook from top to bottom listens only to the cell that it is at.
-        self._parent = notebook.kernel.get_parent("shell") if frontend.keyboard else None
-        self._button = Button(description="Stop", icon="stop", tooltip="End this process and its children")
-        self._button.on_click(lambda _: loop.soon(self._stop))
-        frontend.show(widget_bundle(self._button, "", "This process ended with its kernel."), self._button_id)
-        frontend.show({"text/plain": self._text("running")}, self._text_id)
+        self._parent = self._parent if frontend.keyboard else None
+        self._unwatch = loop.call(notebook.new_page.watch, lambda _: self._show_again())
         loop.soon(notebook.tasks.start, self._follow())
 
     async def _follow(self) -> None:
-        process, shown = self._process, "running"
+        process, shown, failure = self._cell.process, "running", ""
         try:
             while not process.is_done:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(process.wait(), TICK_SECONDS)
                 output, state = self._take_output(), self._describe_running()
                 if (output or state != shown) and not process.is_done:
-                    self._update(self._text_id, self._text(shown := state))
+                    self._show_state(shown := state)
             exit_code = await process.wait()
-            how = "stopped" if self._stopping else "failed" if exit_code else "finished"
+            how = "stopped" if self._cell.stopping else "failed" if exit_code else "finished"
             state = f"{how} with exit code {exit_code}, after {span(process.duration)}"
+            failure = f"{state}." if how == "failed" else ""
         except AgentCoreError as error:
-            state = f"failed. {error}"
+            state = failure = f"failed. {error}"
         self._take_output()
-        self._update(self._text_id, self._text(state))
-        self._update(self._button_id, "")
-        # A page that was reloaded gets no updates of displays, but it still has the button.
-        self._button.icon, self._button.disabled = "", True
-        self._button.description = "Failed" if process.error else f"Exit code {process.exit_code}"
+        self._notebook.background.remove(self._cell, failure)
+        self._show_state(state)
+        self._show("button", {"text/plain": ""})
+        _ended.append(self)
+        if len(_ended) > MOST_ENDED:
+            _ended.popleft()._unwatch()
 
     def _take_output(self) -> bool:
         # Bash may find a syntax error before it has joined the streams.
-        self._tail.add(output := b"".join(map(self._process.read_all, Source)))
+        self._tail.add(output := b"".join(map(self._cell.process.read_all, Source)))
         return bool(output)
 
     def _describe_running(self) -> str:
         is_offline = self._client.state.value.phase is Phase.RECONNECTING
-        return ("stopping" if self._stopping else "running") + (", reconnecting" if is_offline else "")
+        return ("stopping" if self._cell.stopping else "running") + (", reconnecting" if is_offline else "")
 
-    def _text(self, state: str) -> str:
-        return f"[background: {state}]\n{self._tail.text()}"
+    def _show_state(self, state: str) -> None:
+        self._show("text", {"text/plain": f"[background: {state}]\n{self._tail.text()}"})
 
-    def _update(self, display_id: str, text: str) -> None:
-        kernel, data = self._notebook.kernel, {"text/plain": text}
-        content: dict[str, Any] = {"data": data, "metadata": {}, "transient": {"display_id": display_id}}
+    def _show_again(self) -> None:
+        for part, data in self._shown.items():
+            self._show(part, data, may_be_missing=not self._cell.process.is_done)
+
+    def _show(self, part: str, data: Bundle, may_be_missing: bool = False) -> None:
+        kernel, display_id = self._notebook.kernel, f"{self._cell.id}-{part}"
+        kind = "update_display_data" if part in self._shown else "display_data"
+        self._shown[part] = data
+        transient = {"display_id": display_id} | ({"agentcore_cell": self._cell_id} if may_be_missing else {})
+        content = {"data": data, "metadata": {"agentcore_display": display_id}, "transient": transient}
         # In our own context, which the cell passed on, that cell would be current for ever.
         parent = self._parent or Context().run(kernel.get_parent, "shell")
-        kernel.session.send(kernel.iopub_socket, "update_display_data", content, parent)
-
-    def _stop(self) -> None:
-        async def stop() -> None:
-            self._process.signal("TERM")
-            if not await self._process.changes.until(lambda: self._process.is_done, STOP_SECONDS):
-                await self._process.kill()
-
-        self._stopping = self._stopping or self._notebook.tasks.start(stop())
+        kernel.session.send(kernel.iopub_socket, kind, content, parent)
 
 
 class Tail:

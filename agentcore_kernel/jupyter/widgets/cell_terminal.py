@@ -33,8 +33,8 @@ class CellTerminal:
             self._notebook.runner.type(data)
 
     def resize(self, columns: int, rows: int) -> None:
-        if self._notebook and self._notebook.choice.current:
-            self._notebook.choice.current.resize(columns, rows)
+        if self._notebook:
+            self._notebook.choice.set_screen((columns, rows))
         self.sized.set()
 
     def redraw(self) -> None:
@@ -50,7 +50,7 @@ class CellTerminal:
 
     def end(self) -> None:
         if self._notebook:
-            self._notebook.choice.resize(*self._notebook.choice.size)
+            self._notebook.choice.set_screen(None)
         self._notebook = None
         self._unwatch()
         self.state.set(LinkState(Phase.ENDED, "The cell has ended."))
@@ -63,7 +63,7 @@ def run_in_terminal(notebook: Notebook, frontend: Frontend, code: str) -> Ended:
             "no key would reach the cell. Upgrade it, or use `%agentcore terminal`."
         )
     launch = Launch.cell(code, terminal_input=True)
-    notebook.runner.follow(frontend, lambda client, _: client.connect())
+    notebook.runner.follow(frontend, lambda client, _: client.connect(take_back=False))
     terminal = loop.call(CellTerminal, notebook)
 
     def divert(batch: Batch) -> list[Event]:

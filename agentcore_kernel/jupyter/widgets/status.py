@@ -1,7 +1,6 @@
 """The live status line. Its view is labextension/src/widgets/status.ts."""
 
 import time
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -10,7 +9,6 @@ from ipywidgets import VBox
 from traitlets import Dict
 
 from agentcore_kernel.base import loop
-from agentcore_kernel.base.errors import AgentCoreError
 from agentcore_kernel.client.sessions import span
 from agentcore_kernel.jupyter.notebook.notebook import Notebook
 from agentcore_kernel.jupyter.output.rich import Bundle
@@ -40,14 +38,14 @@ class StatusWidget(AnyWidget):
 
     def _on_message(self, _: object, message: Any, buffers: object) -> None:
         match message:
-            case {"action": "terminal"}:
+            case {"action": "terminal"} if not self._notebook.is_overtaken(message):
                 box = self._boxes.get(str(message.get("box"))) or next(reversed(self._boxes.values()))
                 loop.soon(self._notebook.tasks.start, self._open_terminal(box))
             case _:
                 self._notebook.act(message)
 
     async def _open_terminal(self, box: VBox) -> None:
-        with suppress(AgentCoreError):
+        with self._notebook.status.showing_failure():
             terminal = await self._notebook.choice.client().open_terminal()
             box.children += (TerminalWidget(terminal, self._notebook, box.model_id),)
 
@@ -60,11 +58,14 @@ def status_bundle(notebook: Notebook) -> Bundle:
     parts = [view["label"], view.get("name") or view["target"]]
     if view["session"]:
         parts.append(f"session {view['session']}")
-    if view.get("started"):
-        parts.append(f"{span(time.time() - view['started'])} old")
+    if view.get("vm"):
+        age = f", {span(time.time() - view['started'])} old" if view.get("started") else ""
+        parts.append(f"VM {view['vm']}{age}")
     if view["roundTrip"] is not None:
         parts.append(f"round trip {view['roundTrip'] * 1000:.0f} ms")
     text = " · ".join(filter(None, [*parts, view["detail"], view["lost"]]))
+    for cell in view["background"]:
+        text += f"\nIn the background for {span(time.time() - cell['started'])}: {cell['title']}"
     where = f" It showed session {view['session']}." if view["session"] else ""
     afterwards = f"This status line is no longer live.{where}"
     return widget_bundle(_widget_of(notebook).new_box(), text, afterwards)

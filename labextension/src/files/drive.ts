@@ -2,50 +2,52 @@
 
 import { Notification } from '@jupyterlab/apputils';
 import { PathExt } from '@jupyterlab/coreutils';
-import { Contents, Drive, ServerConnection } from '@jupyterlab/services';
+import { Contents, Drive } from '@jupyterlab/services';
 
-import { Api } from '../api';
-
-export const DRIVE_PREFIX = 'agentcore-';
-
-const DOWNLOAD_ONLY = 413;
-const NOT_CONNECTED = 428;
-
-function statusOf(error: unknown): number {
-  return error instanceof ServerConnection.ResponseError ? error.response.status : 0;
-}
+import { Api, Status, statusOf } from '../api';
+import { download } from '../dom';
+import { mustBeShown } from './dialogs';
+import { DRIVE_PREFIX } from './paths';
 
 export class VmDrive extends Drive {
-  private justSaved: Contents.IModel | null = null;
-
   /** `connect` asks the user if need be, and says whether the VM is then connected. */
   constructor(
     private readonly api: Api,
-    private readonly vm: string,
+    readonly vm: string,
     private readonly connect: () => Promise<boolean>
   ) {
     super({ name: DRIVE_PREFIX + vm, apiEndpoint: `agentcore/api/vms/${vm}/contents`, serverSettings: api.settings });
   }
 
   async get(path: string, options: Contents.IFetchOptions = {}): Promise<Contents.IModel> {
-    // JupyterLab asks for the hash of what it has saved. The VM's answer could be that of a later change.
-    if (this.justSaved?.path === path && options.hash && !options.content) {
-      return this.justSaved;
-    }
     try {
       return await this.connected(() => super.get(path, { ...options, contentProviderId: undefined }));
     } catch (error) {
-      if (statusOf(error) === DOWNLOAD_ONLY) {
+      if (statusOf(error) === Status.DownloadOnly) {
         this.offerDownload(path);
       }
       throw error;
     }
   }
 
-  async save(path: string, options: Partial<Contents.IModel> = {}): Promise<Contents.IModel> {
-    this.justSaved = await this.connected(() => super.save(path, { ...options, contentProviderId: undefined }));
-    setTimeout(() => (this.justSaved = null));
-    return this.justSaved;
+  /** Lists a folder, and never asks to connect. */
+  async peek(path: string): Promise<Contents.IModel> {
+    const found = await super.get(path, { content: true });
+    const withDrive = (model: Contents.IModel) => ({ ...model, path: `${this.name}:${model.path}` });
+    if (found.type !== 'directory') {
+      throw new Error('It is no longer a folder.');
+    }
+    return { ...withDrive(found), content: (found.content as Contents.IModel[]).map(withDrive) };
+  }
+
+  save(path: string, options: Partial<Contents.IModel> = {}): Promise<Contents.IModel> {
+    return this.connected(() => super.save(path, { ...options, contentProviderId: undefined }));
+  }
+
+  /** Throws a Conflict unless the file has the hash `base`, or is absent and that is empty. */
+  async saveOver(base: string, path: string, options: Partial<Contents.IModel>): Promise<Contents.IModel> {
+    const saved = await this.connected(() => this.api.saveFile(this.vm, path, { ...options, base_hash: base }));
+    return { ...saved, path: `${this.name}:${path}` };
   }
 
   newUntitled(options?: Contents.ICreateOptions): Promise<Contents.IModel> {
@@ -65,7 +67,7 @@ export class VmDrive extends Drive {
   }
 
   async getDownloadUrl(path: string): Promise<string> {
-    await this.connected(() => this.api.checkFiles(this.vm));
+    await this.connected(() => this.api.checkDownload(this.vm, path));
     // The query of an ordinary download shows that it comes from this page.
     return this.api.downloadUrl(this.vm, path) + new URL(await super.getDownloadUrl(path), location.href).search;
   }
@@ -79,22 +81,20 @@ export class VmDrive extends Drive {
     return Promise.resolve({ id: '', last_modified: '' });
   }
 
-  private async connected<T>(request: () => Promise<T>): Promise<T> {
-    try {
-      return await request();
-    } catch (error) {
-      if (statusOf(error) === NOT_CONNECTED && (await this.connect())) {
+  private connected<T>(request: () => Promise<T>): Promise<T> {
+    const connectAndRepeat = async (error: unknown) => {
+      if (statusOf(error) === Status.NotConnected && (await this.connect())) {
         return request();
       }
       throw error;
-    }
+    };
+    return mustBeShown(request().catch(connectAndRepeat));
   }
 
   private offerDownload(path: string): void {
-    const download = async () => Object.assign(document.createElement('a'), { href: await this.getDownloadUrl(path), download: '' }).click();
     Notification.info(`${PathExt.basename(path)} can't be opened here.`, {
       autoClose: false,
-      actions: [{ label: 'Download', callback: () => void download() }]
+      actions: [{ label: 'Download', callback: () => void this.getDownloadUrl(path).then(download) }]
     });
   }
 }

@@ -1,21 +1,27 @@
 /** The sidebar's tab: a choice of session, its state, and its file browser. */
 
+import { Notification } from '@jupyterlab/apputils';
 import { Message } from '@lumino/messaging';
-import { Signal } from '@lumino/signaling';
 import { Panel, Widget } from '@lumino/widgets';
 
-import { ISession } from '../api';
+import { ISession, Status, statusOf } from '../api';
 import { button, element } from '../dom';
 import { vmIcon } from '../names';
 import { nameOf, Sessions } from '../sessions/sessions';
-import { STOPPED, VmFiles } from './vmFiles';
+import { Reason, STOPPED, VmFiles } from './vmFiles';
 
 const NO_SESSION = 'This tab shows the files of a VM. Connect a notebook, or pick a session above.';
 
+// Between listings that follow the agent. One that is slow gets ten times its own time, up to the longest.
+const [SHORTEST_PAUSE, LONGEST_PAUSE] = [3000, 30_000];
+
+function keyOf(session?: ISession): string {
+  return session ? `${session.target} ${session.session_id}` : '';
+}
+
 export class FilesPanel extends Panel {
-  readonly shown = new Signal<this, void>(this);
   private readonly known = new Map<string, VmFiles>();
-  /** A VM's name. Empty, it stands for that of the current notebook. */
+  /** A session's key. Empty, it stands for that of the current notebook. */
   private chosen = '';
   private failure = { vm: '', text: '' };
   private readonly choice = element('select', { ariaLabel: 'Session' });
@@ -37,10 +43,11 @@ export class FilesPanel extends Panel {
     this.choice.onchange = () => {
       this.chosen = this.choice.value;
       this.draw();
-      void this.browseIfLive();
+      void this.follow();
     };
     sessions.changed.connect(() => this.draw());
     this.draw();
+    void this.followForEver();
   }
 
   /** The files that are shown. */
@@ -49,44 +56,77 @@ export class FilesPanel extends Panel {
   }
 
   get session(): ISession | undefined {
-    return this.chosen ? this.sessions.withVm(this.chosen) : this.sessions.at(this.sessions.currentLink?.view);
+    return this.chosen ? this.sessions.listing.sessions.find(each => keyOf(each) === this.chosen) : this.own;
   }
 
-  choose({ vm }: ISession): void {
-    this.chosen = vm === this.sessions.at(this.sessions.currentLink?.view)?.vm ? '' : vm;
+  filesOn(driveName: string): VmFiles | undefined {
+    return [...this.known.values()].find(files => files.drive.name === driveName);
+  }
+
+  choose(session: ISession): void {
+    this.chosen = session.vm === this.own?.vm ? '' : keyOf(session);
     this.draw();
   }
 
   /** Connects, as the user has asked to. Without a folder, it stays where it was. */
   async browse(folder?: string): Promise<VmFiles | undefined> {
-    const vm = this.session?.vm;
-    if (!vm) {
-      return;
-    }
-    const files = this.known.get(vm) ?? this.add(vm);
-    const stays = files.hasConnected && folder === undefined;
-    this.failure = { vm, text: '' };
-    try {
-      if (await files.connect(true)) {
-        await (stays ? files.browser.model.refresh() : files.showFolder(folder));
-        return files;
-      }
-    } catch (error) {
-      this.failure = { vm, text: (error as Error).message };
-      this.draw();
-    }
+    const shown = this.files?.hasConnected ? this.files : null;
+    const files = await this.connectFiles('asked');
+    await (files === shown && folder === undefined ? files.browser.model.refresh() : files?.showFolder(folder));
+    return files;
   }
 
-  /** A dial is harmless while another link shows that the VM runs. */
-  async browseIfLive(): Promise<void> {
-    if (this.session && this.sessions.isLive(this.session)) {
-      await this.browse();
+  /** Shows what others have changed. That takes a link, so it is done only while another keeps the VM running anyway. */
+  async follow(): Promise<void> {
+    const { session, files } = this;
+    if (!this.isVisible || document.hidden || !session?.is_held || files?.isConnecting || files?.browser.isInHand) {
+      return;
+    }
+    if (!files?.hasConnected) {
+      await (await this.connectFiles('following'))?.showFolder();
+    } else if (session.files === 'connected' || (await this.connectFiles('following'))) {
+      await files.browser.model.follow();
     }
   }
 
   protected onAfterShow(message: Message): void {
     super.onAfterShow(message);
-    this.shown.emit();
+    void this.follow();
+  }
+
+  private get own(): ISession | undefined {
+    return this.sessions.at(this.sessions.currentLink?.view);
+  }
+
+  private async followForEver(): Promise<void> {
+    for (;;) {
+      const began = performance.now();
+      await this.follow().catch(console.error);
+      const pause = Math.min(Math.max(10 * (performance.now() - began), SHORTEST_PAUSE), LONGEST_PAUSE);
+      await new Promise(resume => setTimeout(resume, pause));
+    }
+  }
+
+  /** A failure shows in the header. If the VM turns out to be a new one, these are its files. */
+  private async connectFiles(reason: Reason): Promise<VmFiles | undefined> {
+    const vm = this.session?.vm;
+    if (!vm) {
+      return;
+    }
+    const files = this.known.get(vm) ?? this.add(vm);
+    try {
+      const isConnected = await files.connect(reason);
+      this.failure = { vm, text: '' };
+      return isConnected ? files : undefined;
+    } catch (error) {
+      if (statusOf(error) === Status.VmGone && this.session && this.session.vm !== vm) {
+        Notification.warning((error as Error).message, { autoClose: false });
+        return this.connectFiles(reason);
+      }
+      this.failure = { vm, text: (error as Error).message };
+    } finally {
+      this.draw();
+    }
   }
 
   private add(vm: string): VmFiles {
@@ -108,15 +148,17 @@ export class FilesPanel extends Panel {
     this.state.dataset.phase = presence;
     this.state.textContent = labels[presence ?? ''] ?? 'Not connected';
     this.connect.hidden = !session || (presence ?? '') in labels;
-    const failure = session?.vm === this.failure.vm ? this.failure.text : '';
+    const isDown = presence !== 'connected' && presence !== 'resting';
+    const failure = isDown && session ? session.files_problem || (session.vm === this.failure.vm ? this.failure.text : '') : '';
     this.note.textContent = this.sessions.problem || (session ? failure : this.chosen ? STOPPED : NO_SESSION);
+    this.note.classList.toggle('agentcore-failure', Boolean(this.sessions.problem || failure));
   }
 
   private drawChoice(): void {
-    const own = this.sessions.at(this.sessions.currentLink?.view);
+    const { own } = this;
     const options = [
       new Option(own ? `This notebook: ${nameOf(own)}` : 'The current notebook', ''),
-      ...this.sessions.listing.sessions.map(session => new Option(nameOf(session), session.vm))
+      ...this.sessions.listing.sessions.map(session => new Option(nameOf(session), keyOf(session)))
     ];
     // Replacing them would close the list under the pointer.
     if (options.length !== this.choice.length || options.some((each, at) => !each.isEqualNode(this.choice[at]))) {

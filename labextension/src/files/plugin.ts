@@ -11,8 +11,11 @@ import { terminalIcon } from '@jupyterlab/ui-components';
 import { OPEN_TERMINAL, SHOW_FILES } from '../names';
 import { ISessions, Sessions } from '../sessions/sessions';
 import { VmBrowser } from './browser';
-import { DRIVE_PREFIX } from './drive';
+import { adaptCommands } from './commands';
+import { mendDialogs, mustBeShown } from './dialogs';
+import { VmDocument } from './document';
 import { FilesPanel } from './panel';
+import { isOnVm } from './paths';
 import { VmFiles } from './vmFiles';
 
 const TERMINAL_IN_FOLDER = 'agentcore:terminal-in-folder';
@@ -71,7 +74,7 @@ function keepNewFilesLocal(panel: FilesPanel, browsers: IFileBrowserFactory, loc
 
 /** The page's address names the file in front. After a reload, JupyterLab would look for a VM's on the server. */
 function forgetFileInAddress(): void {
-  if (new RegExp(`^${DRIVE_PREFIX}\\w+:`).test(PageConfig.getOption('treePath'))) {
+  if (isOnVm(PageConfig.getOption('treePath'))) {
     PageConfig.setOption('treePath', '');
   }
 }
@@ -88,7 +91,7 @@ function activate(
 ): void {
   const openTerminal = async (cwd?: string) => {
     const { session, files } = panel;
-    if (await files?.connect(false)) {
+    if (files && (await mustBeShown(files.connect('needed')))) {
       await app.commands.execute(OPEN_TERMINAL, { vm: session?.vm, cwd });
     }
   };
@@ -102,17 +105,23 @@ function activate(
   keepNewFilesLocal(panel, browsers, local);
   forgetFileInAddress();
   restorer?.add(panel, panel.id);
-  // A tab that a reload has opened was not asked for.
-  void app.restored.then(() => panel.shown.connect(() => panel.files?.isConnecting || void panel.browseIfLive()));
-  NotebookActions.executed.connect(() => {
-    if (panel.isVisible && panel.session?.files === 'connected') {
-      void panel.files?.browser.model.refresh();
-    }
-  });
+  mendDialogs(() => browsers.tracker.currentWidget instanceof VmBrowser);
+  // By then JupyterLab has added them all.
+  void app.started.then(() => adaptCommands(app, browsers));
+  NotebookActions.executed.connect(() => void sessions.refresh().then(() => panel.follow()));
 
-  opener.opened.connect((_, { context, title, node }) => {
-    if (documents.services.contents.driveName(context.path).startsWith(DRIVE_PREFIX)) {
-      title.dataset = { ...title.dataset, agentcore: 'file' };
+  const adopted = new WeakMap<object, VmDocument>();
+  opener.opened.connect((_, widget) => {
+    const { context, title, node } = widget;
+    const files = panel.filesOn(documents.services.contents.driveName(context.path));
+    if (files && !title.dataset.agentcore) {
+      adopted.set(context, adopted.get(context) ?? new VmDocument(context, files, documents, () => local.model.path));
+      const mark = () => {
+        const agentcore = files.session ? 'file' : 'ended';
+        title.dataset = title.dataset.agentcore === agentcore ? title.dataset : { ...title.dataset, agentcore };
+      };
+      sessions.changed.connect(mark, widget);
+      mark();
       node.addEventListener('load', revokeShownImage, true);
     }
   });

@@ -1,18 +1,23 @@
 /** One VM's drive and browser, and the rule for when they may dial it. */
 
-import { Dialog, Notification } from '@jupyterlab/apputils';
+import { Notification } from '@jupyterlab/apputils';
 import { IDocumentManager } from '@jupyterlab/docmanager';
+import { Contents } from '@jupyterlab/services';
 
-import { confirm } from '../confirmation';
-import { nameOf, Sessions } from '../sessions/sessions';
+import { ISession } from '../api';
+import { Sessions } from '../sessions/sessions';
 import { VmBrowser } from './browser';
 import { VmDrive } from './drive';
+import { VmModel } from './model';
 
-export const STOPPED = 'That VM was stopped, and its files are gone.';
+export const STOPPED = 'That VM was stopped or has ended, and its files are gone.';
+
+/** Why we would connect: the user has asked to, or has asked for something that needs it, or neither. */
+export type Reason = 'asked' | 'needed' | 'following';
 
 export class VmFiles {
   readonly browser: VmBrowser;
-  private readonly drive: VmDrive;
+  readonly drive: VmDrive;
   /** Where a new shell starts. It is known once we have connected. */
   private home = '';
   private connecting: Promise<boolean> | null = null;
@@ -20,12 +25,16 @@ export class VmFiles {
   constructor(
     private readonly sessions: Sessions,
     private readonly documents: IDocumentManager,
-    private readonly vm: string,
+    vm: string,
     openTerminal: (folder: string) => void
   ) {
-    this.drive = new VmDrive(sessions.api, vm, () => this.connect(false));
+    this.drive = new VmDrive(sessions.api, vm, () => this.connect('needed'));
     documents.services.contents.addDrive(this.drive);
-    this.browser = new VmBrowser(documents, this.drive.name, openTerminal);
+    this.browser = new VmBrowser(new VmModel(documents, this.drive), openTerminal);
+  }
+
+  get session(): ISession | undefined {
+    return this.sessions.withVm(this.drive.vm);
   }
 
   get isConnecting(): boolean {
@@ -36,9 +45,15 @@ export class VmFiles {
     return this.home !== '';
   }
 
-  /** Returns false if the user declines. `isAsked` says that they have just asked for this VM's files. */
-  connect(isAsked: boolean): Promise<boolean> {
-    this.connecting ??= this.dial(isAsked).finally(() => {
+  async mayRun(): Promise<boolean> {
+    await this.sessions.refresh();
+    return this.session !== undefined;
+  }
+
+  /** Returns false if that might start a VM, and the user hasn't agreed. */
+  connect(reason: Reason): Promise<boolean> {
+    this.connecting ??= this.dial(reason).finally(async () => {
+      await this.sessions.refresh();
       this.connecting = null;
       this.sessions.changed.emit();
     });
@@ -48,8 +63,7 @@ export class VmFiles {
 
   /** By default, the shell's directory. */
   async showFolder(folder?: string): Promise<void> {
-    const session = this.sessions.withVm(this.vm);
-    const views = session ? this.sessions.viewsOn(session) : [];
+    const views = this.session ? this.sessions.viewsOn(this.session) : [];
     const current = views.find(view => view === this.sessions.currentLink?.view) ?? views[0];
     await this.browser.model.cd(folder ?? (current?.directory || this.home));
   }
@@ -58,23 +72,27 @@ export class VmFiles {
     this.documents.openOrReveal(`${this.drive.name}:${path.slice(1)}`);
   }
 
-  private async dial(isAsked: boolean): Promise<boolean> {
+  async saveOver(base: string, path: string, draft: Partial<Contents.IModel>): Promise<Contents.IModel> {
+    const saved = await this.drive.saveOver(base, path.slice(1), draft);
+    void this.browser.model.follow();
+    return saved;
+  }
+
+  private async dial(reason: Reason): Promise<boolean> {
     await this.sessions.refresh();
-    const session = this.sessions.withVm(this.vm);
+    const { session } = this;
     if (!session) {
       throw new Error(STOPPED);
     }
-    const isSafe = isAsked ? this.sessions.seemsToRun(session) : this.sessions.isLive(session);
-    const doubt = `AWS can't say whether the VM of ${nameOf(session)} still runs. If it has ended, connecting starts a new one, which is billed and has none of its files.`;
-    if (!isSafe && !(await confirm('Connect to this VM?', doubt, Dialog.okButton({ label: 'Connect' })))) {
+    const isInDoubt = session.state !== 'running' && (reason !== 'asked' || session.files === 'lost');
+    if (reason === 'following' ? !session.is_held : !(await this.sessions.mayJoin(session, isInDoubt))) {
       return false;
     }
-    const { directory, news } = await this.sessions.api.connectFiles(this.vm);
+    const { directory, news } = await this.sessions.api.connectFiles(session.vm);
     this.home = directory;
     if (news) {
       Notification.warning(news, { autoClose: false });
     }
-    await this.sessions.refresh();
     return true;
   }
 }

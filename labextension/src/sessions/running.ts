@@ -1,7 +1,7 @@
 /** The sessions and their terminals, in JupyterLab's panel of what is running. */
 
 import { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
-import { ICommandPalette } from '@jupyterlab/apputils';
+import { ICommandPalette, showErrorMessage } from '@jupyterlab/apputils';
 import { IRunningSessionManagers, IRunningSessions, IRunningSessionSidebar } from '@jupyterlab/running';
 import { errorIcon, SidePanel, terminalIcon } from '@jupyterlab/ui-components';
 import { AccordionPanel } from '@lumino/widgets';
@@ -9,7 +9,7 @@ import { createElement, MouseEvent, ReactElement, ReactNode } from 'react';
 
 import { ISession, ITerminalInfo } from '../api';
 import { ATTACH, OPEN_TERMINAL, SHOW_FILES, SHOW_SESSIONS, vmIcon } from '../names';
-import { ISessions, nameOf, Sessions } from './sessions';
+import { ISessions, nameOf, Sessions, usersOf } from './sessions';
 
 const NAME = 'AgentCore';
 
@@ -30,10 +30,16 @@ function action(label: string, title: string, act: () => unknown, disabled = fal
 function createManager(app: JupyterFrontEnd, sessions: Sessions): IRunningSessions.IManager {
   const terminalItem = ({ name, label }: ITerminalInfo): IRunningSessions.IRunningItem => ({
     icon: () => terminalIcon,
-    label: () => `${label} · Terminal`,
+    label: () => (label === 'Connected' ? 'Terminal' : `Terminal: ${label}`),
     open: () => void app.commands.execute(OPEN_TERMINAL, { name, reveal: true }),
-    shutdown: () => void sessions.api.closeTerminal(name ?? '').finally(() => void sessions.refresh())
+    shutdown: () =>
+      void sessions.api
+        .closeTerminal(name ?? '')
+        .then(() => sessions.refresh())
+        .catch((error: Error) => showErrorMessage('The terminal was not closed', error))
   });
+  const terminalsOn = ({ target, session_id }: ISession) =>
+    sessions.listing.terminals.filter(each => each.target === target && each.session_id === session_id && each.label !== 'Ended');
 
   const sessionItem = (session: ISession): IRunningSessions.IRunningItem => {
     const run = (command: string) => () => app.commands.execute(command, { vm: session.vm });
@@ -43,19 +49,21 @@ function createManager(app: JupyterFrontEnd, sessions: Sessions): IRunningSessio
       action('Files', 'Show its files', run(SHOW_FILES)),
       action('Stop', 'End its VM', () => sessions.askToStop(session))
     ];
+    const remark = [(session.users.length || !session.outlook) && usersOf(session), session.outlook].filter(Boolean).join(' ');
     return {
       className: 'agentcore-session',
       icon: () => vmIcon,
-      labelTitle: () => `${session.target}\n${session.session_id}`,
+      labelTitle: () => `${session.target}\n${session.session_id}\n${remark}`,
       label: () =>
         node(
           'span',
           {},
           node('div', {}, nameOf(session)),
-          node('div', { className: 'agentcore-quiet' }, sessions.stateOf(session)),
+          node('div', { className: 'agentcore-state', 'data-phase': session.state }, `VM ${session.state}, ${session.age} old`),
+          node('div', { className: 'agentcore-quiet' }, remark),
           node('div', { className: 'agentcore-buttons' }, ...actions)
         ),
-      children: sessions.terminalsOn(session).map(terminalItem)
+      children: terminalsOn(session).map(terminalItem)
     };
   };
 
@@ -67,7 +75,11 @@ function createManager(app: JupyterFrontEnd, sessions: Sessions): IRunningSessio
     refreshRunning: () => void sessions.refresh(),
     shutdownAll: () => sessions.listing.sessions.forEach(session => void sessions.stop(session)),
     shutdownAllLabel: 'Stop All',
-    shutdownAllConfirmationText: 'Every VM in this list will end, with its files and all that runs in it.'
+    get shutdownAllConfirmationText() {
+      const users = [...new Set(sessions.listing.sessions.flatMap(session => session.users))];
+      const use = users.length ? ` They are used by ${users.join(', ')}.` : '';
+      return `Every VM in this list will end, with its files and all that runs in it.${use}`;
+    }
   };
 }
 

@@ -1,4 +1,4 @@
-/** The recorded sessions, and what this page knows of each. Looking at them dials nothing. */
+/** The recorded sessions, as the server describes them. Looking at them dials nothing. */
 
 import { JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { Dialog, showErrorMessage } from '@jupyterlab/apputils';
@@ -9,13 +9,17 @@ import { Signal } from '@lumino/signaling';
 
 import { Api, IListing, ISession } from '../api';
 import { confirm } from '../confirmation';
-import { INotebookView, span } from '../link';
+import { INotebookView } from '../link';
 import { NotebookLink } from '../notebookLink';
 
 const POLL_MILLISECONDS = 3000;
 
 export function nameOf({ target, session_id, name }: ISession): string {
   return `${target.replace(/.*\//, '').replace(/-\w{10}$/, '')} ${name ?? session_id.slice(0, 8)}`;
+}
+
+export function usersOf({ users }: ISession): string {
+  return users.length ? `Used by ${users.join(', ')}.` : 'Nothing here uses it.';
 }
 
 export class Sessions {
@@ -26,6 +30,8 @@ export class Sessions {
   problem = '';
   private readonly links = new Set<NotebookLink>();
   private readonly stopping = new Set<string>();
+  private asked = 0;
+  private answered = 0;
 
   constructor(
     readonly api: Api,
@@ -53,12 +59,14 @@ export class Sessions {
   }
 
   async refresh(): Promise<void> {
-    const before = [this.listing, this.problem];
-    try {
-      [this.listing, this.problem] = [await this.api.sessions(), ''];
-    } catch (error) {
-      this.problem = (error as Error).message;
+    const request = ++this.asked;
+    const answer = await this.api.sessions().catch((error: Error) => error);
+    if (request < this.answered) {
+      return;
     }
+    this.answered = request;
+    const before = [this.listing, this.problem];
+    [this.listing, this.problem] = answer instanceof Error ? [this.listing, answer.message] : [answer, ''];
     if (!JSONExt.deepEqual(before as PartialJSONValue, [this.listing, this.problem] as PartialJSONValue)) {
       this.changed.emit();
     }
@@ -76,24 +84,11 @@ export class Sessions {
     return [...this.links].flatMap(({ view }) => (view && this.at(view)?.vm === session.vm ? [view] : []));
   }
 
-  terminalsOn(session: ISession): IListing['terminals'] {
-    return this.listing.terminals.filter(terminal => terminal.session_id === session.session_id);
-  }
-
-  /** Whether some link shows that its VM runs. */
-  isLive(session: ISession): boolean {
-    return this.labelsOf(session).includes('Connected');
-  }
-
-  /** Whether nothing suggests that its VM has ended. */
-  seemsToRun(session: ISession): boolean {
-    const hasFailed = session.files === 'lost' || this.labelsOf(session).some(label => /Ended|Reconnecting/.test(label));
-    return this.isLive(session) || (!hasFailed && Date.now() / 1000 - session.last_used < session.idle_limit);
-  }
-
-  stateOf(session: ISession): string {
-    const idle = `Used ${span(Date.now() / 1000 - session.last_used)} ago`;
-    return this.isLive(session) ? 'Connected' : (this.labelsOf(session)[0] ?? idle);
+  /** Asks, unless a dial is unlikely to start a VM. */
+  async mayJoin(session: ISession, isInDoubt = false): Promise<boolean> {
+    const doubt = `AWS can't say whether the VM of ${nameOf(session)} still runs. If it has ended, connecting starts a new one, which is billed and has none of its files.`;
+    const mustAsk = isInDoubt || session.state === 'probably expired';
+    return !mustAsk || confirm('Connect to this VM?', doubt, Dialog.okButton({ label: 'Connect' }));
   }
 
   async askToStop(session: ISession): Promise<void> {
@@ -102,7 +97,9 @@ export class Sessions {
     }
     this.stopping.add(session.vm);
     const yes = Dialog.warnButton({ label: 'Stop, and lose its files' });
-    if (await confirm('Stop this VM?', `${nameOf(session)} will end, with its files and all that runs in it.`, yes)) {
+    await this.refresh();
+    const users = usersOf(this.withVm(session.vm) ?? session);
+    if (await confirm('Stop this VM?', `${nameOf(session)} will end, with its files and all that runs in it. ${users}`, yes)) {
       await this.stop(session);
     }
     this.stopping.delete(session.vm);
@@ -110,14 +107,9 @@ export class Sessions {
 
   async stop(session: ISession): Promise<void> {
     await this.api
-      .stop(session.session_id)
+      .stop(session)
       .catch((error: Error) => void showErrorMessage(`${nameOf(session)} was not stopped`, error));
     await this.refresh();
-  }
-
-  private labelsOf(session: ISession): string[] {
-    const labels = [...this.viewsOn(session), ...this.terminalsOn(session)].map(each => each.label);
-    return session.files === 'connected' ? ['Connected', ...labels] : labels;
   }
 }
 

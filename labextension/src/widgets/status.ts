@@ -2,7 +2,7 @@
 
 import css from '../../style/link.css';
 import { button, element } from '../dom';
-import { canDetach, canReconnect, INotebookView, span, StateLabel } from '../link';
+import { besideVm, canDetach, canReconnect, INotebookView, span, StateLabel } from '../link';
 import { IContext, listen, mount } from './model';
 
 function inputRow(send: (text: string | null) => void): HTMLFormElement {
@@ -28,17 +28,19 @@ function inputRow(send: (text: string | null) => void): HTMLFormElement {
 
 function render({ model, el }: IContext<{ status: INotebookView }>): () => void {
   const removal = new AbortController();
-  const act = (action: string) => () => model.send({ action });
+  // The kernel may get to a click much later, and must know what the user saw.
+  const act = (action: string, details = {}) => model.send({ action, vm: model.get('status').vm, ...details });
   const state = new StateLabel();
   const facts = element('span', { className: 'agentcore-quiet' });
   const detail = element('div', { className: 'agentcore-row' });
+  const background = element('div');
   const input = inputRow(text => model.send({ action: 'send', text }));
-  const reconnect = button('Reconnect', act('reconnect'));
-  const detach = button('Detach', act('detach'));
+  const reconnect = button('Reconnect', () => act('reconnect'));
+  const detach = button('Detach', () => act('detach'));
   const terminal = button('Terminal', () => {
     // Every status line shares one model, so the kernel is told which one's box the terminal goes in.
     const box = el.closest('[class*="agentcore-box-"]')?.className.match(/agentcore-box-\d+/)?.[0];
-    model.send({ action: 'terminal', box });
+    act('terminal', { box });
   });
   const copy = button('Copy reattach line', async () => {
     const line = model.get('status').reattach ?? '';
@@ -64,7 +66,8 @@ function render({ model, el }: IContext<{ status: INotebookView }>): () => void 
     facts.title = `${view.target} ${view.session}`;
     facts.textContent = [
       view.name ?? view.target,
-      view.session && `session ${view.session.slice(0, 8)}${age}`,
+      view.session && `session ${view.sessionName ?? view.session.slice(0, 8)}`,
+      view.vm && `VM ${view.vm}${age}`,
       view.roundTrip !== null && `${Math.ceil(view.roundTrip * 1000)} ms`
     ]
       .filter(Boolean)
@@ -72,17 +75,22 @@ function render({ model, el }: IContext<{ status: INotebookView }>): () => void 
   };
   const draw = () => {
     const view = model.get('status');
-    state.show(view);
+    state.show(besideVm(view, Boolean(view.vm) && view.vm !== 'stopped'));
     drawFacts();
     detail.textContent = `${view.detail} ${view.lost}`.trim();
     detail.hidden = !detail.textContent;
+    const rows = (view.background ?? []).map(({ id, title }) => {
+      const name = element('code', { className: 'agentcore-one-line', title }, title);
+      return element('div', { className: 'agentcore-row' }, 'In the background:', name, button('Stop', () => act('stop', { id })));
+    });
+    background.replaceChildren(...rows);
     reconnect.disabled = !view.target || !canReconnect(view);
     detach.disabled = !canDetach(view);
     terminal.disabled = copy.disabled = showInput.disabled = !view.session;
   };
 
   const buttons = element('span', { className: 'agentcore-buttons' }, reconnect, detach, terminal, showInput, copy);
-  mount(el, css, element('div', { className: 'agentcore-row' }, state.node, facts, buttons), detail, input);
+  mount(el, css, element('div', { className: 'agentcore-row' }, state.node, facts, buttons), detail, input, background);
   listen(model, 'change:status', draw, removal.signal);
   draw();
   // The stored state has the time at which it was sent, which may be long ago.

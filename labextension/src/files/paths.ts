@@ -1,0 +1,14 @@
+/** JupyterLab knows a VM's file by its drive, as in `agentcore-0123456789:app/x`. People know it as `/app/x`. */
+
+export const DRIVE_PREFIX = 'agentcore-';
+
+const DRIVE = `${DRIVE_PREFIX}[0-9a-f]{10}:/?`;
+
+export function isOnVm(path: string): boolean {
+  return new RegExp(`^${DRIVE}`).test(path);
+}
+
+/** Of a path, or of any text that has some. */
+export function withRealPaths(text: string): string {
+  return text.replace(new RegExp(DRIVE, 'g'), '/');
+}
