@@ -32,7 +32,7 @@ _in_memory: set[Path] = set()
 
 
 class Use(NamedTuple):
-    """One link of a client that is alive."""
+    """One active link of a client that is alive."""
 
     phase: str
     # When its user last asked for the shell, or had it.

@@ -1,6 +1,6 @@
 """Whether a VM runs, and who uses it, as all the clients on this machine know it. It dials nothing.
 
-Each client keeps a note of each of its links, under a lock that ends with its process.
+Each client keeps a note of each of its active links, under a lock that ends with its process.
 """
 
 import os
@@ -15,7 +15,7 @@ from agentcore_kernel.base.errors import LinkError
 from agentcore_kernel.vm.lifetime import USUAL_IDLE_LIMIT, Purpose
 from agentcore_kernel.vm.tenants import Tenants
 from agentcore_kernel.wire.link import Link
-from agentcore_kernel.wire.link_state import LinkState, Phase
+from agentcore_kernel.wire.link_state import Phase
 
 IN_USE = (
     "Another client on this machine is using this shell, so it was left to that one. "
@@ -53,10 +53,6 @@ class Standing:
         return Life.RUNNING if self.connected else Life.IDLE if self.seconds_left > 0 else Life.EXPIRED
 
 
-def is_active(use: Use) -> bool:
-    return use.phase in tuple(Phase) and LinkState(Phase(use.phase)).active
-
-
 class Presence:
     """One client's notes."""
 
@@ -68,7 +64,7 @@ class Presence:
         uses = {
             Use(link.phase, tenant.claimed_at, os.getpid(), self._user, link.shell_id)
             for link, tenant in self._tenants.items()
-            if self._tenants.purpose_of(link) is Purpose.LEAD and link.phase is not Phase.ENDED
+            if link.active and tenant.purpose is not Purpose.FREEING
         }
         if any(use.phase == Phase.CONNECTED for use in (*uses, *self._releases)):
             self._notes.note_seen()
@@ -79,7 +75,7 @@ class Presence:
     def check_free(self, link: Link) -> None:
         """Before a dial, which would take the shell from whoever has it. The latest claim counts."""
         tenant = self._tenants[link]
-        if any(is_active(use) and use.since > tenant.claimed_at for use in self._notes.uses(link.shell_id)):
+        if any(use.since > tenant.claimed_at for use in self._notes.uses(link.shell_id)):
             # Nor is it ours to end.
             tenant.may_exist = False
             self._notes.remove_leftover(link.shell_id)

@@ -101,12 +101,17 @@ export class Api {
     return this.request('POST', `vms/${vm}/connection`);
   }
 
-  async checkDownload(vm: string, path: string): Promise<void> {
+  /** With a path, also that the file can be read. */
+  async checkFiles(vm: string, path = ''): Promise<void> {
     await this.request('GET', `vms/${vm}/connection${URLExt.objectToQueryString({ path })}`);
   }
 
   saveFile(vm: string, path: string, model: object): Promise<Contents.IModel> {
     return this.request('PUT', `vms/${vm}/contents/${URLExt.encodeParts(path)}`, model);
+  }
+
+  async withLineEndsOf(old: string, text: string): Promise<string> {
+    return (await this.request<{ text: string }>('POST', 'line-ends', { old, new: text })).text;
   }
 
   downloadUrl(vm: string, path: string): string {

@@ -12,7 +12,8 @@ function displaysOf({ outputs }: ICodeCellModel): unknown[] {
   return Array.from({ length: outputs.length }, (_, index) => outputs.get(index).metadata[KEY]);
 }
 
-function update(cells: ICodeCellModel[], { data, metadata, transient }: KernelMessage.IDisplayDataMsg['content']): void {
+function update(link: NotebookLink, { data, metadata, transient }: KernelMessage.IDisplayDataMsg['content']): void {
+  const cells = [...(link.panel.model?.cells ?? [])].filter(isCodeCellModel);
   const id = metadata[KEY] as string;
   // The kernel names the cell when a page opens, since the notebook may have been saved before the cell ran.
   const { agentcore_cell: home } = transient as Record<string, unknown>;
@@ -21,6 +22,9 @@ function update(cells: ICodeCellModel[], { data, metadata, transient }: KernelMe
     cells.find(each => each.id === home && BACKGROUND.test(each.sharedModel.getSource()));
   if (!cell) {
     return;
+  }
+  if (home && home !== cell.id) {
+    link.act('rekey', { id: id.split('-')[0], key: cell.id });
   }
   const output = { output_type: 'display_data' as const, data, metadata };
   const index = displaysOf(cell).indexOf(id);
@@ -39,7 +43,7 @@ function update(cells: ICodeCellModel[], { data, metadata, transient }: KernelMe
 export function keepBackgroundCellsLive(link: NotebookLink): void {
   link.heard.connect((_, message) => {
     if (KernelMessage.isUpdateDisplayDataMsg(message) && typeof message.content.metadata?.[KEY] === 'string') {
-      update([...(link.panel.model?.cells ?? [])].filter(isCodeCellModel), message.content);
+      update(link, message.content);
     }
   });
 }

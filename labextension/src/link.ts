@@ -23,6 +23,8 @@ export interface INotebookView extends ILinkView {
   reattach?: string;
   /** The VM's state in words, or empty if it is not on record. */
   vm?: string;
+  /** The last connection that was made. `word` is its target as it was given, or null if only the ARN will do. */
+  reached?: { target: string; word: string | null; profile: string | null; isNamed: boolean } | null;
   sessionName?: string | null;
   started?: number;
   background?: { id: string; title: string; started: number }[];

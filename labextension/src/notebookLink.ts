@@ -105,7 +105,7 @@ export class NotebookLink {
     return this.kernel && (await this.api.kernel(this.kernel.id)).session;
   }
 
-  act(action: 'reconnect' | 'detach' | 'send' | 'answer', details: Record<string, string> = {}): void {
+  act(action: 'reconnect' | 'detach' | 'send' | 'answer' | 'rekey', details: Record<string, string> = {}): void {
     if (this.isWatching()) {
       this.comm?.send({ action, vm: this.view?.vm ?? null, ...details });
     }

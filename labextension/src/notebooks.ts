@@ -43,7 +43,8 @@ function addCommands(app: JupyterFrontEnd, sessions: Sessions): string[] {
       isEnabled: when(view => view.target && canReconnect(view)),
       execute: () => {
         const link = current();
-        return link?.view?.phase === 'forgotten' ? connect(sessions, link, {}, { seen: sessions.at(link.view) }) : link?.act('reconnect');
+        // A cell may be waiting for the link, and a request would wait for that cell.
+        return link?.view?.phase === 'reconnecting' ? link.act('reconnect') : link && connect(sessions, link, {}, { seen: sessions.at(link.view) });
       }
     },
     'agentcore:detach': {
@@ -114,7 +115,7 @@ function activate(
     showWidgetsWhileLive(panel);
     keepBackgroundCellsLive(link);
     saveEachConnection(link);
-    offerSavedChoice(sessions, link, flags => connect(sessions, link, flags));
+    offerSavedChoice(sessions, link, (flags, wish) => connect(sessions, link, flags, wish));
     link.heard.connect((_, { header, parent_header, content }) => {
       // Other pages of the same notebook hear it too.
       if (header.msg_type === EDIT_MESSAGE && (parent_header as KernelMessage.IHeader).session === link.kernel?.clientId) {

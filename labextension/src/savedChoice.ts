@@ -6,7 +6,7 @@ import { IChoice } from './api';
 import { LOCAL_LABEL } from './choiceDialog';
 import { Question } from './confirmation';
 import { isCalled } from './link';
-import { Flags, NotebookLink } from './notebookLink';
+import { Flags, IWish, NotebookLink } from './notebookLink';
 import { Sessions } from './sessions/sessions';
 
 const METADATA_KEY = 'agentcore';
@@ -23,17 +23,15 @@ export function savedChoice(link: NotebookLink): IChoice | undefined {
 /** A notebook that has never named a target goes on taking it from the environment. */
 export function saveEachConnection(link: NotebookLink): void {
   const save = () => {
-    const { view, panel } = link;
-    const saved = savedChoice(link);
-    if (view?.phase !== 'connected' || !(saved || view.flags.target)) {
+    const [reached, saved] = [link.view?.reached, savedChoice(link)];
+    if (!reached || !(saved || reached.isNamed)) {
       return;
     }
-    const { target, region, profile } = view.flags;
-    // A name stays, unless it took a region to find it.
-    const names = region ? [] : [saved?.target, target];
-    const choice = { target: names.find(name => name && isCalled(view.target, name)) ?? view.target, profile: profile ?? null };
+    const { target, word, profile } = reached;
+    const names = word === null ? [] : [saved?.target, word];
+    const choice = { target: names.find(name => name && isCalled(target, name)) ?? target, profile };
     if (choice.target !== saved?.target || choice.profile !== saved.profile) {
-      panel.model?.setMetadata(METADATA_KEY, profile ? choice : { target: choice.target });
+      link.panel.model?.setMetadata(METADATA_KEY, profile ? choice : { target: choice.target });
     }
   };
   void link.panel.context.ready.then(() => {
@@ -43,10 +41,10 @@ export function saveEachConnection(link: NotebookLink): void {
 }
 
 /** Asks once for each kernel, and again when a restart has made a Python kernel forget. */
-export function offerSavedChoice(sessions: Sessions, link: NotebookLink, connect: (flags: Flags) => Promise<void>): void {
+export function offerSavedChoice(sessions: Sessions, link: NotebookLink, connect: (flags: Flags, wish: IWish) => Promise<void>): void {
   const { context, sessionContext, title } = link.panel;
 
-  const offer = async ({ target, profile }: IChoice, flags: Flags) => {
+  const offer = async ({ target, profile }: IChoice, flags: Flags, wish: IWish = {}) => {
     if (asked.has(sessionContext)) {
       return;
     }
@@ -61,7 +59,7 @@ export function offerSavedChoice(sessions: Sessions, link: NotebookLink, connect
     const answer = await question.answer();
     link.changed.disconnect(withdraw);
     if (answer) {
-      await connect(flags);
+      await connect(flags, wish);
     }
   };
   const offerIfUnbound = async (hasForgotten: boolean) => {
@@ -73,7 +71,8 @@ export function offerSavedChoice(sessions: Sessions, link: NotebookLink, connect
     const known = await sessions.api.kernel(id);
     if (known.session && hasForgotten) {
       // With no flags, the kernel goes back to the session that it had.
-      await offer(known, {});
+      await sessions.refresh();
+      await offer(known, {}, { seen: sessions.at({ ...known, session: known.session }) });
     } else if (hasForgotten || !known.usesAgentCore) {
       // Whatever the answer, no cell may run on another agent.
       await sessions.api.noteSavedChoice(id, choice);

@@ -27,7 +27,7 @@ function activate(
   const name = (panel: TerminalPanel) => panel.content.session.name;
 
   const start = async ({ target, profile, session_id, vm, cwd }: Place): Promise<ITerminalInfo | null> => {
-    const listed = sessions.withVm(vm ?? '');
+    const listed = vm ? sessions.withVm(vm) : target ? undefined : sessions.at(sessions.currentLink?.view);
     if (listed && !(await sessions.mayJoin(listed))) {
       return null;
     }

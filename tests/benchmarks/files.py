@@ -154,6 +154,16 @@ def sidebar():
         def get(path):
             assert lab.call("GET", f"{vm}/contents{folder}/{path}")[0] == 200
 
-        listing, reading = medians(15, lambda: get("0"), lambda: get("0/0.txt?type=file&hash=1"))
+        saved = {"hash": ""}
+
+        def save():
+            model = {"format": "text", "content": f"{saved['hash']}\r\n" * 50, "base_hash": saved["hash"]}
+            saved.update(json.loads(lab.call("PUT", f"{vm}/contents{folder}/edited.txt", model)[1]))
+            assert "message" not in saved
+
+        listing, reading, saving = medians(
+            15, lambda: get("0"), lambda: get("0/0.txt?type=file&hash=1"), save
+        )
     report("The sidebar's listing of 50 files, in round trips", listing, ROUND_TRIP, 2)
     report("Opening one of them", reading, ROUND_TRIP, 2)
+    report("Saving one, with its check for a change", saving, ROUND_TRIP, 2)

@@ -163,3 +163,48 @@ def test_text_stays_with_its_vm_and_can_be_rescued_once_that_has_gone(service, o
     window.answer("Overwrite")
     eventually(lambda: Path("old.txt").read_text() == "new and mine")
     assert service.emulator.vms == {}
+
+
+def test_jupyterlabs_other_ways_with_a_file_lose_nothing(service, open_lab):
+    window = open_lab()
+    page, dialog, editor, tab = window.page, window.dialog, window.editor, Tab(window)
+    tabs = page.locator(".lm-TabBar-tab[data-agentcore]")
+    window.new_notebook()
+    log = edit(service, window, "log.txt", r"a\n10%%\r100%%\nc\n")
+    mixed, other = log.read_bytes(), log.with_name("other.txt")
+    tabs.hover()
+    expect(tabs).to_have_attribute("title", re.compile(f"Path: {re.escape(str(log))}"))
+    with page.expect_download() as download:
+        window.command("docmanager:download")
+    assert Path(download.value.path()).read_bytes() == mixed
+
+    with service.stalled():
+        window.type_and_save("1")
+        window.type_and_save("2")
+        page.keyboard.type("3")
+    eventually(lambda: log.read_bytes() == mixed + b"12")
+
+    tab.pick("log.txt", "^Delete")
+    window.answer("Delete")
+    expect(tab.row("log.txt")).to_have_count(0)
+    other.write_text("other")
+    tab.row("other.txt").dblclick()
+    expect(editor).to_have_text("other")
+    tabs.filter(has_text="log.txt").click()
+    window.command("docmanager:save-as")
+    save_as(window, "other.txt")
+    window.answer("Overwrite")
+    expect(tabs).to_have_text(["other.txt"])
+    expect(editor).to_contain_text("123")
+    assert other.read_bytes() == mixed + b"123"
+
+    other.write_text("")
+    window.command("docmanager:reload")
+    expect(editor).to_have_text("")
+
+    log.parent.rename(service.home / "moved")
+    with page.expect_file_chooser() as chooser:
+        tab.press("Upload Files")
+    chooser.value.set_files({"name": "up.txt", "mimeType": "text/plain", "buffer": b"up"})
+    expect(dialog).to_contain_text(f"{log.parent}: No such file")
+    assert not [address for address in window.addresses if "up.txt" in address]

@@ -85,8 +85,10 @@ def test_the_list_follows_the_agent_while_the_vm_is_held_and_each_failure_shows(
     tab.show()
     eventually(lambda: len(service.shells) == 1)
     tab.show()
-    (app / "agent").touch()
-    expect(tab.row("agent")).to_be_visible()
+    # Opening the tab may have shown the first, but not the second.
+    for name in ("agent", "later"):
+        (app / name).touch()
+        expect(tab.row(name)).to_be_visible()
     window.run("touch cell")
     expect(tab.row("cell")).to_be_visible()
     app.rename(away := service.home / "away")

@@ -65,7 +65,7 @@ def test_a_background_cell_goes_on_after_a_reload_and_is_replaced_by_a_rerun(ser
     page = window.page
     page.on("dialog", lambda leaving: leaving.accept())
     window.give_widgets_to_load(60)
-    window.open_notebook("jobs.ipynb", [TICKING, ""])
+    window.open_notebook("jobs.ipynb", [TICKING, ""], has_ids=not is_saved)
     window.run_text("echo before >~/word; echo set")
     first = page.locator(".jp-CodeCell").first
     job = first.locator(".jp-OutputArea")
@@ -92,5 +92,5 @@ def test_a_background_cell_goes_on_after_a_reload_and_is_replaced_by_a_rerun(ser
     window.reload()
     (job if is_saved else status).get_by_role("button", name="Stop").click()
     expect(job).to_contain_text("stopped with exit code 143")
-    expect(page.get_by_role("button", name="Stop", exact=True)).to_have_count(0)
+    expect(page.locator(".jp-Notebook").get_by_role("button", name="Stop")).to_have_count(0)
     assert not is_running(new)

@@ -55,7 +55,7 @@ def test_the_list_and_the_status_bar_show_the_vm_and_not_a_link(service, open_la
     expect(window.state).to_have_text("AgentCore: Ended")
     window.command("agentcore:open-terminal")
     window.focus_terminal()
-    expect(mine).to_contain_text("Used by a terminal")
+    expect(mine).to_contain_text("Untitled.ipynb (not connected), a terminal")
     page.keyboard.type("exit\n")
     expect(mine).to_contain_text(re.compile("probably running.*Billed until it expires"))
     page.locator(".lm-TabBar-tab", has_text="Untitled.ipynb").click()
@@ -81,6 +81,7 @@ def test_a_notebook_is_only_ever_on_the_agent_that_it_names(service, open_lab, k
     window.open_notebook("saved.ipynb", kernel=kernel, agentcore={"target": "local_harness"})
     window.answer("Not now")
     expect(window.run(f"{load}{bash}echo ran")).to_contain_text("saved for local_harness")
+    expect(window.run("%agentcore connect --timeout 60")).to_contain_text("saved for local_harness")
     window.command("agentcore:open-terminal")
     window.answer("Cancel")
     assert service.emulator.vms_started == 2
@@ -110,8 +111,31 @@ def test_a_notebook_is_only_ever_on_the_agent_that_it_names(service, open_lab, k
         page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
         window.answer("Not now")
         expect(page.locator(".agentcore-statusitem")).to_contain_text(re.compile("Not connected.*kept"))
+        expect(rows.filter(has_text="kept")).to_contain_text("saved.ipynb (not connected)")
         window.command("agentcore:connect")
         expect(dialog.get_by_label("Session")).to_have_value(kept.session_id)
         window.answer("Connect")
         expect(window.state).to_have_text("AgentCore: Connected")
     assert service.emulator.vms_started == 3
+
+
+def test_a_notebook_of_the_environment_stays_so_and_is_asked_before_an_expired_vm(service, open_lab):
+    window = open_lab()
+    page = window.page
+    window.new_notebook()
+    window.run_text("echo up")
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    window.await_kernel()
+    window.run_text("echo again")
+    expect(window.state).to_have_text("AgentCore: Connected")
+    window.await_saved_choice(None)
+
+    window.run_text("%agentcore detach")
+    service.stop_vms()
+    age_sessions(3600)
+    expect(page.locator(".agentcore-statusitem")).to_contain_text("probably expired")
+    for command in ("agentcore:open-terminal", "agentcore:reconnect"):
+        window.command(command)
+        expect(window.dialog).to_contain_text("connecting starts a new one")
+        window.answer("Cancel")
+    assert service.emulator.vms == {}

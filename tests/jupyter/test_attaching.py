@@ -10,7 +10,7 @@ from websockets.sync.client import connect
 from agentcore_kernel import LinkError, Shell
 from agentcore_kernel.base.private_files import state_path
 from agentcore_kernel.wire.address import SESSION_HEADER
-from support import SESSION, eventually
+from support import SESSION, eventually, is_running
 
 
 def test_the_reattach_line_moves_a_shell_between_kernels(start_kernel):
@@ -113,3 +113,18 @@ def test_a_client_that_runs_no_cell_does_not_swallow_a_missed_one(service, caplo
         last.run(":")
     told = [message for message in caplog.messages if message in ("old", "new") or "exit code" in message]
     assert told == ["new", "The earlier cell ended with exit code 3."]
+
+
+def test_a_restart_does_not_ask_for_a_shell_that_another_client_has(service, kernel):
+    kernel.out(f"%agentcore connect --session-id {SESSION} --shell-id named")
+    job = "%%agentcore background\necho $$ >~/pid; sleep 600"
+    kernel.out(job)
+    pid = eventually(lambda: (path := service.home / "pid").exists() and path.read_text().strip())
+    with Shell(session_id=SESSION, shell_id="named") as other:
+        other.run("kept=yes")
+        kernel.await_status("Taken over")
+        assert (kernel.run(job).status, is_running(pid)) == ("error", True)
+        assert kernel.run("%agentcore terminal").status == "ok"
+        kernel.restart()
+        assert "Another client on this machine" in kernel.run("kept=no").error
+        assert other.run("echo $kept").output == "yes\n"

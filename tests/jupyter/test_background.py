@@ -92,3 +92,11 @@ def test_an_unattended_run_keeps_two_cells_of_the_same_code_and_logs_their_failu
     NotebookClient(notebook, kernel_name="agentcore-bash").execute()
     logged = "".join(output.get("text", "") for cell in notebook.cells[2:] for output in cell.outputs)
     assert logged.count("failed with exit code 3") == 2
+
+
+def test_one_cell_may_start_several_and_the_users_own_stop_is_no_failure(service, python):
+    python.out("for _ in range(3): get_ipython().run_cell_magic('agentcore', 'background', 'sleep 600')")
+    assert python.run("%agentcore status").shown.count("In the background for") == 3
+    python.out("%agentcore stop")
+    python.until(Reply(""), lambda: not python.widget_values("status")[-1]["background"])
+    assert python.run("pass").stderr == ""

@@ -21,6 +21,7 @@ ROUTES = [
     ("GET", "terminals"),
     ("POST", "terminals"),
     ("DELETE", "terminals/a"),
+    ("POST", "line-ends"),
     ("GET", "vms/a/connection"),
     ("POST", "vms/a/connection"),
     ("GET", "vms/a/download/b"),

@@ -148,9 +148,13 @@ class Window:
         text.wait_for()
         return text.inner_text().strip()
 
-    def open_notebook(self, path, cells=("",), kernel="agentcore-bash", **metadata):
+    def open_notebook(self, path, cells=("",), kernel="agentcore-bash", has_ids=True, **metadata):
         notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
         notebook.metadata.update(metadata, kernelspec={"name": kernel, "display_name": ""})
+        if not has_ids:
+            notebook.nbformat_minor = 4
+            for cell in notebook.cells:
+                del cell["id"]
         nbformat.write(notebook, path)
         self.command("docmanager:open", path=path)
         self.page.wait_for_function(
@@ -159,7 +163,7 @@ class Window:
         self.await_kernel()
 
     def await_saved_choice(self, choice):
-        saved = "jupyterapp.shell.currentWidget.model.getMetadata('agentcore')"
+        saved = "jupyterapp.shell.currentWidget.model.getMetadata('agentcore') ?? null"
         eventually(lambda: self.page.evaluate(saved) == choice)
 
     def type_and_save(self, text):

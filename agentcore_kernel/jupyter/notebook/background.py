@@ -5,7 +5,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from agentcore_kernel.base.sequences import printable
 from agentcore_kernel.base.waiting import Tasks, ignore
@@ -26,6 +26,8 @@ class BackgroundCell:
         self.id, self.key, self.started = uuid.uuid4().hex, key, time.time()
         title = printable(" ".join(code.split()))
         self.title = title if len(title) <= LONGEST_TITLE else f"{title[: LONGEST_TITLE - 1]}…"
+        # The count of cells when it began.
+        self.turn = 0
         self.stopping: asyncio.Task[None] | None = None
         self._tasks = tasks
 
@@ -39,13 +41,19 @@ class BackgroundCell:
             await self.process.kill()
 
 
+class Failure(NamedTuple):
+    turn: int
+    text: str
+    # Whether the user has brought it about, as by a detach.
+    is_meant: Callable[[], object]
+
+
 class BackgroundCells:
     def __init__(self) -> None:
         self.on_change: Callable[[], None] = ignore
         # Any thread may look whether there are some.
-        self.failures: deque[tuple[BackgroundCell, str]] = deque(maxlen=MOST_FAILURES)
-        # The one that the present cell has started. Its failure is for the next cell to report.
-        self.newest: BackgroundCell | None = None
+        self.failures: deque[Failure] = deque(maxlen=MOST_FAILURES)
+        self.turn = 0
         self._running: list[BackgroundCell] = []
 
     def describe(self) -> list[dict[str, Any]]:
@@ -53,12 +61,13 @@ class BackgroundCells:
 
     async def make_way_for(self, cell: BackgroundCell) -> None:
         """The earlier process ends first, since the new one may need its port."""
-        if stops := [each.stop() for each in self._running if cell.key and each.key == cell.key]:
-            await asyncio.wait(stops)
+        earlier = [each for each in self._running if each.key == cell.key and each.turn != self.turn]
+        if cell.key and earlier:
+            await asyncio.wait([each.stop() for each in earlier])
 
     def add(self, cell: BackgroundCell) -> None:
         self._running.append(cell)
-        self.newest = cell
+        cell.turn = self.turn
         self.on_change()
 
     def stop(self, cell_id: str) -> None:
@@ -66,14 +75,23 @@ class BackgroundCells:
             if cell.id == cell_id:
                 cell.stop()
 
-    def remove(self, cell: BackgroundCell, failure: str) -> None:
+    def rekey(self, cell_id: str, key: str) -> None:
+        """A notebook in a format before 4.5 gets new ids for its cells each time that it is opened."""
+        for cell in self._running:
+            if cell.id == cell_id:
+                cell.key = key
+
+    def remove(self, cell: BackgroundCell, failure: str, is_meant: Callable[[], object]) -> None:
         self._running.remove(cell)
         if failure:
-            self.failures.append((cell, f"The background cell `{cell.title}` {failure}"))
+            self.failures.append(
+                Failure(cell.turn, f"The background cell `{cell.title}` {failure}", is_meant)
+            )
         self.on_change()
 
     def take_failures(self) -> list[str]:
-        due = [each for each in self.failures if each[0] is not self.newest]
+        """One that the present cell has started is for the next to report."""
+        due = [each for each in self.failures if each.turn != self.turn]
         for each in due:
             self.failures.remove(each)
-        return [text for _, text in due]
+        return [each.text for each in due if not each.is_meant()]

@@ -32,6 +32,8 @@ class ShellChoice:
     def __init__(self, record_file: KernelRecordFile | None) -> None:
         # What `connect` was given. It holds no secrets.
         self.flags: Flags = {}
+        # Whether a `connect` has said where to go, which the environment otherwise does.
+        self.is_named = False
         self.size = DEFAULT_SIZE
         # That of a terminal that shows the running cell, which counts instead.
         self._screen_size: tuple[int, int] | None = None
@@ -67,12 +69,7 @@ class ShellChoice:
         if client := self.open_client:
             return client
         settings = self._next_settings()
-        if self._record_file and (saved := saved_choice(self._record_file.id)) and not saved.fits(settings):
-            where = printable(saved.target + (f", with the profile {saved.profile}" if saved.profile else ""))
-            raise UsageError(
-                f"This notebook was saved for {where}, and is not connected, so nothing ran. Choose "
-                '"Connect to AgentCore…" in the command palette, or run `%agentcore connect TARGET`.'
-            )
+        self._check_saved_choice(settings)
         self.current = self._make(settings, None)
         self._on_client_change()
         return self.current
@@ -80,6 +77,10 @@ class ShellChoice:
     async def connect(self, given: Flags, is_new: bool, sink: Sink) -> None:
         flags = await asyncio.to_thread(self._flags_after, given, is_new)
         settings, old = Settings.load(**flags), self.open_client
+        if given.keys() & {"target", "session_id", "name"}:
+            self.is_named = True
+        else:
+            self._check_saved_choice(settings)
         # Running `connect` again, as Run All does, must not start a second VM.
         ours = old.destination if old and not (flags.get("session_id") or settings.presigned_url) else None
         destination = await asyncio.to_thread(self._find, settings, is_new, ours)
@@ -148,6 +149,14 @@ class ShellChoice:
         if self.current:
             self.current.resize(*size or self.size)
 
+    def _check_saved_choice(self, settings: Settings) -> None:
+        if self._record_file and (saved := saved_choice(self._record_file.id)) and not saved.fits(settings):
+            where = printable(saved.target + (f", with the profile {saved.profile}" if saved.profile else ""))
+            raise UsageError(
+                f"This notebook was saved for {where}, and is not connected, so nothing ran. Choose "
+                '"Connect to AgentCore…" in the command palette, or run `%agentcore connect TARGET`.'
+            )
+
     def _flags_after(self, given: Flags, is_new: bool) -> Flags:
         """A recorded session brings its own. Otherwise the last ones stay, until a new target."""
         kept = {} if "target" in given else self.flags
@@ -199,7 +208,9 @@ class ShellChoice:
         # With a session id, the record has an ARN, so finding it doesn't block.
         destination = Destination.find(settings := Settings.load(**self.flags))
         self.current = self._make(settings, destination)
-        self.current.prepare_cells().vm.inherit(record.held_shells, record.own_vm_started)
+        shell = self.current.prepare_cells()
+        shell.is_asked_for = False
+        shell.vm.inherit(record.held_shells, record.own_vm_started)
 
     async def _move(self, new: Client, flags: Flags, sink: Sink) -> None:
         self.candidate = new

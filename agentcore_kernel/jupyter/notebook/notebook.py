@@ -87,13 +87,16 @@ class Notebook:
         self.kernel.session.send(self.kernel.iopub_socket, kind, content, self.kernel.get_parent("shell"))
 
     def begin_cell(self, notify: Callable[[str], object]) -> None:
-        self.background.newest = None
+        self.background.turn += 1
         self._report_failures(notify)
 
     def is_overtaken(self, message: Any) -> bool:
         """Whether a click has waited behind a cell, and the VM that it was meant for has been stopped."""
         seen = message.get("vm") if isinstance(message, dict) else None
-        return seen not in (None, STOPPED) and self.status.view.value.get("vm") == STOPPED
+        if seen in (None, STOPPED) or self.status.view.value.get("vm") != STOPPED:
+            return False
+        loop.soon(self.status.note_loss, "A click that was made before the stop has been dropped.")
+        return True
 
     def end_cell(self, has_failed: bool, notify: Callable[[str], object]) -> None:
         # In an unattended run, this may be the last cell.
@@ -113,6 +116,8 @@ class Notebook:
                 loop.soon(lambda: self.choice.current and self.tasks.start(self.choice.current.detach()))
             case {"action": "stop", "id": str(cell_id)}:
                 loop.soon(self.background.stop, cell_id)
+            case {"action": "rekey", "id": str(cell_id), "key": str(key)}:
+                loop.soon(self.background.rekey, cell_id, key)
             case {"action": "send", "text": str() | None as text}:
                 self.runner.answer(text)
             case {"action": "answer", "box": str(box), "text": str(text)}:

@@ -32,6 +32,8 @@ class StatusView:
         # The link that a cell would wait for.
         self.link = Observable(LinkState(Phase.DETACHED))
         self._choice, self._background = choice, background
+        # The last connection that was made, for the notebook's metadata.
+        self._reached: View | None = None
         self._looking: asyncio.TimerHandle | None = None
         self._shown: tuple[LinkState, View] | None = None
         self._loss: tuple[Client | None, str] = (None, "")
@@ -62,7 +64,9 @@ class StatusView:
         if self._choice.candidate and state.phase is Phase.CONNECTED:
             # The notebook has not moved to it yet.
             state = LinkState(Phase.CONNECTING)
-        facts = self._facts(client)
+        if client and client.destination and state.phase is Phase.CONNECTED:
+            self._reached = self._describe_choice(client.destination)
+        facts = self._facts(client) | {"reached": self._reached}
         self.link.set(state)
         if not self._shown or is_news(self._shown[0], state) or facts != self._shown[1]:
             self._shown = (state, facts)
@@ -73,6 +77,16 @@ class StatusView:
     def _look_again(self) -> None:
         self._looking = None
         self.refresh()
+
+    def _describe_choice(self, destination: Destination) -> View:
+        flags = self._choice.flags
+        return {
+            "target": destination.target,
+            # One that took a region to find would lead elsewhere without it.
+            "word": None if flags.get("region") else flags.get("target") or "",
+            "profile": destination.settings.profile,
+            "isNamed": self._choice.is_named,
+        }
 
     def _facts(self, client: Client | None) -> View:
         facts: View = {"lost": self._loss[1] if self._loss[0] is client else "", "target": "", "session": ""}

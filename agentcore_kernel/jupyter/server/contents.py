@@ -12,7 +12,6 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from difflib import SequenceMatcher
 from io import BytesIO
 from typing import IO, Any
 
@@ -23,6 +22,7 @@ from agentcore_kernel.files import batches, operations
 from agentcore_kernel.files.conversation import ChangedError
 from agentcore_kernel.files.entries import Entry, Kind
 from agentcore_kernel.files.sending import Manner
+from agentcore_kernel.files.sync.matching import Matcher
 from agentcore_kernel.jupyter.server.conflicts import ConflictError, difference
 from agentcore_kernel.jupyter.server.vms import Vm
 
@@ -74,8 +74,9 @@ class Contents:
             case {"type": "notebook", "content": {"cells": list(), "metadata": dict()} as content}:
                 data = _encode(await asyncio.to_thread(write_notebook, content))
             case {"format": "text", "content": str(text)}:
-                # JupyterLab sends a CR only if the file had one.
-                data = _encode(await self._with_old_line_ends(path, text) if "\r" in text else text)
+                # An editor sends a CR only if the file had one. Ours has put the line ends back already.
+                may_be_alike = "\r" in text and "base_hash" not in model
+                data = _encode(await self._with_old_line_ends(path, text) if may_be_alike else text)
             case _:
                 data = decode_base64(model)
         if isinstance(base := model.get("base_hash"), str):
@@ -217,7 +218,7 @@ def with_line_ends_of(old: str, new: str) -> str:
     if len(counts := Counter(old_ends)) < 2:
         return new
     ends = [counts.most_common(1)[0][0]] * len(new_lines)
-    for _, old_start, old_stop, start, stop in SequenceMatcher(None, old_lines, new_lines).get_opcodes():
+    for _, old_start, old_stop, start, stop in Matcher(old_lines, new_lines).get_opcodes():
         kept = min(old_stop - old_start, stop - start)
         ends[start : start + kept] = old_ends[old_start : old_start + kept]
     new_parts[1::2] = ends

@@ -14,7 +14,13 @@ from agentcore_kernel.base.caller import Caller
 from agentcore_kernel.base.errors import AgentCoreError, UsageError
 from agentcore_kernel.base.events import Arrival, CodeRequest, Event, Notice
 from agentcore_kernel.files import operations
-from agentcore_kernel.jupyter.server.contents import Contents, Model, decode_base64, new_model
+from agentcore_kernel.jupyter.server.contents import (
+    Contents,
+    Model,
+    decode_base64,
+    new_model,
+    with_line_ends_of,
+)
 from agentcore_kernel.jupyter.server.handler import Handler, route
 from agentcore_kernel.jupyter.server.vms import Vm
 
@@ -97,6 +103,16 @@ class ContentsHandler(Handler):
         if not isinstance(text := self._body().get(name) or "", str):
             raise UsageError(f"`{name}` must be a string.")
         return text
+
+
+class LineEndsHandler(Handler):
+    @route
+    async def post(self) -> dict[str, str]:
+        """It needs no VM, since text is also rescued from one that has gone."""
+        match self.get_json_body():
+            case {"old": str(old), "new": str(new)}:
+                return {"text": await asyncio.to_thread(with_line_ends_of, old, new)}
+        raise UsageError("The body must have the old text and the new.")
 
 
 class DownloadHandler(Handler):

@@ -8,9 +8,10 @@ from agentcore_kernel.account.sessions import SessionRecord
 from agentcore_kernel.account.vm_notes import Use
 from agentcore_kernel.client.sessions import span
 from agentcore_kernel.client.visit import key_of, visitors
+from agentcore_kernel.jupyter import kernel_record
 from agentcore_kernel.jupyter.server.vms import presence_of, vm_name
 from agentcore_kernel.vm.lifetime import VISITOR
-from agentcore_kernel.vm.presence import Life, Standing, is_active
+from agentcore_kernel.vm.presence import Life, Standing
 from agentcore_kernel.vm.vm import DROPPED
 
 _USERS = {
@@ -31,7 +32,7 @@ def describe(record: SessionRecord, notebooks: Mapping[str, str]) -> dict[str, A
         "state": standing.life,
         "age": span(time.time() - record.started),
         "outlook": _outlook(standing),
-        "users": _users(standing.uses, notebooks),
+        "users": _users(record, standing.uses, notebooks),
         # Two file browsers must not keep each other going.
         "is_held": any(use.user != VISITOR.user for use in standing.connected),
         "files": presence_of(visitor),
@@ -47,12 +48,14 @@ def _outlook(standing: Standing) -> str:
     return f"Last seen {span(standing.unseen_seconds)} ago."
 
 
-def _users(uses: list[Use], notebooks: Mapping[str, str]) -> list[str]:
+def _users(record: SessionRecord, uses: list[Use], notebooks: Mapping[str, str]) -> list[str]:
     """A notebook counts even while it is away, since its next cell comes here."""
-    names: dict[str, bool] = {}
+    names = set()
     for use in uses:
         kind, _, kernel_id = use.user.partition(" ")
-        if is_active(use) or kernel_id:
-            name = notebooks.get(kernel_id) or _USERS.get(kind, kind).format(use.pid)
-            names[name] = names.get(name) or is_active(use)
-    return sorted(name if is_here else f"{name} (not connected)" for name, is_here in names.items())
+        names.add(notebooks.get(kernel_id) or _USERS.get(kind, "{}").format(use.pid))
+    for kernel_id, name in notebooks.items():
+        flags = kept.flags if (kept := kernel_record.load(kernel_id)) else {}
+        if (flags.get("target"), flags.get("session_id")) == (record.target, record.session_id):
+            names.add(name if name in names else f"{name} (not connected)")
+    return sorted(names)

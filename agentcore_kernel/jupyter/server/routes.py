@@ -13,7 +13,12 @@ from agentcore_kernel.base import loop
 from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.base.settings import Settings
 from agentcore_kernel.jupyter import kernel_record
-from agentcore_kernel.jupyter.server.file_routes import ConnectionHandler, ContentsHandler, DownloadHandler
+from agentcore_kernel.jupyter.server.file_routes import (
+    ConnectionHandler,
+    ContentsHandler,
+    DownloadHandler,
+    LineEndsHandler,
+)
 from agentcore_kernel.jupyter.server.handler import Handler, route
 from agentcore_kernel.jupyter.server.overview import describe
 from agentcore_kernel.jupyter.server.terminals import Terminals, TerminalSocket
@@ -131,6 +136,7 @@ def _load_jupyter_server_extension(app: Any) -> None:
         "terminals": TerminalsHandler,
         "terminals/([^/]+)": TerminalHandler,
         "terminals/([^/]+)/socket": TerminalSocket,
+        "line-ends": LineEndsHandler,
         "vms/([^/]+)/connection": ConnectionHandler,
         "vms/([^/]+)/contents(/.*|)": ContentsHandler,
         "vms/([^/]+)/download(/.*)": DownloadHandler,

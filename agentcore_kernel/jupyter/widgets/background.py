@@ -38,12 +38,14 @@ def run_in_background(notebook: Notebook, frontend: Frontend, code: str) -> None
     cell = BackgroundCell(code, cell_id or (code if frontend.keyboard else None), notebook.tasks)
 
     async def start(client: Client, _: object) -> Client:
+        # First, so that a notebook that can't start the new process keeps the old one.
+        launcher = await client.launcher()
         await notebook.background.make_way_for(cell)
-        await client.start(cell.process)
+        await launcher.start(cell.process)
         notebook.background.add(cell)
         return client
 
-    BackgroundView(notebook, frontend, notebook.runner.follow(frontend, start), cell, cell_id)
+    BackgroundView(notebook, frontend, notebook.runner.follow(frontend, start), cell)
 
 
 class BackgroundView:
@@ -53,15 +55,16 @@ class BackgroundView:
     by their metadata.
     """
 
-    def __init__(
-        self, notebook: Notebook, frontend: Frontend, client: Client, cell: BackgroundCell, cell_id: str
-    ) -> None:
-        self._notebook, self._client, self._cell, self._cell_id = notebook, client, cell, cell_id
+    def __init__(self, notebook: Notebook, frontend: Frontend, client: Client, cell: BackgroundCell) -> None:
+        self._notebook, self._client, self._cell = notebook, client, cell
         self._tail, self._shown = Tail(), dict[str, Bundle]()
         self._parent: Any = notebook.kernel.get_parent("shell")
         button = Button(description="Stop", icon="stop", tooltip="End this process and its children")
         button.on_click(lambda _: loop.soon(cell.stop))
-        self._show("button", widget_bundle(button, "", "This process ended with its kernel."))
+        self._show(
+            "button",
+            widget_bundle(button, "", "This process ended with its kernel. Below is how it last stood."),
+        )
         self._show_state("running")
         # A client that runs a notebook from top to bottom listens only to the cell that it is at.
         self._parent = self._parent if frontend.keyboard else None
@@ -84,12 +87,15 @@ class BackgroundView:
         except AgentCoreError as error:
             state = failure = f"failed. {error}"
         self._take_output()
-        self._notebook.background.remove(self._cell, failure)
+        self._notebook.background.remove(self._cell, failure, self._was_given_up)
         self._show_state(state)
         self._show("button", {"text/plain": ""})
         _ended.append(self)
         if len(_ended) > MOST_ENDED:
             _ended.popleft()._unwatch()
+
+    def _was_given_up(self) -> bool:
+        return bool(self._cell.process.error) and (self._client.is_closed or self._client.lifetime.is_left)
 
     def _take_output(self) -> bool:
         # Bash may find a syntax error before it has joined the streams.
@@ -111,7 +117,9 @@ class BackgroundView:
         kernel, display_id = self._notebook.kernel, f"{self._cell.id}-{part}"
         kind = "update_display_data" if part in self._shown else "display_data"
         self._shown[part] = data
-        transient = {"display_id": display_id} | ({"agentcore_cell": self._cell_id} if may_be_missing else {})
+        transient = {"display_id": display_id} | (
+            {"agentcore_cell": self._cell.key} if may_be_missing else {}
+        )
         content = {"data": data, "metadata": {"agentcore_display": display_id}, "transient": transient}
         # In our own context, which the cell passed on, that cell would be current for ever.
         parent = self._parent or Context().run(kernel.get_parent, "shell")

@@ -2,7 +2,6 @@
 
 import { Dialog, showErrorMessage } from '@jupyterlab/apputils';
 import { DirListing, FileBrowser, Uploader } from '@jupyterlab/filebrowser';
-import { Contents } from '@jupyterlab/services';
 import {
   fileIcon,
   LabIcon,
@@ -33,11 +32,6 @@ class VmListing extends DirListing {
   sort(state: DirListing.ISortState): void {
     (this.model as VmModel).sortBy(state);
     super.sort(state);
-  }
-
-  protected updateNodes(items: Contents.IModel[], nodes: HTMLElement[], sizeOnly?: boolean): void {
-    super.updateNodes(items, nodes, sizeOnly);
-    nodes.forEach(node => (node.title = withRealPaths(node.title)));
   }
 }
 

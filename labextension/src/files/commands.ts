@@ -6,7 +6,7 @@ import { FileBrowser, IFileBrowserFactory } from '@jupyterlab/filebrowser';
 import { Contents, ServerConnection } from '@jupyterlab/services';
 
 import { VmBrowser } from './browser';
-import { mustBeShown } from './dialogs';
+import { mustBeShown } from './messages';
 import { withRealPaths } from './paths';
 
 type Method = (...args: unknown[]) => unknown;

@@ -21,9 +21,11 @@ type Draft = Partial<Contents.IModel>;
 /** JupyterLab has no public way to change how one document is saved. */
 interface IContext extends DocumentRegistry.Context {
   _createSaveOptions(): Draft;
+  _updateContentsModel(model: Contents.IModel): void;
 }
 
 const BLOB_MILLISECONDS = 60_000;
+const HASH_OF_NOTHING = 'e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855';
 
 /** JupyterLab shows no message of its own for an error of this name. */
 function notSaved(): Error {
@@ -41,6 +43,10 @@ export class VmDocument {
   private readonly context: IContext;
   /** What the save that is under way has sent. */
   private sent: Draft | null = null;
+  /** The drafts that are to be saved, of which the first is on its way. */
+  private queue: Draft[] = [];
+  /** The text as it was opened, if it mixes line ends. */
+  private mixedText = '';
 
   constructor(
     context: DocumentRegistry.Context,
@@ -51,13 +57,22 @@ export class VmDocument {
     this.context = context as IContext;
     // Only autosave and checkpoints ask this.
     Object.defineProperty(context, 'canSave', { value: false });
+    const revert = context.revert.bind(context);
+    void context.ready.then(() => this.onLoad());
     Object.assign(context, {
+      revert: () => revert().then(() => this.onLoad()),
       _maybeSave: (draft: Draft) => this.save(draft),
       saveAs: () => this.saveAs(false),
       download: () => this.download()
     });
     // Older JupyterLabs take what is typed during a save to have been saved too.
     context.saveState.connect((_, state) => state === 'completed' && this.sent && (context.model.dirty = !this.has(this.sent)));
+  }
+
+  saveAfterThis(): void {
+    if (this.queue.length) {
+      this.queue[1] = this.context._createSaveOptions();
+    }
   }
 
   private get path(): string {
@@ -68,16 +83,37 @@ export class VmDocument {
     return JSON.stringify(content) === JSON.stringify(this.context._createSaveOptions().content);
   }
 
+  private onLoad(): void {
+    const { model, contentsModel } = this.context;
+    this.mixedText = this.files.drive.mixedTexts.get(this.path) ?? '';
+    // JupyterLab keeps the old text if the file is now empty.
+    if (contentsModel?.hash === HASH_OF_NOTHING && model.toString()) {
+      model.fromString('');
+      model.dirty = false;
+    }
+  }
+
+  private async withLineEnds(draft: Draft): Promise<Draft> {
+    return this.mixedText ? { ...draft, content: await this.files.withLineEndsOf(this.mixedText, draft.content as string) } : draft;
+  }
+
   private async save(draft: Draft, base = this.context.contentsModel?.hash ?? ''): Promise<Contents.IModel> {
+    this.queue = [draft];
     try {
-      const saved = await this.files.saveOver(base, this.path, draft);
+      const saved = await this.files.saveOver(base, this.path, await this.withLineEnds(draft));
+      const [, next] = this.queue.splice(0);
       this.sent = draft;
-      return saved;
+      // Should the next one fail, this is still the version that the user has seen.
+      this.context._updateContentsModel(saved);
+      return next ? this.save(next) : saved;
     } catch (error) {
+      draft = this.queue.splice(0).at(-1) ?? draft;
       const isConflict = error instanceof Conflict;
       const answer = await (isConflict ? askAboutConflict(this.path, error) : offerRescue(this.path, error as Error));
       if (answer === REVERT) {
-        return this.revert();
+        await this.context.revert();
+        this.sent = this.context._createSaveOptions();
+        return this.context.contentsModel as Contents.IModel;
       } else if (answer === DOWNLOAD) {
         await this.download();
       } else if (answer === SAVE_AS) {
@@ -88,18 +124,6 @@ export class VmDocument {
       (this.context.saveState as Signal<IContext, DocumentRegistry.SaveState>).emit('failed');
       throw notSaved();
     }
-  }
-
-  private async revert(): Promise<Contents.IModel> {
-    const { context } = this;
-    const before = context._createSaveOptions();
-    await context.revert();
-    // JupyterLab keeps the old text if the file is now empty.
-    if (this.has(before) && (await this.documents.services.contents.get(context.path, { content: false })).size === 0) {
-      context.model.fromString('');
-    }
-    this.sent = context._createSaveOptions();
-    return context.contentsModel as Contents.IModel;
   }
 
   private async saveAs(isLocal: boolean): Promise<boolean> {
@@ -118,24 +142,32 @@ export class VmDocument {
       );
     }
     const draft = context._createSaveOptions();
+    let saved: Contents.IModel | null;
     try {
       if (place.path.startsWith('~')) {
         throw new Error('Write the folder in place of ~.');
       }
-      const saved = await (place.isLocal ? this.saveLocally(path, draft) : this.saveOnVm(path, draft));
-      if (!saved) {
-        return false;
-      }
-      documents.openOrReveal(saved.path);
+      const exact = await this.withLineEnds(draft);
+      saved = await (place.isLocal ? this.saveLocally(path, exact) : this.saveOnVm(path, exact));
     } catch (error) {
       await showErrorMessage(`${path} was not saved`, error as Error);
       return this.saveAs(place.isLocal);
     }
-    if (this.has(draft)) {
+    if (saved && (await this.show(saved.path)) && this.has(draft)) {
       context.model.dirty = false;
       await documents.closeFile(context.path);
     }
-    return true;
+    return saved !== null;
+  }
+
+  /** Returns false if the file is open with unsaved text of its own, and so can't show what was saved. */
+  private async show(path: string): Promise<boolean> {
+    const open = this.documents.findWidget(path, null)?.context;
+    if (open?.model.dirty) {
+      return false;
+    }
+    await open?.revert();
+    return this.documents.openOrReveal(path) !== undefined;
   }
 
   private async saveOnVm(path: string, draft: Draft, base = ''): Promise<Contents.IModel | null> {
@@ -162,7 +194,9 @@ export class VmDocument {
   /** What the editor shows, which needs no VM. */
   private async download(): Promise<void> {
     await this.context.ready;
-    const blob = new Blob([asBytes(this.context._createSaveOptions())], { type: 'application/octet-stream' });
+    const draft = this.context._createSaveOptions();
+    // Without Jupyter's server, this is the last way to keep the text.
+    const blob = new Blob([asBytes(await this.withLineEnds(draft).catch(() => draft))], { type: 'application/octet-stream' });
     const url = URL.createObjectURL(blob);
     download(url, PathExt.basename(this.path));
     setTimeout(() => URL.revokeObjectURL(url), BLOB_MILLISECONDS);

@@ -6,10 +6,13 @@ import { Contents, Drive } from '@jupyterlab/services';
 
 import { Api, Status, statusOf } from '../api';
 import { download } from '../dom';
-import { mustBeShown } from './dialogs';
+import { mustBeShown } from './messages';
 import { DRIVE_PREFIX } from './paths';
 
 export class VmDrive extends Drive {
+  /** The text of each file that was read and mixes line ends. The editor makes them all alike. */
+  readonly mixedTexts = new Map<string, string>();
+
   /** `connect` asks the user if need be, and says whether the VM is then connected. */
   constructor(
     private readonly api: Api,
@@ -21,7 +24,16 @@ export class VmDrive extends Drive {
 
   async get(path: string, options: Contents.IFetchOptions = {}): Promise<Contents.IModel> {
     try {
-      return await this.connected(() => super.get(path, { ...options, contentProviderId: undefined }));
+      const found = await this.connected(() => super.get(path, { ...options, contentProviderId: undefined }));
+      if (found.format === 'text') {
+        const text = found.content as string;
+        const isMixed = [/\r\n/, /\r(?!\n)/, /(?<!\r)\n/].filter(end => end.test(text)).length > 1;
+        this.mixedTexts.delete(`/${path}`);
+        if (isMixed) {
+          this.mixedTexts.set(`/${path}`, text);
+        }
+      }
+      return found;
     } catch (error) {
       if (statusOf(error) === Status.DownloadOnly) {
         this.offerDownload(path);
@@ -67,9 +79,15 @@ export class VmDrive extends Drive {
   }
 
   async getDownloadUrl(path: string): Promise<string> {
-    await this.connected(() => this.api.checkDownload(this.vm, path));
+    await this.connected(() => this.api.checkFiles(this.vm));
     // The query of an ordinary download shows that it comes from this page.
     return this.api.downloadUrl(this.vm, path) + new URL(await super.getDownloadUrl(path), location.href).search;
+  }
+
+  /** The browser could not say why a download has failed, so that is found out first. */
+  async download(path: string): Promise<void> {
+    await this.connected(() => this.api.checkFiles(this.vm, path));
+    download(await this.getDownloadUrl(path));
   }
 
   /** Checkpoints would litter the agent's folders. */
@@ -94,7 +112,7 @@ export class VmDrive extends Drive {
   private offerDownload(path: string): void {
     Notification.info(`${PathExt.basename(path)} can't be opened here.`, {
       autoClose: false,
-      actions: [{ label: 'Download', callback: () => void this.getDownloadUrl(path).then(download) }]
+      actions: [{ label: 'Download', callback: () => void this.download(path) }]
     });
   }
 }

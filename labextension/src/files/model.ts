@@ -30,6 +30,8 @@ export class VmModel extends FilterFileBrowserModel {
   failure = '';
   private order: DirListing.ISortState = { key: 'name', direction: 'ascending' };
   private mostRows = ROWS;
+  /** JupyterLab's own list, which is kept sorted. */
+  private all: Contents.IModel[] = [];
   /** It is shown wherever it sorts, since JupyterLab goes on to select it. */
   private lastChanged = '';
   private listing = Promise.resolve();
@@ -50,15 +52,13 @@ export class VmModel extends FilterFileBrowserModel {
   }
 
   items(): IterableIterator<Contents.IModel> {
-    const all = [...super.items()];
-    if (all.length > this.mostRows) {
-      all.sort(comparer(this.order));
-    }
-    return all.filter(({ path }, index) => index < this.mostRows || path === this.lastChanged).values();
+    return [...super.items()].filter(({ path }, index) => index < this.mostRows || path === this.lastChanged).values();
   }
 
   sortBy(order: DirListing.ISortState): void {
-    this.order = order;
+    if (order.key !== this.order.key || order.direction !== this.order.direction) {
+      this.all.sort(comparer((this.order = order)));
+    }
   }
 
   showMore(): void {
@@ -93,8 +93,10 @@ export class VmModel extends FilterFileBrowserModel {
   }
 
   /** JupyterLab only logs the failure of a file that was dropped. Its other errors are strings, for a cancel. */
-  async upload(file: File, path?: string): Promise<Contents.IModel> {
+  async upload(file: File, path = this.path): Promise<Contents.IModel> {
     try {
+      // If the folder has gone, JupyterLab would upload to the root.
+      await this.manager.services.contents.get(path, { content: false });
       return await super.upload(file, path);
     } catch (error) {
       if (error instanceof Error) {
@@ -104,7 +106,12 @@ export class VmModel extends FilterFileBrowserModel {
     }
   }
 
+  download(path: string): Promise<void> {
+    return this.drive.download(withRealPaths(path).slice(1));
+  }
+
   protected handleContents(contents: Contents.IModel): void {
+    this.all = (contents.content as Contents.IModel[]).sort(comparer(this.order));
     super.handleContents(contents);
     this.failure = '';
   }

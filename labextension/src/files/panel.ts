@@ -8,6 +8,7 @@ import { ISession, Status, statusOf } from '../api';
 import { button, element } from '../dom';
 import { vmIcon } from '../names';
 import { nameOf, Sessions } from '../sessions/sessions';
+import { vmOf } from './paths';
 import { Reason, STOPPED, VmFiles } from './vmFiles';
 
 const NO_SESSION = 'This tab shows the files of a VM. Connect a notebook, or pick a session above.';
@@ -23,6 +24,8 @@ export class FilesPanel extends Panel {
   private readonly known = new Map<string, VmFiles>();
   /** A session's key. Empty, it stands for that of the current notebook. */
   private chosen = '';
+  private following = Promise.resolve();
+  private waiting: Promise<void> | null = null;
   private failure = { vm: '', text: '' };
   private readonly choice = element('select', { ariaLabel: 'Session' });
   private readonly state = element('span', { className: 'agentcore-state', role: 'status' });
@@ -59,8 +62,8 @@ export class FilesPanel extends Panel {
     return this.chosen ? this.sessions.listing.sessions.find(each => keyOf(each) === this.chosen) : this.own;
   }
 
-  filesOn(driveName: string): VmFiles | undefined {
-    return [...this.known.values()].find(files => files.drive.name === driveName);
+  filesWith(path: string): VmFiles | undefined {
+    return this.known.get(vmOf(path));
   }
 
   choose(session: ISession): void {
@@ -77,7 +80,15 @@ export class FilesPanel extends Panel {
   }
 
   /** Shows what others have changed. That takes a link, so it is done only while another keeps the VM running anyway. */
-  async follow(): Promise<void> {
+  follow(): Promise<void> {
+    // One listing is under way, and one waits, however many cells end meanwhile.
+    return (this.waiting ??= this.following.then(() => {
+      this.waiting = null;
+      return (this.following = this.followOnce().catch(console.error));
+    }));
+  }
+
+  private async followOnce(): Promise<void> {
     const { session, files } = this;
     if (!this.isVisible || document.hidden || !session?.is_held || files?.isConnecting || files?.browser.isInHand) {
       return;
@@ -95,13 +106,15 @@ export class FilesPanel extends Panel {
   }
 
   private get own(): ISession | undefined {
-    return this.sessions.at(this.sessions.currentLink?.view);
+    const link = this.sessions.currentLink;
+    // A notebook that was opened from here may have no link.
+    return this.sessions.at(link?.view) ?? this.sessions.withVm(vmOf(link?.panel.context.path ?? ''));
   }
 
   private async followForEver(): Promise<void> {
     for (;;) {
       const began = performance.now();
-      await this.follow().catch(console.error);
+      await this.follow();
       const pause = Math.min(Math.max(10 * (performance.now() - began), SHORTEST_PAUSE), LONGEST_PAUSE);
       await new Promise(resume => setTimeout(resume, pause));
     }

@@ -2,10 +2,11 @@
 
 export const DRIVE_PREFIX = 'agentcore-';
 
-const DRIVE = `${DRIVE_PREFIX}[0-9a-f]{10}:/?`;
+const DRIVE = `${DRIVE_PREFIX}([0-9a-f]{10}):/?`;
 
-export function isOnVm(path: string): boolean {
-  return new RegExp(`^${DRIVE}`).test(path);
+/** The name of the VM that a path is on, if any. */
+export function vmOf(path: string): string {
+  return new RegExp(`^${DRIVE}`).exec(path)?.[1] ?? '';
 }
 
 /** Of a path, or of any text that has some. */

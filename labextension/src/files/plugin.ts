@@ -12,10 +12,10 @@ import { OPEN_TERMINAL, SHOW_FILES } from '../names';
 import { ISessions, Sessions } from '../sessions/sessions';
 import { VmBrowser } from './browser';
 import { adaptCommands } from './commands';
-import { mendDialogs, mustBeShown } from './dialogs';
-import { VmDocument } from './document';
+import { mendMessages, mustBeShown } from './messages';
+import { adoptDocuments } from './editors';
 import { FilesPanel } from './panel';
-import { isOnVm } from './paths';
+import { vmOf } from './paths';
 import { VmFiles } from './vmFiles';
 
 const TERMINAL_IN_FOLDER = 'agentcore:terminal-in-folder';
@@ -47,13 +47,6 @@ async function show(app: JupyterFrontEnd, sessions: Sessions, panel: FilesPanel,
   }
 }
 
-/** An SVG that is opened in a tab from its blob's URL runs as Jupyter. Older JupyterLabs leave that URL working. */
-function revokeShownImage({ target }: Event): void {
-  if (target instanceof HTMLImageElement && target.src.startsWith('blob:')) {
-    URL.revokeObjectURL(target.src);
-  }
-}
-
 /**
  * JupyterLab makes new notebooks and files in the browser that last had the focus. That must be the VM's only while
  * it is in use, since what is saved there ends with the VM.
@@ -74,7 +67,7 @@ function keepNewFilesLocal(panel: FilesPanel, browsers: IFileBrowserFactory, loc
 
 /** The page's address names the file in front. After a reload, JupyterLab would look for a VM's on the server. */
 function forgetFileInAddress(): void {
-  if (isOnVm(PageConfig.getOption('treePath'))) {
+  if (vmOf(PageConfig.getOption('treePath'))) {
     PageConfig.setOption('treePath', '');
   }
 }
@@ -105,26 +98,12 @@ function activate(
   keepNewFilesLocal(panel, browsers, local);
   forgetFileInAddress();
   restorer?.add(panel, panel.id);
-  mendDialogs(() => browsers.tracker.currentWidget instanceof VmBrowser);
+  mendMessages(app, () => browsers.tracker.currentWidget instanceof VmBrowser);
   // By then JupyterLab has added them all.
   void app.started.then(() => adaptCommands(app, browsers));
   NotebookActions.executed.connect(() => void sessions.refresh().then(() => panel.follow()));
 
-  const adopted = new WeakMap<object, VmDocument>();
-  opener.opened.connect((_, widget) => {
-    const { context, title, node } = widget;
-    const files = panel.filesOn(documents.services.contents.driveName(context.path));
-    if (files && !title.dataset.agentcore) {
-      adopted.set(context, adopted.get(context) ?? new VmDocument(context, files, documents, () => local.model.path));
-      const mark = () => {
-        const agentcore = files.session ? 'file' : 'ended';
-        title.dataset = title.dataset.agentcore === agentcore ? title.dataset : { ...title.dataset, agentcore };
-      };
-      sessions.changed.connect(mark, widget);
-      mark();
-      node.addEventListener('load', revokeShownImage, true);
-    }
-  });
+  adoptDocuments(app, sessions, documents, opener, path => panel.filesWith(path), () => local.model.path);
 
   app.commands.addCommand(SHOW_FILES, { label: 'AgentCore Files', execute: args => show(app, sessions, panel, args) });
   app.commands.addCommand(TERMINAL_IN_FOLDER, {

@@ -68,6 +68,10 @@ export class VmFiles {
     await this.browser.model.cd(folder ?? (current?.directory || this.home));
   }
 
+  withLineEndsOf(old: string, text: string): Promise<string> {
+    return this.sessions.api.withLineEndsOf(old, text);
+  }
+
   open(path: string): void {
     this.documents.openOrReveal(`${this.drive.name}:${path.slice(1)}`);
   }

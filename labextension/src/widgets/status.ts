@@ -84,6 +84,9 @@ function render({ model, el }: IContext<{ status: INotebookView }>): () => void 
       return element('div', { className: 'agentcore-row' }, 'In the background:', name, button('Stop', () => act('stop', { id })));
     });
     background.replaceChildren(...rows);
+    const cost = view.vm === 'stopped' ? ' on a new VM' : view.vm === 'probably expired' ? ', perhaps on a new VM' : '';
+    reconnect.textContent = `Reconnect${cost}`;
+    terminal.textContent = `Terminal${cost}`;
     reconnect.disabled = !view.target || !canReconnect(view);
     detach.disabled = !canDetach(view);
     terminal.disabled = copy.disabled = showInput.disabled = !view.session;
