@@ -155,7 +155,8 @@ class Record:
         await (self._amend(last_used=self._lifetime.seen_at) if was_running else self.settle())
 
     async def settle(self) -> None:
-        """Waits for a write that is under way."""
+        """Waits for a write that is under way, or whose task has yet to take its first step."""
+        await asyncio.sleep(0)
         async with self._writing:
             pass
 

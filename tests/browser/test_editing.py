@@ -33,6 +33,8 @@ def test_a_save_never_replaces_a_version_that_the_user_has_not_seen(service, ope
     window = open_lab()
     page, dialog, editor = window.page, window.dialog, window.editor
     unsaved = page.locator(".lm-TabBar-tab.jp-mod-dirty[data-agentcore]")
+    # Autosave waits ten times as long as its last save took by this clock, which on a busy machine is long.
+    page.evaluate("void (Date.prototype.getTime = () => 0)")
     window.new_notebook()
     file = edit(service, window, "conf.txt", r"one\n")
 

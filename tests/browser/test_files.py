@@ -87,8 +87,11 @@ def test_a_file_is_edited_on_its_own_vm_and_browsing_starts_none(service, open_l
 
     tab.row("many").dblclick()
     expect(tab.node).to_contain_text("Showing 500 of 10,000")
+    window.addresses.clear()
     tab.node.get_by_placeholder("Filter files by name").last.fill("9999")
     expect(tab.row("9999")).to_be_visible()
+    # Only a listing that may ask to connect has this word. One that came after the stop would raise a dialog.
+    assert not [address for address in window.addresses if "contentProviderId" in address]
     tab.press("Open a Terminal Here")
     window.focus_terminal()
     page.keyboard.type("pwd >~/where\n")

@@ -61,6 +61,12 @@ export class VmModel extends FilterFileBrowserModel {
     }
   }
 
+  /** JupyterLab's own lists the folder again at each key. */
+  setFilter(filter: Parameters<FilterFileBrowserModel['setFilter']>[0]): void {
+    Object.assign(this, { _filter: filter });
+    this.redraw();
+  }
+
   showMore(): void {
     this.mostRows += ROWS;
     this.redraw();
