@@ -29,7 +29,7 @@ def save_as(window, name):
 def test_a_save_never_replaces_a_version_that_the_user_has_not_seen(service, open_lab):
     settings = Path(os.environ["JUPYTER_CONFIG_DIR"], "lab/user-settings/@jupyterlab/docmanager-extension")
     settings.mkdir(parents=True)
-    (settings / "plugin.jupyterlab-settings").write_text('{"autosaveInterval": 1}')
+    (settings / "plugin.jupyterlab-settings").write_text('{"autosave": false, "autosaveInterval": 1}')
     window = open_lab()
     page, dialog, editor = window.page, window.dialog, window.editor
     unsaved = page.locator(".lm-TabBar-tab.jp-mod-dirty[data-agentcore]")
@@ -41,13 +41,15 @@ def test_a_save_never_replaces_a_version_that_the_user_has_not_seen(service, ope
     editor.click()
     page.keyboard.press("Control+End")
     page.keyboard.type("half")
-    # Autosave comes round twice for the notebook, and so has had its turn for the VM's file.
+    # Autosave comes round twice for the notebook, and so has had its turn for the VM's file. It is on only
+    # meanwhile: JupyterLab takes a change during a save for saved, and two saves at once for a conflict.
+    notebook = "[...jupyterapp.shell.widgets('main')].find(widget => widget.model).model"
+    window.command("docmanager:toggle-autosave")
     for mark in ("first", "second"):
-        page.evaluate(
-            "mark => [...jupyterapp.shell.widgets('main')].find(w => w.model).model.setMetadata('m', mark)",
-            mark,
-        )
+        page.wait_for_function(f"!{notebook}.dirty")
+        page.evaluate(f"{notebook}.setMetadata('m', '{mark}')")
         eventually(lambda mark=mark: mark in Path("Untitled.ipynb").read_text())
+    window.command("docmanager:toggle-autosave")
     assert (file.read_text(), dialog.count(), unsaved.count()) == ("one\n", 0, 1)
 
     # The agent writes after all that the page could have checked.
