@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from agentcore_kernel.client.collector import Result
+    from agentcore_kernel.client.forwarding import Forward
     from agentcore_kernel.client.processes import AsyncProcess, Completed, Process
     from agentcore_kernel.client.sessions import list_sessions, stop_session
     from agentcore_kernel.client.shells import AsyncShell, Shell
@@ -33,6 +34,7 @@ __all__ = [
     "CellTimeoutError",
     "CommandError",
     "Completed",
+    "Forward",
     "LinkError",
     "Process",
     "Result",
@@ -52,6 +54,7 @@ _MODULES = {
     "client.processes": ("AsyncProcess", "Completed", "Process"),
     "client.sessions": ("list_sessions", "stop_session"),
     "client.shells": ("AsyncShell", "Shell"),
+    "client.forwarding": ("Forward",),
     "client.collector": ("Result",),
     "jupyter.magics.current": ("current_shell",),
 }

@@ -199,6 +199,7 @@ class Settings:
 _SETTINGS = [setting for setting in fields(Settings) if setting.metadata]
 # A secret is never a flag: it would be saved in the notebook.
 FLAGS = {setting.name: setting.metadata["help"] for setting in _SETTINGS if setting.repr}
+LOCAL_PORT = "the port on this machine; any free one by default"
 SYNC_SWITCHES = {
     "delete": "also delete what the source has deleted, unless it is ignored",
     "no_ignore": "also take what git ignores",

@@ -12,7 +12,7 @@ from typing import Any
 from agentcore_kernel import __version__
 from agentcore_kernel.base.caller import Caller
 from agentcore_kernel.base.errors import AgentCoreError, UsageError
-from agentcore_kernel.base.settings import FLAGS, SYNC_SWITCHES, flag
+from agentcore_kernel.base.settings import FLAGS, LOCAL_PORT, SYNC_SWITCHES, flag
 from agentcore_kernel.base.startup import lasting_imports
 from agentcore_kernel.base.trace import log
 from agentcore_kernel.cli.usage import EXEC_USAGE, KILLED_BY_SIGPIPE, OWN_FAILURE, TRANSFERS
@@ -23,6 +23,7 @@ from agentcore_kernel.wire.upgrade import MAX_PRESIGN_SECONDS
 COMMANDS = {
     "install": ("kernelspec", "Add a kernelspec, optionally bound to a target and profile."),
     "start": ("sessions", "Start a VM that outlives this command, and print its session id."),
+    "shell": ("entering", "Open a terminal on the VM. Ctrl-] detaches."),
     "exec": ("remote_command", "Run a command on the VM, with this one's input, output and exit code."),
     "put": ("transfers", "Copy files, folders or patterns to the VM. A lone - is stdin."),
     "get": ("transfers", "Copy files, folders or patterns from the VM. A last - is stdout."),
@@ -30,6 +31,7 @@ COMMANDS = {
     "pull": ("transfers", "Bring the VM's changes to a folder home, and leave your own alone."),
     "diff": ("transfers", "Print what the VM has changed in a folder, as a patch."),
     "invoke": ("prompting", "Prompt the agent, and print its reply."),
+    "forward": ("forwarding", "Make a TCP port of the VM a port on this machine, and print its URL."),
     "targets": ("sessions", "List runtimes and harnesses."),
     "sessions": ("sessions", "List the sessions that you have opened."),
     "stop": ("sessions", "End sessions' VMs."),
@@ -40,13 +42,14 @@ COMMANDS = {
 _DESTINATION_FLAGS = ("target", "session_id", "name", "shell_id", "qualifier", "profile", "region")
 _DIALLING_FLAGS = (*_DESTINATION_FLAGS, "auth", "bearer_token_file")
 _WORK_FLAGS = [name for name in FLAGS if name not in ("output_limit", "detach_after")]
-_TAKE_WORDS = (*TRANSFERS, "invoke")
+_LASTING_FLAGS = (*_DIALLING_FLAGS, "stop_on_close", "retry_delays", "retry_for")
+_TAKE_WORDS = (*TRANSFERS, "invoke", "forward")
 
 
 def main() -> int:
     own = sys.argv[1:]
     # The usual 1 and 2 could pass for the exit code of a command.
-    failure = OWN_FAILURE if own[:1] == ["exec"] else 1
+    failure = OWN_FAILURE if own[:1] in (["exec"], ["shell"]) else 1
     (notices := logging.StreamHandler()).setFormatter(logging.Formatter("agentcore-kernel: %(message)s"))
     log.addHandler(notices)
     try:
@@ -120,6 +123,7 @@ def _parser() -> argparse.ArgumentParser:
         "--user", dest="prefix", action="store_const", const=None, help="install for the user (the default)"
     )
     command("start", (*_DIALLING_FLAGS, "protocol", "agent_url"))
+    command("shell", _LASTING_FLAGS)
     execute = command("exec", _WORK_FLAGS)
     execute.usage = "%(prog)s [TARGET] [flags] -- WORD..."
     execute.add_argument("--cwd", metavar="DIR", help="the directory on the VM to start in")
@@ -135,6 +139,9 @@ def _parser() -> argparse.ArgumentParser:
         for option in {"sync": SYNC_SWITCHES, "pull": SYNC_SWITCHES, "diff": ["no_ignore"]}.get(name, ()):
             transfer.add_argument(flag(option), action="store_true", help=SYNC_SWITCHES[option])
     command("invoke", _WORK_FLAGS).usage = "%(prog)s [TARGET] [flags] PROMPT"
+    forward = command("forward", [name for name in _LASTING_FLAGS if name != "shell_id"])
+    forward.usage = "%(prog)s [TARGET] [flags] PORT"
+    forward.add_argument("--local-port", metavar="PORT", help=LOCAL_PORT)
     command("targets", ("profile", "region"))
     command("sessions").add_argument("--json", dest="as_json", action="store_true", help="print JSON")
     which = command("stop", ("target", "profile")).add_mutually_exclusive_group(required=True)

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from agentcore_kernel.agent.environment import Taken
     from agentcore_kernel.files.chores import ChoreWork
     from agentcore_kernel.files.sync.synced import Synced
+    from agentcore_kernel.ports.forwarder import Forwarder
     from agentcore_kernel.shell.cells.remote import RemoteShell
     from agentcore_kernel.shell.protocol.launch import Launch
     from agentcore_kernel.shell.terminal.terminal import Terminal
@@ -63,7 +64,10 @@ class Client:
         self.state = Observable(LinkState(Phase.DETACHED))
         self.helper: Helper | None = None
         self.shell: RemoteShell | None = None
-        # Called when the link or the lifetime may have changed.
+        # In place of the cells, on the command line.
+        self.terminal: Terminal | None = None
+        self.forwarders: list[Forwarder] = []
+        # Called when the link, the lifetime or the forwards may have changed.
         self.on_change: Callable[[], None] = ignore
         self.timing = Timing(retry_delays=settings.retry_delays, retry_for=settings.retry_for)
         if settings.presigned_url:
@@ -106,7 +110,7 @@ class Client:
 
     @property
     def keeps_shell(self) -> bool:
-        """Whether closing now would leave the cells' shell running."""
+        """Whether closing now would leave its shell running."""
         return self.lifetime.is_left or self.settings.names_shell
 
     def check_process(self) -> None:
@@ -259,6 +263,33 @@ class Client:
             tell(Notice(f"Bash can't take these of the agent's variables: {' '.join(taken.left_out)}"))
         return taken
 
+    async def forward(self, port: int | str, local_port: int | str | None = None) -> "Forwarder":
+        from agentcore_kernel.ports.forwarder import Forwarder
+        from agentcore_kernel.ports.numbers import port_in
+
+        there, here = port_in(port), port_in(local_port) if local_port else None
+        forwarder = Forwarder(await self.find(), there, here)
+        try:
+            await self.start(forwarder.keeper)
+            await forwarder.open()
+        except BaseException:
+            await forwarder.close()
+            raise
+        self.forwarders.append(forwarder)
+        forwarder.ending.watch(lambda _: self.forwarders.remove(forwarder))
+        forwarder.ending.watch(lambda _: self.on_change())
+        self.on_change()
+        return forwarder
+
+    async def enter(self, show: Callable[[bytes], None]) -> "Terminal":
+        """The client's own shell as a terminal, for a client that runs no cells."""
+        from agentcore_kernel.shell.terminal.terminal import Terminal
+
+        helper = await self.wake()
+        shell_id = helper.vm.destination.address.shell_id
+        self.terminal = Terminal(helper, shell_id, show=show, may_exist=self.settings.names_shell)
+        return self.terminal
+
     async def open_terminal(self, folder: str | None = None) -> "Terminal":
         """A shell of its own on the same VM, which starts in `folder`, or where the cells' shell is."""
         from agentcore_kernel.shell.terminal.terminal import Terminal
@@ -269,10 +300,9 @@ class Client:
         self.lifetime.is_left = was_left
 
         async def setup() -> str:
-            start = (
-                f"cd -- {quote(folder)}" if folder else self.shell and await self.shell.share_environment()
-            )
-            return f"export LANG=${{LANG:-C.UTF-8}}; {start or ':'}"
+            if folder:
+                return f"cd -- {quote(folder)}"
+            return await self.shell.share_environment() if self.shell else ""
 
         return Terminal(helper, new_shell_id("terminal"), setup)
 
@@ -302,9 +332,12 @@ class Client:
         self.lifetime.is_left |= not self.is_closed
         self.lifetime.notify()
         if helper := self.helper:
+            await self._close_forwards()
             await helper.end_processes(LinkError("The shell was detached, which ends processes."))
             if self.shell:
                 await self.shell.detach()
+            elif self.terminal:
+                self.terminal.link.detach()
             helper.vm.tenants.helper_leads = False
             self.lifetime.notify()
             await helper.vm.leftovers.wait_while_going_well()
@@ -323,15 +356,21 @@ class Client:
             return
         try:
             helper.vm.news.listen()
+            await self._close_forwards()
             await helper.end_processes(LinkError("The shell was closed, which ends processes."))
             if shell := self.shell:
                 is_leaving = keeps_shell and not self.lifetime.must_stop
                 await (shell.prepare_to_leave() if is_leaving else shell.run_exit_trap())
-            await helper.vm.close(keep=shell.driver.link if shell and shell.driver and keeps_shell else None)
+            holder = self.shell.driver if self.shell else self.terminal
+            await helper.vm.close(keep=holder.link if holder and keeps_shell else None)
             if self.lifetime.is_kept_for_failure:
                 print(how_to_enter(helper.vm.session_id), file=sys.stderr)
         finally:
             watchdog.closers.discard(self._close_at_exit)
+
+    async def _close_forwards(self) -> None:
+        for forwarder in list(self.forwarders):
+            await forwarder.close(CLOSED if self.is_closed else "The shell was detached.")
 
     async def _close_at_exit(self, has_failed: bool) -> None:
         await self.close(has_failed=has_failed)

@@ -16,6 +16,7 @@ from agentcore_kernel.base.settings import ON_SUCCESS, Settings
 from agentcore_kernel.client.client import Client
 from agentcore_kernel.client.collector import Collector, Result
 from agentcore_kernel.client.following import Steps, awaited, blocking, follow, follow_async, wait_for
+from agentcore_kernel.client.forwarding import Forward
 from agentcore_kernel.client.job import Job
 from agentcore_kernel.client.processes import AsyncProcess, Completed, Data, Process, Reading, as_bytes
 from agentcore_kernel.client.sessions import log_warnings
@@ -212,6 +213,11 @@ class _Verbs(Generic[P]):
         client = self._use()
         return (yield from wait_for(Job(lambda _: client.load_agent_env(pid)))).names
 
+    def _forward(self, port: int, *, local_port: int | None = None) -> Steps[Forward]:
+        """Makes a TCP port of the VM a port on this machine, until it or this shell is closed."""
+        client = self._use()
+        return Forward((yield from wait_for(Job(lambda _: client.forward(port, local_port)))), client)
+
     def _detach(self) -> Steps[None]:
         """Leaves the shell and its VM running, even at `close`. Further use attaches again."""
         (client := self._client).check_process()
@@ -248,7 +254,7 @@ class Shell(_Verbs[Process]):
     put, get, diff = blocking(_Verbs._put), blocking(_Verbs._get), blocking(_Verbs._diff)
     sync, pull, invoke = blocking(_Verbs._sync), blocking(_Verbs._pull), blocking(_Verbs._invoke)
     detach, stop, close = blocking(_Verbs._detach), blocking(_Verbs._stop), blocking(_Verbs._close)
-    load_agent_env = blocking(_Verbs._load_agent_env)
+    load_agent_env, forward = blocking(_Verbs._load_agent_env), blocking(_Verbs._forward)
 
     def stream(self, command: str, *, check: bool = True, timeout: float | None = None) -> Iterator[str]:
         """Yields output as it comes. Leaving the loop early interrupts the command."""
@@ -272,7 +278,7 @@ class AsyncShell(_Verbs[AsyncProcess]):
     put, get, diff = awaited(_Verbs._put), awaited(_Verbs._get), awaited(_Verbs._diff)
     sync, pull, invoke = awaited(_Verbs._sync), awaited(_Verbs._pull), awaited(_Verbs._invoke)
     detach, stop, close = awaited(_Verbs._detach), awaited(_Verbs._stop), awaited(_Verbs._close)
-    load_agent_env = awaited(_Verbs._load_agent_env)
+    load_agent_env, forward = awaited(_Verbs._load_agent_env), awaited(_Verbs._forward)
 
     async def stream(
         self, command: str, *, check: bool = True, timeout: float | None = None

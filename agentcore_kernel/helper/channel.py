@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from agentcore_kernel.base.bash_text import NEEDS_BASH, call
 from agentcore_kernel.base.errors import AgentCoreError
 from agentcore_kernel.base.waiting import Changes, Observable, ignore, never
+from agentcore_kernel.helper.command import Context
 from agentcore_kernel.helper.exchange import Exchange
 from agentcore_kernel.helper.line import Line
+from agentcore_kernel.helper.process import RemoteProcess, Stage
 from agentcore_kernel.vm.vm import Vm
 from agentcore_kernel.wire.link import Link
 from agentcore_kernel.wire.link_state import LinkState, Phase
@@ -105,6 +107,20 @@ class HelperChannel:
                         if self._line and not exchange.processes:
                             self.vm.free(self._line.link, "The helper did not answer.")
                 raise NoAnswerError
+
+    async def start_unasked(self, process: RemoteProcess, most: int, seconds: float) -> Link | None:
+        """For a caller with a process that runs. It waits for that one's link, and never dials.
+
+        Returns None, and starts nothing, if `most` processes still run after `seconds`.
+        """
+        assert self._line
+        link, exchange = self._line.link, self._line.exchange
+        if not await self._changes.until(lambda: len(exchange.processes) < most, seconds):
+            return None
+        while process.stage is Stage.NEW:
+            await self._changes.until(lambda: exchange.is_live)
+            await exchange.start(process, Context())
+        return link
 
     async def end_processes(self, error: AgentCoreError) -> None:
         """They fail at once, and are killed now or when the link is next up."""

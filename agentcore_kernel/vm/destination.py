@@ -13,7 +13,7 @@ from agentcore_kernel.account.auth import Auth, address_in_url
 from agentcore_kernel.account.sessions import SessionRecord
 from agentcore_kernel.account.stop_call import StopAnswer, request_stop
 from agentcore_kernel.account.vm_notes import VmNotes, stopped_sessions
-from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.base.errors import AgentCoreError, UsageError
 from agentcore_kernel.base.settings import LOCAL, MADE_UP_ID, Settings, clean_id
 from agentcore_kernel.emulator.behaviour import ACCOUNT, LOCAL_ARN
 from agentcore_kernel.emulator.local import LocalEmulator, ensure_local, find_local, require_linux
@@ -237,7 +237,14 @@ def _arn_of(settings: Settings) -> Arn:
     if settings.target == LOCAL:
         require_linux()
         return Arn.parse(LOCAL_ARN)
-    return targets.resolve(settings.target, settings.profile, settings.region)
+    try:
+        return targets.resolve(settings.target, settings.profile, settings.region)
+    except AgentCoreError:
+        if any(settings.target in (each.name, each.session_id) for each in sessions.readable()):
+            raise UsageError(
+                f"That is a session, not a target. Write --session-id {settings.target}"
+            ) from None
+        raise
 
 
 def _local_auth(emulator: LocalEmulator) -> Auth:

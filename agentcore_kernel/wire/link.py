@@ -51,6 +51,8 @@ class Link:
         # Someone who has never been connected wants to hear of a wrong setting soon.
         self.gives_up_early = True
         self.connection: Connection | None = None
+        # How the shell ended, if the service has said so.
+        self.exit: frames.Exited | None = None
         self._dial, self._timing, self._tasks, self._receive = dial, timing, tasks, receive
         self._task: asyncio.Task[None] | None = None
         self._error: AgentCoreError | None = None
@@ -251,6 +253,7 @@ class Link:
                 self.unanswered_dials = 0
                 code = await self._serve(connection)
                 if ending := _ending(connection, code):
+                    self.exit = connection.exit
                     self._set(ending)
                     return
                 note = f" (request id {connection.request_id})" if connection.request_id else ""

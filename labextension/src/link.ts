@@ -28,6 +28,7 @@ export interface INotebookView extends ILinkView {
   sessionName?: string | null;
   started?: number;
   background?: { id: string; title: string; started: number }[];
+  forwards?: { port: number; url: string; localPort: number }[];
 }
 
 /** Whether a target's ARN is meant by a word. It ends in the id, which is the name and a suffix. */

@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks import agent, cells, command_line, files, keys, processes, volume
+from benchmarks import agent, cells, command_line, files, keys, ports, processes, volume
 from benchmarks.rig import emulator
 from support.isolation import isolated_environment
 
@@ -29,6 +29,8 @@ BENCHMARKS = {
     "imports": command_line.imports,
     "pipes": processes.throughput,
     "stream": processes.memory,
+    "requests": ports.requests,
+    "bulk": ports.throughput,
     "keys": keys.echo,
     "agent": agent.prompts,
 }

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 # Any other command reads the variables of a shell that is connected, and starts no VM for them.
-_NEED_THE_VM = ("put", "get", "sync", "pull", "diff", "edit")
+_NEED_THE_VM = ("put", "get", "sync", "pull", "diff", "edit", "forward")
 _LOCAL_PATHS = ("local", "bearer_token_file")
 NEEDS_LAB = (
     "`%agentcore edit` needs a notebook in JupyterLab. Here, use `%agentcore get FILE`, edit the copy, and "
@@ -274,6 +274,24 @@ class Commands:
         where = {"target": view["target"], "session": view["session"], "path": found.path}
         self._notebook.tell_page("agentcore_edit", where | {"isFolder": found.kind is Kind.FOLDER})
         self._print(printable(f"Asked JupyterLab to open {found.path}.") + "\n")
+
+    def _forward(self, port: str, close: bool, local_port: str | None = None) -> None:
+        from agentcore_kernel.jupyter.widgets.forward import forward_bundle
+        from agentcore_kernel.ports.numbers import port_in
+
+        there, here = port_in(port), local_port and port_in(local_port)
+        same = [
+            each
+            for each in loop.call(lambda: list(self._choice.forwarders))
+            if each.port == there and here in (None, each.address[1])
+        ]
+        if not close:
+            # A cell that is run again keeps its link.
+            forwarder = same[0] if same else self._follow(lambda client, _: client.forward(there, here))
+            return self._frontend.show(forward_bundle(self._notebook, forwarder))
+        for each in same:
+            loop.submit(each.close()).result()
+        self._print(f"Port {there} is {'no longer' if same else 'not'} forwarded.\n")
 
     def _env(self, agent: bool, name: Sequence[str] = ()) -> None:
         if (len(name) > 1) if agent else not name:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.base.sequences import printable
-from agentcore_kernel.base.settings import FLAGS, SYNC_SWITCHES, flag
+from agentcore_kernel.base.settings import FLAGS, LOCAL_PORT, SYNC_SWITCHES, flag
 
 # Each command: its positional arguments (ending as in a regular expression), its flags, and what it does.
 COMMANDS: dict[str, tuple[str, list[str], str]] = {
@@ -33,6 +33,7 @@ COMMANDS: dict[str, tuple[str, list[str], str]] = {
     "pull": ("remote local path*", [*SYNC_SWITCHES, "timeout"], "Bring the VM's changes to a folder home"),
     "diff": ("local remote", ["no_ignore", "timeout"], "Show what the VM has changed in a folder"),
     "edit": ("remote", [], "Open a file or folder of the VM in JupyterLab"),
+    "forward": ("port", ["local_port", "close"], "Make a TCP port of the VM a port on this machine"),
     "env": ("name*", ["agent"], "Export a local variable, or a masked answer, in the shell"),
     "help": ("", [], "Show this"),
 }
@@ -47,7 +48,9 @@ SWITCHES = {
     "new": "start a new session, even if this notebook has one on the target",
     "all": "every recorded session, or all on --target",
     "agent": "take the variables and folder of the agent's process, or of the PID that follows",
+    "close": "stop forwarding that port",
 } | SYNC_SWITCHES
+_MEANINGS = FLAGS | SWITCHES | {"local_port": LOCAL_PORT}
 
 
 class Parser(argparse.ArgumentParser):
@@ -181,6 +184,6 @@ def help_text() -> str:
             for word in positionals.upper().split()
         ]
         lines.append(f"{' '.join(['%agentcore', name, *words]):32} {meaning}")
-        lines += [f"    {flag(option):28} {(FLAGS | SWITCHES)[option]}" for option in flags]
+        lines += [f"    {flag(option):28} {_MEANINGS[option]}" for option in flags]
     lines += [f"{'%%agentcore ' + name:32} {meaning}" for name, meaning in CELL_COMMANDS.items()]
     return "\n".join(lines) + "\n"

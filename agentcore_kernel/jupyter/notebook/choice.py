@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agentcore_kernel.account import aws, sessions
 from agentcore_kernel.base.errors import AgentCoreError, UsageError
@@ -24,6 +24,9 @@ from agentcore_kernel.vm.destination import Destination, find_record, flags_of
 from agentcore_kernel.vm.lifetime import HOLDER, Owner
 from agentcore_kernel.vm.news import how_to_enter
 from agentcore_kernel.wire.frames import DEFAULT_SIZE
+
+if TYPE_CHECKING:
+    from agentcore_kernel.ports.forwarder import Forwarder
 
 Flags = dict[str, Any]
 
@@ -48,6 +51,10 @@ class ShellChoice:
     @property
     def open_client(self) -> Client | None:
         return client if (client := self.current) and not client.is_closed else None
+
+    @property
+    def forwarders(self) -> "list[Forwarder]":
+        return self.current.forwarders if self.current else []
 
     @property
     def settings(self) -> Settings:

@@ -116,6 +116,8 @@ class Notebook:
                 loop.soon(lambda: self.choice.current and self.tasks.start(self.choice.current.detach()))
             case {"action": "stop", "id": str(cell_id)}:
                 loop.soon(self.background.stop, cell_id)
+            case {"action": "close forward", "localPort": int(port)}:
+                loop.soon(self._close_forward, port)
             case {"action": "rekey", "id": str(cell_id), "key": str(key)}:
                 loop.soon(self.background.rekey, cell_id, key)
             case {"action": "send", "text": str() | None as text}:
@@ -141,6 +143,11 @@ class Notebook:
         """Of background cells. A log has none of the updates under their own cell."""
         for text in loop.call(self.background.take_failures) if self.background.failures else ():
             notify(text)
+
+    def _close_forward(self, local_port: int) -> None:
+        for forwarder in self.choice.forwarders:
+            if forwarder.address[1] == local_port:
+                self.tasks.start(forwarder.close())
 
     async def _reconnect(self) -> None:
         with self.status.showing_failure():

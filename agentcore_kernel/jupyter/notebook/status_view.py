@@ -92,6 +92,10 @@ class StatusView:
         facts: View = {"lost": self._loss[1] if self._loss[0] is client else "", "target": "", "session": ""}
         facts["flags"] = {name: value for name, value in self._choice.flags.items() if value}
         facts["background"] = self._background.describe()
+        facts["forwards"] = [
+            {"port": each.port, "url": each.url, "localPort": each.address[1]}
+            for each in self._choice.forwarders
+        ]
         if not client or (client.state.value.phase is Phase.DETACHED and not client.has_shell):
             facts["label"] = "Not connected"
         if client and (destination := client.destination):

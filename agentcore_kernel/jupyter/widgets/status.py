@@ -66,6 +66,8 @@ def status_bundle(notebook: Notebook) -> Bundle:
     text = " · ".join(filter(None, [*parts, view["detail"], view["lost"]]))
     for cell in view["background"]:
         text += f"\nIn the background for {span(time.time() - cell['started'])}: {cell['title']}"
+    for forward in view["forwards"]:
+        text += f"\nPort {forward['port']} of the VM is at {forward['url']}"
     where = f" It showed session {view['session']}." if view["session"] else ""
     afterwards = f"This status line is no longer live.{where}"
     return widget_bundle(_widget_of(notebook).new_box(), text, afterwards)

@@ -1,6 +1,5 @@
 """Getting from a connection to a shell that runs cells, whatever is on the other end."""
 
-import random
 import re
 import time
 from contextlib import suppress
@@ -17,6 +16,7 @@ from agentcore_kernel.base.errors import LinkError
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import TerminalFacts
 from agentcore_kernel.shell.cells.driver import Driver
+from agentcore_kernel.shell.recovery.new_shells import telltale_size
 from agentcore_kernel.shell.scripts import boot_script
 
 # A profile may swallow what is typed ahead, so the script is typed again, less and less often.
@@ -117,19 +117,14 @@ async def _find_token(driver: Driver) -> str | None:
 
 async def _is_new(driver: Driver, began: float) -> bool:
     """Raises if it is someone's busy terminal. The service's `reconnected` can't be relied on."""
-    link = driver.link
-    usual, telltale = link.size, (random.randrange(200, 1000), random.randrange(200, 1000))
-    heard = len(driver.greeting)
+    link, heard = driver.link, len(driver.greeting)
     facts: TerminalFacts | None = None
-    link.resize(*telltale)
-    try:
+    with telltale_size(link) as telltale:
         # Readline draws its prompt again after a resize, and a command in the shell does not.
         await link.waits_in_vain(lambda: len(driver.greeting) > heard, SETTLE_SECONDS)
         redrawn = len(driver.greeting) > heard
         with suppress(NoAnswerError):
             facts = await driver.helper.describe_terminal(*telltale)
-    finally:
-        link.resize(*usual)
     await driver.until(lambda: link.connected)
     is_new = facts.age <= time.monotonic() - began if facts else not link.reconnected
     if not is_new and not (redrawn and facts and facts.is_at_prompt):

@@ -1,10 +1,25 @@
-"""Signs of a shell that the service has only just started, for when there is no helper to ask."""
+"""Signs of a shell that the service has only just started. Its own word on that can't be relied on."""
 
 import asyncio
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from agentcore_kernel.wire.link import Link
 
 QUIET_SECONDS = 0.4
+
+
+@contextmanager
+def telltale_size(link: Link) -> Iterator[tuple[int, int]]:
+    """Gives the terminal a size by which the helper can find it."""
+    usual, telltale = link.size, (random.randrange(200, 1000), random.randrange(200, 1000))
+    link.resize(*telltale)
+    try:
+        yield telltale
+    finally:
+        if link.size == telltale:
+            link.resize(*usual)
 
 
 async def redraws_on_resize(link: Link) -> bool:

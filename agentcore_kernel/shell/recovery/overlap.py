@@ -26,6 +26,12 @@ class Recent:
         overlap = longest_overlap(b"".join(self._chunks), replay)
         return overlap if overlap == self._size or len(replay) >= _SMALLEST_FULL_BUFFER else 0
 
+    def may_hide_loss(self, replay: bytes, repeated: int) -> bool:
+        """Whether what `repeated_by` skips could be new, since it would also fit in another place."""
+        end = replay[repeated // 2 : repeated]
+        is_ambiguous = repeated < _SMALLEST_FULL_BUFFER or replay.find(end) < repeated // 2
+        return 0 < repeated != self._size and is_ambiguous
+
 
 def longest_overlap(seen: bytes, replay: bytes) -> int:
     """The length of the longest end of `seen` that begins `replay` (Knuth, Morris and Pratt)."""

@@ -15,6 +15,10 @@ SCROLLBACK = 200_000
 _QUERY = re.compile(rb"\x1b\[[>=?]?[0-9]*(?:[cn]|\$p)|\x1b\]1[0-2];\?(?:\a|\x1b\\)")
 
 
+def without_queries(old_output: bytes | bytearray) -> bytes:
+    return _QUERY.sub(b"", old_output)
+
+
 class Screen:
     def __init__(self) -> None:
         self._viewer: Callable[[bytes], None] | None = None
@@ -29,7 +33,7 @@ class Screen:
 
     def attach(self, viewer: Callable[[bytes], None] | None) -> None:
         """The viewer should start blank: the history comes first."""
-        self._history[:] = _QUERY.sub(b"", self._history)
+        self._history[:] = without_queries(self._history)
         self._viewer, self._unsent = viewer, len(self._history)
         self.show(b"")
 

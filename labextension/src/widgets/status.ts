@@ -83,7 +83,12 @@ function render({ model, el }: IContext<{ status: INotebookView }>): () => void 
       const name = element('code', { className: 'agentcore-one-line', title }, title);
       return element('div', { className: 'agentcore-row' }, 'In the background:', name, button('Stop', () => act('stop', { id })));
     });
-    background.replaceChildren(...rows);
+    const forwards = (view.forwards ?? []).map(({ port, url, localPort }) => {
+      const link = element('a', { className: 'agentcore-link', href: url, target: '_blank', rel: 'noopener noreferrer' }, url);
+      const close = button('Close', () => act('close forward', { localPort }));
+      return element('div', { className: 'agentcore-row' }, `Port ${port} of the VM is at`, link, close);
+    });
+    background.replaceChildren(...rows, ...forwards);
     const cost = view.vm === 'stopped' ? ' on a new VM' : view.vm === 'probably expired' ? ', perhaps on a new VM' : '';
     reconnect.textContent = `Reconnect${cost}`;
     terminal.textContent = `Terminal${cost}`;

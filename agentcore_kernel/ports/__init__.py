@@ -1,0 +1,1 @@
+"""A TCP port of the VM, as a port on this machine."""
