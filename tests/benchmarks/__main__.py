@@ -32,6 +32,7 @@ BENCHMARKS = {
     "requests": ports.requests,
     "bulk": ports.throughput,
     "keys": keys.echo,
+    "terminal": command_line.key_echo,
     "agent": agent.prompts,
 }
 
