@@ -19,7 +19,7 @@ class Forward:
         self._forwarder, self._client = forwarder, client
 
     def close(self) -> None:
-        """Frees the port, and ends its connections. It doesn't wait for the VM."""
+        """Passes on what its clients have sent, ends their connections, and frees the port."""
         if not self._client.is_inherited:
             loop.submit(self._forwarder.close()).result()
 
@@ -38,3 +38,8 @@ class Forward:
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
+
+
+async def open_forward(client: Client, port: int, local_port: int | None) -> Forward:
+    (forwarder := await client.forward(port, local_port)).log_notices()
+    return Forward(forwarder, client)

@@ -16,7 +16,7 @@ from agentcore_kernel.base.settings import ON_SUCCESS, Settings
 from agentcore_kernel.client.client import Client
 from agentcore_kernel.client.collector import Collector, Result
 from agentcore_kernel.client.following import Steps, awaited, blocking, follow, follow_async, wait_for
-from agentcore_kernel.client.forwarding import Forward
+from agentcore_kernel.client.forwarding import Forward, open_forward
 from agentcore_kernel.client.job import Job
 from agentcore_kernel.client.processes import AsyncProcess, Completed, Data, Process, Reading, as_bytes
 from agentcore_kernel.client.sessions import log_warnings
@@ -216,7 +216,7 @@ class _Verbs(Generic[P]):
     def _forward(self, port: int, *, local_port: int | None = None) -> Steps[Forward]:
         """Makes a TCP port of the VM a port on this machine, until it or this shell is closed."""
         client = self._use()
-        return Forward((yield from wait_for(Job(lambda _: client.forward(port, local_port)))), client)
+        return (yield from wait_for(Job(lambda _: open_forward(client, port, local_port))))
 
     def _detach(self) -> Steps[None]:
         """Leaves the shell and its VM running, even at `close`. Further use attaches again."""

@@ -56,6 +56,10 @@ class HelperChannel:
         return 0 if is_busy else time.monotonic() - self._line.exchange.busy_at
 
     @property
+    def process_count(self) -> int:
+        return len(self._line.exchange.processes) if self._line else 0
+
+    @property
     def has_opened(self) -> bool:
         return bool(self._line and self._line.link.active and self._line.has_met)
 
@@ -115,7 +119,7 @@ class HelperChannel:
         """
         assert self._line
         link, exchange = self._line.link, self._line.exchange
-        if not await self._changes.until(lambda: len(exchange.processes) < most, seconds):
+        if not await self._changes.until(lambda: self.process_count < most, seconds):
             return None
         while process.stage is Stage.NEW:
             await self._changes.until(lambda: exchange.is_live)

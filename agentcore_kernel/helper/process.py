@@ -101,6 +101,11 @@ class RemoteProcess:
         may_go = self.stage in (Stage.SENT, Stage.RUNNING) and self._unread_pieces < MOST_PIECES
         return len(self._queued) if may_go else 0
 
+    @property
+    def pending_input(self) -> tuple[int, int]:
+        """The bytes that are queued here, and the pieces that are on their way."""
+        return len(self._queued), self._unread_pieces
+
     async def until_started(self) -> None:
         await self.changes.until(lambda: self.stage is Stage.RUNNING or self.is_done)
         if self.error and self.exit_code is None:

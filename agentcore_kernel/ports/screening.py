@@ -13,12 +13,19 @@ _REQUEST = re.compile(rb"[A-Z-]{1,20} ([/*]\S*)(?:\Z| [HTP/0-9.]{0,8}\r?\Z| HTTP
 _HEAD_END = re.compile(rb"\n\r?\n")
 _HOST = re.compile(rb"(?im)^host: *(\S*?)(:[0-9]{1,5})? *\r?$")
 _OF_BROWSER = re.compile(rb"(?im)^(?:user-agent: *mozilla/|sec-fetch-site:|cookie:.*(?:username-|jupyter))")
+_HAS_MORE = re.compile(rb"(?im)^(?:content-length|transfer-encoding|upgrade):")
 _TLS = b"\x16\x03"
+# Every browser's hello offers HTTP, and asks for the certificate's status. OpenSSL's doesn't do the second.
+_OF_BROWSERS_HELLO = (b"\x08http/1.1", b"\x00\x05\x00\x05\x01")
 
 
 class TurnedAwayError(Exception):
-    def __init__(self, answer: bytes = b"") -> None:
+    def __init__(self, answer: bytes) -> None:
         self.answer = answer
+
+
+class BrowserHttpsError(Exception):
+    """Its cookies can't be seen, and it can't be answered."""
 
 
 def is_request(data: bytes) -> bool:
@@ -30,6 +37,17 @@ def is_unfinished(opening: bytes) -> bool:
     if opening.startswith(_TLS):
         return len(opening) < 5 + int.from_bytes(opening[3:5])
     return is_request(opening) and not _HEAD_END.search(opening)
+
+
+def may_be_other(unfinished: bytes) -> bool:
+    """Whether it may be a whole message of another protocol. No network splits a browser's so early."""
+    return len(unfinished) < 500 and b" HTTP" not in unfinished and not unfinished.startswith(_TLS)
+
+
+def is_whole_request(data: bytes) -> bool:
+    """Whether the next bytes begin another. Losing track does no harm: a browser keeps to one host."""
+    head, *rest = _HEAD_END.split(data, 1)
+    return is_request(data) and rest == [b""] and not _HAS_MORE.search(head)
 
 
 def could_pass_for_a_response(opening: bytes) -> bool:
@@ -52,9 +70,8 @@ class Screen:
         if len(opening) > LONGEST_HEAD and is_unfinished(opening):
             raise TurnedAwayError(response(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, "Over 256 KB."))
         is_own = arrived_at == self._own_host or self._own_name.encode() in opening
-        # Of HTTPS we can read only the name that it asks for, and that it offers to speak HTTP.
-        if opening.startswith(_TLS) and b"\x08http/1.1" in opening and not is_own:
-            raise TurnedAwayError
+        if opening.startswith(_TLS) and all(sign in opening for sign in _OF_BROWSERS_HELLO) and not is_own:
+            raise BrowserHttpsError
 
     def check_request(self, data: bytes) -> None:
         if not (request := _REQUEST.match(data)):

@@ -51,6 +51,11 @@ def test_the_link_opens_the_page_apart_from_jupyter_and_its_cookies(open_lab, ap
         page.evaluate("to => fetch(to, {credentials: 'include', mode: 'no-cors'})", elsewhere)
         socket = "to => new Promise(done => (new WebSocket(to).onclose = () => done()))"
         page.evaluate(socket, elsewhere.replace("http", "ws"))
+        page.evaluate(socket, elsewhere.replace("http", "wss"))
+        page.evaluate(
+            "to => fetch(to, {mode: 'no-cors'}).catch(() => {})", elsewhere.replace("http", "https")
+        )
+    expect(output).to_contain_text("For HTTPS, use")
     api = f"http://{jupyter.netloc}{jupyter.path.removesuffix('lab')}api/contents"
     assert (
         page.evaluate("to => fetch(to, {credentials: 'include'}).then(() => 'read', () => 'no')", api) == "no"
@@ -60,7 +65,8 @@ def test_the_link_opens_the_page_apart_from_jupyter_and_its_cookies(open_lab, ap
         {"localhost", "127.0.0.1"}
     )
 
-    page.close()
+    for each in context.pages[1:]:
+        each.close()
     status = window.run("%agentcore status")
     expect(status.get_by_role("link")).to_have_text(url)
     output.get_by_role("button", name="Close").click()

@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import multiprocessing
 import os
 import re
 import signal
@@ -87,6 +88,26 @@ def test_it_outlasts_a_shell_that_exits_and_a_quiet_spell(service, port):
         assert urlopen(forward.url).read() == b"hello"
 
 
+def test_a_long_outage_ends_it_and_says_why(service, port, caplog):
+    with Shell(retry_for=0.3) as shell:
+        shell.run("true")
+        forward = shell.forward(port)
+        service.go_offline()
+        eventually(lambda: "no longer forwarded" in caplog.text and not is_open(forward.address))
+        service.go_online()
+    assert "killed" not in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_does_not_keep_it_open(service, port):
+    with Shell() as shell:
+        forward = shell.forward(port)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            pool.apply(os.getpid)
+            forward.close()
+            assert not is_open(forward.address)
+
+
 def test_async(service, port):
     async def main():
         async with AsyncShell() as shell:
@@ -137,7 +158,7 @@ def test_the_command_fails_when_its_vm_ends(service, port):
     with forward_command(port, "--name", "app", "--local-port", local := unclaimed_port("127.0.0.1")) as ours:
         assert address_in(ours.stdout.readline())[1] == local
         cli("stop", "app")
-        assert (ours.wait(), "The forward has ended" in ours.stderr.read()) == (1, True)
+        assert (ours.wait(), "no longer forwarded. The VM was stopped" in ours.stderr.read()) == (1, True)
     assert (service.emulator.vms_started, service.emulator.vms) == (1, {})
 
 

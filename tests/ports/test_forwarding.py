@@ -16,6 +16,7 @@ from pathlib import Path
 from urllib.request import Request, urlopen
 
 import pytest
+import trustme
 from websockets.sync.client import connect
 from websockets.sync.server import serve
 
@@ -137,16 +138,23 @@ def test_with_no_tool_for_half_a_close_the_server_still_learns_of_the_end(servic
     service.behaviour.bare_image = True
     monkeypatch.setattr(connection, "SILENCE_SECONDS", 0.2)
     heard = queue.Queue()
-    with forwarded(lambda peer: heard.put(read_all(peer))) as forward, dial(forward) as peer:
+
+    def listen(peer):
+        peer.sendall(b"part")
+        heard.put(read_all(peer))
+
+    with forwarded(listen) as forward, dial(forward) as peer:
         peer.sendall(b"all of it")
         peer.shutdown(socket.SHUT_WR)
         assert heard.get(timeout=60) == b"all of it"
+        assert peer.recv(4) == b"part"
         with pytest.raises(ConnectionResetError):
             peer.recv(1)
     assert "neither perl nor python3" in caplog.text
 
 
-def test_a_reply_that_is_cut_short_never_looks_whole(service):
+@pytest.mark.images("full", "bare", "busybox")
+def test_a_reply_that_is_cut_short_never_looks_whole(service, image):
     def crash(peer):
         peer.sendall(b"half")
         peer.recv(1)
@@ -215,7 +223,7 @@ def test_past_the_limit_connections_are_refused_and_other_work_goes_on(service, 
             assert peer.recv(1) == b"x"
         with pytest.raises(urllib.error.HTTPError) as refusal:
             urlopen(forward.url)
-        assert b"are open" in refusal.value.read()
+        assert b"processes run" in refusal.value.read()
         assert shell.exec("echo on").stdout == "on\n"
 
 
@@ -233,7 +241,13 @@ def test_it_says_that_nothing_listens_and_works_once_something_does(service, cap
             assert urlopen(forward.url + "up").read() == b"/up"
         with pytest.raises(urllib.error.HTTPError):
             urlopen(forward.url)
-    assert caplog.text.count("Nothing listens") == 2
+        assert caplog.text.count("Nothing listens") == 2
+    caplog.clear()
+    with forwarded(echo, host="127.0.0.2"):
+        assert "at 127.0.0.1 or 0.0.0.0" in caplog.text
+    caplog.clear()
+    with forwarded(echo), forwarded(echo, host="::1"):
+        assert "Nothing listens" not in caplog.text
 
 
 def test_it_says_that_bash_has_no_dev_tcp(service, tmp_path):
@@ -273,14 +287,74 @@ def test_what_may_carry_jupyters_cookie_never_reaches_the_vm(service):
                 for piece in ("GET /a?b", f" HTTP/1.1\r\nHost: {host}:{port}\r\n", f"{header}\r\n\r\n"):
                     peer.sendall(piece.encode())
                 assert f".localhost:{port}/a?b\r\n" in read_all(peer).decode()
-        context = ssl.create_default_context()
-        context.set_alpn_protocols(["h2", "http/1.1"])
-        with dial(forward) as peer, pytest.raises(ConnectionResetError):
-            context.wrap_socket(peer, server_hostname="localhost")
         assert not heard
         own = {"User-Agent": "Mozilla/5.0", "Cookie": "app=1"}
         urlopen(Request(forward.url, headers=own))
         assert heard[0][1]["Cookie"] == "app=1"
+    with forwarded(echo) as forward, dial(forward) as peer:
+        peer.sendall(plain := b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert read_exactly(peer, len(plain)) == plain
+        peer.sendall(plain[:-2] + b"Cookie: username-localhost-8888=secret\r\n\r\n")
+        assert read_all(peer).startswith(b"HTTP/1.1 307")
+
+
+def test_what_only_looks_like_a_browsers_request_passes(service):
+    captured = b"GET /x HTTP/1.1\r\nHost: example.com\r\nUser-Agent: Mozilla/5.0\r\n\r\n"
+    upload = b"POST / HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(captured)
+    with forwarded(echo) as forward:
+        for messages in ([upload, captured], [b"KEYS *", captured]):
+            with dial(forward) as peer:
+                for message in messages:
+                    peer.sendall(message)
+                    assert read_exactly(peer, len(message)) == message
+
+
+def test_a_program_can_verify_a_certificate_for_localhost(service):
+    authority, ours = trustme.CA(), ssl.create_default_context()
+    authority.configure_trust(ours)
+    authority.issue_cert("localhost").configure_cert(theirs := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+    ours.set_alpn_protocols(["h2", "http/1.1"])
+    with (
+        forwarded(lambda peer: echo(theirs.wrap_socket(peer, server_side=True))) as forward,
+        ours.wrap_socket(dial(forward), server_hostname="localhost") as peer,
+    ):
+        peer.sendall(b"private")
+        assert peer.recv(9) == b"private"
+
+
+@pytest.mark.parametrize("size", [10, len(DATA)])
+@pytest.mark.parametrize("closing", ["forward", "shell"])
+def test_a_close_passes_on_what_was_sent(service, size, closing):
+    heard = queue.Queue()
+    with serving(lambda peer: heard.put(read_all(peer))) as port, Shell() as shell:
+        with dial(forward := shell.forward(port)) as peer:
+            peer.sendall(DATA[:size])
+        {"forward": forward, "shell": shell}[closing].close()
+        assert heard.get(timeout=60) == DATA[:size]
+
+
+def test_a_close_that_cannot_pass_it_on_says_so(service, monkeypatch, caplog):
+    monkeypatch.setattr(forwarder, "STALL_SECONDS", 0.1)
+    with forwarded(echo) as forward, dial(forward) as peer:
+        service.go_offline()
+        peer.sendall(b"late")
+        forward.close()
+        service.go_online()
+    assert "closed before port" in caplog.text
+
+
+def test_abandoned_requests_give_way(service, monkeypatch):
+    monkeypatch.setattr(forwarder, "MOST_CONNECTIONS", 4)
+    monkeypatch.setattr(connection, "SILENCE_SECONDS", 0.1)
+    is_over = threading.Event()
+    with forwarded(lambda peer: is_over.wait() if peer.recv(1) == b"w" else peer.sendall(b"hi")) as forward:
+        for _ in range(5):
+            with dial(forward) as peer:
+                peer.sendall(b"w")
+        with dial(forward) as peer:
+            peer.sendall(b"x")
+            assert peer.recv(2) == b"hi"
+        is_over.set()
 
 
 def test_a_debugger_stops_at_a_breakpoint(service, tmp_path):

@@ -283,7 +283,7 @@ class Commands:
         same = [
             each
             for each in loop.call(lambda: list(self._choice.forwarders))
-            if each.port == there and here in (None, each.address[1])
+            if there in (each.port, close and each.address[1]) and here in (None, each.address[1])
         ]
         if not close:
             # A cell that is run again keeps its link.

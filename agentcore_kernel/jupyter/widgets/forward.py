@@ -12,23 +12,30 @@ from agentcore_kernel.ports.forwarder import Forwarder
 
 _LINK = '<a href="{0}" target="_blank" rel="noopener noreferrer" style="{1}">{0}</a>'
 _LINK_STYLE = "color: var(--jp-content-link-color, #1976d2); text-decoration: underline"
-_QUIET = '<div style="color: var(--jp-ui-font-color2, #757575); line-height: 1.4">{}</div>'
+_LINE = '<div style="color: var(--jp-{}); line-height: 1.4">{}</div>'
 
 
 def forward_bundle(notebook: Notebook, forwarder: Forwarder) -> Bundle:
     name, (host, local_port) = f"Port {forwarder.port} of the VM", forwarder.address
     advice = f"Other programs can use {host}:{local_port}. {forwarder.from_elsewhere}"
     link = _LINK.format(escape(forwarder.url), _LINK_STYLE)
-    text = HTML(f"{name} is at {link}{_QUIET.format(escape(advice))}")
+    text = HTML()
     button = Button(description="Close", icon="times", tooltip="Stop forwarding this port")
     button.on_click(lambda _: notebook.act({"action": "close forward", "localPort": local_port}))
     box = VBox([text, button])
 
-    def show_ending(why: str) -> None:
-        if why:
+    def show(_: object = None) -> None:
+        if why := forwarder.ending.value:
             text.value, box.children = escape(f"{name} is no longer forwarded. {why}"), [text]
+        else:
+            notice = _LINE.format("warn-color0", escape(forwarder.notice.value))
+            text.value = f"{name} is at {link}{notice}{_LINE.format('ui-font-color2', escape(advice))}"
 
-    loop.soon(forwarder.ending.watch, show_ending)
-    loop.soon(lambda: show_ending(forwarder.ending.value))
-    plain = f"{name} is at {forwarder.url}\n{advice}"
+    def follow() -> None:
+        forwarder.ending.watch(show)
+        forwarder.notice.watch(show)
+        show()
+
+    loop.call(follow)
+    plain = f"{name} is at {forwarder.url}\n{advice}\n{forwarder.notice.value}".strip()
     return widget_bundle(box, plain, afterwards=f"{name} was forwarded until its kernel ended.")

@@ -7,7 +7,8 @@ __ack_relay() {
         echo refused >&2
         return
     fi
-    { cat 2>/dev/null; echo $? >&2; } <&3 &
+    # Busybox's cat takes a reset for the end.
+    { if hash dd; then dd bs=65536; else cat; fi 2>/dev/null; echo $? >&2; } <&3 &
     exec >&3 2>/dev/null
     # Bash can close a socket, but not one half of it.
     cat && kill -0 $! || return 0
