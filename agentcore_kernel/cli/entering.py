@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 
 from agentcore_kernel.base import loop
 from agentcore_kernel.base.caller import attend
-from agentcore_kernel.base.errors import UsageError
+from agentcore_kernel.base.errors import LinkError, UsageError
 from agentcore_kernel.base.events import Arrival, CodeRequest, Event, Notice
 from agentcore_kernel.base.sequences import printable
 from agentcore_kernel.base.settings import Settings
@@ -43,27 +43,28 @@ def shell(**flags: str | None) -> int:
     """Returns the shell's exit code. Raises for a failure of our own."""
     if os.name != "posix" or not (os.isatty(0) and os.isatty(1)):
         raise UsageError(NO_TERMINAL)
-    with one_off_client(Settings.load(**flags)) as client:
-        try:
-            exit_code = _Sitting(client).run()
-        except _Signalled as signalled:
-            exit_code = 128 + signalled.args[0]
-        client.lifetime.has_failed = exit_code != 0
-    _say_what_is_left(client)
+    client = None
+    try:
+        with one_off_client(Settings.load(**flags)) as client:
+            try:
+                exit_code = _Sitting(client).run()
+            except _Signalled as signalled:
+                exit_code = 128 + signalled.args[0]
+            client.lifetime.has_failed = exit_code != 0
+    finally:
+        if client and client.lifetime.may_run and not client.settings.presigned_url:
+            _say_what_is_left(client)
     return exit_code
 
 
 def _say_what_is_left(client: Client) -> None:
-    if not (client.vm and client.terminal and client.lifetime.may_run):
+    if not (client.vm and client.terminal and client.terminal.link.generation):
         return
     session, stop = client.vm.session_id, f"  agentcore-kernel stop {client.vm.session_id}"
-    if client.terminal.link.phase is Phase.DETACHED:
+    if client.keeps_shell and client.terminal.link.phase is not Phase.ENDED:
         rejoin = f"  agentcore-kernel shell --session-id {session} --shell-id {client.shell_id}"
-        log.warning(
-            "Detached. The shell runs until its VM expires. To rejoin it, or end the VM:\n%s\n%s",
-            rejoin,
-            stop,
-        )
+        left = "Detached. The shell runs until its VM expires. To rejoin it, or end the VM:"
+        log.warning("%s\n%s\n%s", left, rejoin, stop)
     elif client.lifetime.owner is not Owner.OTHER and not client.lifetime.wants_stop:
         log.warning("The VM runs on until it expires. To end it now:\n%s", stop)
 
@@ -80,13 +81,15 @@ class _Sitting:
 
         self._client, self._screen, self._keyboard = client, GuestScreen(), Keyboard(self._on_keys)
         self._terminal: Terminal | None = None
-        self._unwritten, self._has_note = 0, False
+        self._unwritten, self._has_begun, self._has_note = 0, False, False
 
     def run(self) -> int:
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, _raise_signal)
         signal.signal(signal.SIGWINCH, lambda *_: loop.soon(self._resize))
+        signal.signal(signal.SIGCONT, lambda *_: loop.soon(self._keyboard.take_again))
+        log.warning("Connecting. Ctrl-C gives up.")
         job = Job(self._attend)
         try:
             with closing(job.batches()) as batches:
@@ -115,13 +118,12 @@ class _Sitting:
         self._job, self._terminal = job, await self._client.enter(self._show)
         link = self._terminal.link
         self._resize()
-        # Until then Ctrl-C gives up, and an MFA code can be typed.
-        await link.changes.until(lambda: link.generation or not link.active)
-        if link.active:
-            self._keyboard.take()
-            self._draw(own_line("Ctrl-] detaches.").decode())
-            link.state.watch(self._on_state)
-            await link.changes.until(lambda: not link.active)
+        link.state.watch(self._on_state)
+        await link.changes.until(lambda: not link.active)
+        if link.phase is Phase.TAKEN_OVER:
+            # The VM must not be stopped under that client.
+            await self._client.detach()
+            raise LinkError("Another client took over this shell.")
         if link.phase is Phase.DETACHED:
             return 0
         if not link.exit or link.exit.code is None:
@@ -132,10 +134,9 @@ class _Sitting:
 
     def _on_keys(self, keys: bytes) -> None:
         assert self._terminal and self._client.vm
-        if not keys:
-            return os.kill(os.getpid(), signal.SIGHUP)
         typed, *after = DETACH_KEY.split(keys, 1)
-        self._terminal.type(typed)
+        if typed:
+            self._terminal.type(typed)
         if after:
             self._client.vm.tasks.start(self._detach(self._terminal))
 
@@ -152,7 +153,7 @@ class _Sitting:
 
     def _on_state(self, state: LinkState) -> None:
         assert self._terminal and self._client.vm
-        if state.phase is Phase.RECONNECTING and not self._has_note:
+        if state.phase is Phase.RECONNECTING and self._has_begun and not self._has_note:
             self._has_note = True
             self._draw(self._screen.below_cursor(RECONNECTING[: self._terminal.link.size[0] - 1]))
         elif state.phase is not Phase.RECONNECTING and self._has_note:
@@ -162,6 +163,11 @@ class _Sitting:
                 self._client.vm.tasks.start(self._terminal.link.nudge())
 
     def _show(self, output: bytes) -> None:
+        # Until then Ctrl-C gives up, and an MFA code can be typed.
+        if not self._has_begun:
+            self._has_begun = True
+            self._keyboard.take()
+            self._draw(own_line("Ctrl-] detaches.").decode())
         self._draw(self._screen.pass_on(output))
 
     def _draw(self, text: str) -> None:
@@ -178,7 +184,7 @@ class _Sitting:
     def _leave(self) -> bytes:
         """Returns what puts the screen back as a local shell expects it."""
         self._keyboard.give_back()
-        if not (self._terminal and self._terminal.link.generation):
+        if not (self._terminal and self._has_begun):
             return b""
         self._terminal.link.release(self)
         erasure = self._screen.below_cursor("") if self._has_note else ""

@@ -10,8 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentcore_kernel import Shell
+from agentcore_kernel import Shell, list_sessions
+from agentcore_kernel.base import loop
 from agentcore_kernel.cli.guest_screen import GuestScreen
+from agentcore_kernel.shell.terminal import keys
 from support import SESSION, cli, eventually, is_running
 from support.console import Console
 
@@ -73,14 +75,17 @@ def test_a_drop_is_shown_and_repeats_nothing(service, enter, replay):
     console.resize(90, 30)
     service.go_offline()
     console.until(lambda: "Reconnecting" in console.text)
-    console.type("echo lost\r")
+    console.type("echo never\r")
+    eventually(lambda: not console.has_unread_keys)
     (service.home / "go").touch()
     eventually((service.home / "done").exists)
     service.go_online()
-    console.expect("1010\r\n")
-    console.run("stty size")
+    console.expect("keys may have been lost")
+    console.type("\x03")
+    console.expect("^C")
+    console.run("until [[ $(stty size) = '30 90' ]]; do sleep 0.05; done")
     assert re.findall(r"(?m)^10\d\d$", console.text) == [str(number) for number in range(1001, 1011)]
-    assert ("Reconnecting" in console.text, "lost" in console.text, "30 90" in console.text) == (0, 0, 1)
+    assert ("Reconnecting" in console.text, "never" in console.text) == (False, False)
 
 
 @pytest.mark.parametrize("is_link_down", [False, True])
@@ -103,6 +108,94 @@ def test_it_can_be_left_and_rejoined_and_types_nothing_into_what_runs(service, e
     assert ((service.home / "typed").read_text(), service.shells) == ("only this\n", {})
 
 
+@pytest.mark.parametrize("unprivileged", [False, True])
+def test_a_named_shell_is_set_up_and_survives_when_the_service_denies_it(service, enter, unprivileged):
+    vars(service.behaviour).update(replay="detached", deny_reconnected=True, unprivileged=unprivileged)
+    console = enter(*NAMED)
+    console.type("for ((n = 0; ; n++)); do echo $LANG-$n; sleep 0.05; done\r")
+    console.expect("C.UTF-8-1")
+    pid = service.shells["mine"].process.pid
+    for is_joined in (False, True):
+        service.cut()
+        seen = len(console.bytes)
+        if is_joined and unprivileged:
+            assert (console.wait(), b"left as it is" in console.bytes) == (255, True)
+        else:
+            console.until(lambda: console.bytes[seen:].count(b"C.UTF-8") > 20)
+            console.type(DETACH)
+            assert console.wait() == 0
+        console = enter(*NAMED, until="Joined the shell")
+    assert is_running(pid)
+
+
+def test_output_that_may_have_been_missed_is_told(service, enter):
+    service.behaviour.replay = "detached"
+    console = enter(*NAMED)
+    steps = "w() { until [[ -e ~/$1 ]]; do sleep 0.05; done; }; w a; seq 90000; >~/b; w c; echo tick; w d"
+    console.type(f"echo on$((1)); {steps}; echo tick; >~/e; w f\r")
+    console.expect("on1")
+    console.type(DETACH)
+    console.wait()
+    (service.home / "a").touch()
+    eventually((service.home / "b").exists)
+    console = enter(*NAMED, until="90000\r\n")
+    assert b"Some output may be missing" in console.bytes
+    console.type(DETACH)
+    console.wait()
+
+    console = enter(*NAMED, until="Joined")
+    (service.home / "c").touch()
+    console.expect("tick")
+    service.go_offline()
+    console.expect("Reconnecting")
+    (service.home / "d").touch()
+    eventually((service.home / "e").exists)
+    service.go_online()
+    console.expect("Some output may be missing")
+
+
+def test_a_paste_never_goes_on_after_a_hole(service, monkeypatch):
+    monkeypatch.setattr(keys, "PAUSE_SECONDS", 600)
+    monkeypatch.setattr(keys, "NOTICE_SECONDS", 600)
+    with Shell() as shell:
+        terminal = loop.submit(shell._client.enter((shown := bytearray()).extend)).result()
+        loop.call(terminal.type, b"stty -icanon; echo on$((1)); cat >~/typed\r")
+        eventually(lambda: b"on1" in shown)
+        service.go_offline()
+        eventually(lambda: not terminal.link.connected)
+        loop.call(terminal.type, b"middle")
+        service.go_online()
+        eventually(lambda: b"keys may have been lost" in shown)
+        loop.call(terminal.type, b"end")
+        monkeypatch.setattr(keys, "PAUSE_SECONDS", 0)
+        loop.call(terminal.type, b"later")
+        assert eventually((service.home / "typed").read_text) == "later"
+
+
+def test_a_slow_start_can_be_given_up_and_keys_stay_out_of_the_local_shell(service, enter):
+    vars(service.behaviour).update(container_delay=600, while_starting="echo")
+    console = enter(until="Connecting")
+    eventually(lambda: service.emulator.sockets)
+    console.type("\x03")
+    assert (console.wait(), service.emulator.vms) == (130, {})
+    service.behaviour.refuse = ["denied"]
+    with service.stalled():
+        (console := enter(until="Connecting")).type("rm -r build\r")
+    assert (console.wait(), console.has_unread_keys) == (255, False)
+
+
+def test_a_notebooks_own_shell_can_be_joined_and_given_back(service, enter):
+    with Shell(session_id=SESSION, shell_id="mine") as shell:
+        shell.run("x=kept")
+    console = enter(*NAMED, until="Joined")
+    console.type("echo is-$x\r")
+    console.expect("is-kept")
+    console.type(DETACH)
+    assert (console.wait(), len(console.bytes) < 2000) == (0, True)
+    with Shell(session_id=SESSION, shell_id="mine") as shell:
+        assert shell.run("echo $x").output == "kept\n"
+
+
 def test_a_detach_keeps_a_new_vm_and_says_how_to_return(service, enter):
     console = enter()
     console.run("x=kept")
@@ -116,8 +209,8 @@ def test_a_detach_keeps_a_new_vm_and_says_how_to_return(service, enter):
 
 
 def test_a_second_terminal_takes_the_shell_and_the_first_says_so(service, enter):
-    (first := enter(*NAMED)).run("x=kept")
-    second = enter(*NAMED)
+    (first := enter()).run("x=kept")
+    second = enter("--session-id", list_sessions()[0].session_id, "--shell-id", *service.shells)
     assert (first.wait(), "Another client" in first.text) == (255, True)
     second.type("echo is-$x\r")
     second.expect("is-kept")

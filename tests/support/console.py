@@ -39,6 +39,10 @@ class Console:
         self._drawn = len(self.bytes)
         return "\n".join(line.rstrip() for line in self.screen.display).rstrip()
 
+    @property
+    def has_unread_keys(self):
+        return bool(select.select([self._theirs], [], [], 0)[0])
+
     def resize(self, columns, rows):
         self.screen.resize(rows, columns)
         fcntl.ioctl(self._ours, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))

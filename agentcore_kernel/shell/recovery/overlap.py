@@ -26,11 +26,16 @@ class Recent:
         overlap = longest_overlap(b"".join(self._chunks), replay)
         return overlap if overlap == self._size or len(replay) >= _SMALLEST_FULL_BUFFER else 0
 
-    def may_hide_loss(self, replay: bytes, repeated: int) -> bool:
-        """Whether what `repeated_by` skips could be new, since it would also fit in another place."""
-        end = replay[repeated // 2 : repeated]
-        is_ambiguous = repeated < _SMALLEST_FULL_BUFFER or replay.find(end) < repeated // 2
-        return 0 < repeated != self._size and is_ambiguous
+    def holds(self, data: bytes) -> bool:
+        return data in b"".join(self._chunks)
+
+    def may_hide_loss(self, replay: bytes, repeated: int, has_start: bool) -> bool:
+        """Whether what `repeated_by` skips could be new. A shell's start, if we have seen it, can't be."""
+        if not repeated or (has_start and repeated == self._size):
+            return False
+        return (
+            repeated < _SMALLEST_FULL_BUFFER or replay.find(replay[repeated // 2 : repeated]) < repeated // 2
+        )
 
 
 def longest_overlap(seen: bytes, replay: bytes) -> int:

@@ -8,18 +8,23 @@ from contextlib import suppress
 from enum import Enum, auto
 
 from agentcore_kernel.base.bash_text import CLEAR_LINE, fingerprint_in, quote, source_of
-from agentcore_kernel.base.errors import CLOSED
+from agentcore_kernel.base.errors import CLOSED, LinkError
 from agentcore_kernel.helper.channel import NoAnswerError
 from agentcore_kernel.helper.helper import Helper, TerminalFacts
-from agentcore_kernel.shell.protocol.machine import CTRL_C
-from agentcore_kernel.shell.recovery.new_shells import stays_quiet, telltale_size
+from agentcore_kernel.shell.recovery.new_shells import (
+    QUIET_SECONDS,
+    redraws_on_resize,
+    stays_quiet,
+    telltale_size,
+)
 from agentcore_kernel.shell.recovery.overlap import Recent
 from agentcore_kernel.shell.recovery.replay import MAX_BACKLOG, Backlog, await_replay
+from agentcore_kernel.shell.terminal.keys import Keys
 from agentcore_kernel.shell.terminal.screen import Screen, without_queries
 from agentcore_kernel.wire.frames import Diagnostic
 from agentcore_kernel.wire.link import LinkEvent, Opened
 from agentcore_kernel.wire.link_state import LinkState, Phase
-from agentcore_kernel.wire.outbox import MAX_INPUT, InputRefusedError
+from agentcore_kernel.wire.outbox import InputRefusedError
 
 REPLAY_PAUSE = 0.15
 SETUP_SECONDS = 5
@@ -29,8 +34,12 @@ _REPORT = b"""history -d $HISTCMD || history -d -1; printf '\\e]7770;ready;%s\\a
 # In a subshell, which keeps our functions out of the person's shell.
 _FINGERPRINT = """printf '\\e]7770;vm;%%s\\a' "$(eval %s; __ack_print_fingerprint)"; """
 _READY = re.compile(rb"\x1b\]7770;ready;(?:(\d+) \([^\a]*\) (?:\S+ ){19}(\d+))?[^\a]*\a")
+_MARK = re.compile(rb"\x1b\]7770;[^\a]*\a")
+_FULL_SCREEN = re.compile(rb"\x1b\[[0-9;]*H")
 _LONGEST_GREETING = 64 * 1024
 LOSS = "Some output may be missing here, from while the link was down."
+LOST_KEYS = "Some of your keys may have been lost while the link was down."
+UNSURE = "The link dropped, and nothing shows that this is the same shell, so it was left as it is."
 
 
 def own_line(text: str) -> bytes:
@@ -63,24 +72,16 @@ class Terminal:
             helper.vm.claim(self.link)
         self.state = self.link.state
         self._helper, self._vm, self._setup = helper, helper.vm, setup
-        self._stage, self._identity = _Stage.OPENING, ""
+        self._stage, self._identity, self._live_since = _Stage.OPENING, "", 0.0
         self._recent, self._backlog = Recent(), Backlog()
-        self._greeting, self._typed_ahead = bytearray(), bytearray()
+        self._greeting, self._keys = bytearray(), Keys(self.link)
         self._settling: asyncio.Task[None] | None = None
         self.state.watch(self._on_link_state)
         self.link.start()
 
     def type(self, data: bytes) -> None:
-        if data == CTRL_C:
-            self.link.discard_unsent_input()
         try:
-            # Keys pressed while the link is down would surprise whoever finds them run later.
-            if self._stage is _Stage.LIVE or (self.link.generation and not self.link.connected):
-                self.link.send(data)
-            elif len(self._typed_ahead) + len(data) > MAX_INPUT:
-                raise InputRefusedError
-            else:
-                self._typed_ahead += data
+            self._keys.type(data, hold=self._stage is not _Stage.LIVE)
         except InputRefusedError as error:
             self._say(str(error))
 
@@ -103,11 +104,15 @@ class Terminal:
         self._draw(own_line(text))
 
     def _on_link_state(self, state: LinkState) -> None:
-        if state.phase is not Phase.CONNECTED and self._settling:
+        if state.phase is Phase.CONNECTED:
+            return
+        self._keys.note_drop()
+        if self._settling:
             self._settling.cancel()
-        if self.link.exit and self._stage is not _Stage.LIVE:
-            self._backlog.skip_to(self._recent.repeated_by(self._backlog.head))
-            self._go_live(self._backlog.take(MAX_BACKLOG))
+        # The service may not replay this again. If we hold it, it is an old part of a replay that was cut.
+        is_news = self._stage is _Stage.CHECKING and not self._recent.holds(self._backlog.head)
+        if self.link.exit or (is_news and state.phase is Phase.RECONNECTING):
+            self._show_backlog(self._recent.repeated_by(self._backlog.head))
 
     def _receive(self, event: LinkEvent) -> None:
         match event:
@@ -117,7 +122,6 @@ class Terminal:
                 self._backlog = Backlog()
                 if self._stage is not _Stage.OPENING:
                     self._stage = _Stage.CHECKING
-                    self._typed_ahead.clear()
                 self._settling = self._vm.tasks.start(
                     self._set_up() if self._stage is _Stage.OPENING else self._check()
                 )
@@ -138,43 +142,59 @@ class Terminal:
         # A later connection may be to yet another VM, so it counts only once the shell is set up.
         if self.link.generation == 1:
             self._vm.confirm(self.link)
-        if self._may_exist:
-            facts = await self._inspect()
-            # In doubt nothing is typed, since a person's program may be running there.
-            if not facts or facts.age > time.monotonic() - self._began:
-                return await self._join(facts)
+        if self._may_exist and not await self._is_new():
+            return await self._join()
         setup = f"export LANG=${{LANG:-C.UTF-8}}; {(self._setup and await self._setup()) or ':'}"
         which_vm = _FINGERPRINT % quote(source_of("agentcore_kernel.helper", "fingerprint"))
         self.link.send(CLEAR_LINE + f"{which_vm}{setup}; ".encode() + _REPORT)
         await self.link.changes.until(lambda: _READY.search(self._backlog.head), SETUP_SECONDS)
         self._vm.confirm(self.link)
-        greeting = self._backlog.take(MAX_BACKLOG)
-        self._say(self._describe_arrival(fingerprint_in(greeting)))
-        hidden = ready.end() if (ready := _READY.search(greeting)) else 0
-        self._recent.add(greeting[:hidden])
-        self._go_live(greeting[hidden:])
+        self._say(self._describe_arrival(fingerprint_in(self._backlog.head)))
+        self._hide_set_up()
+        self._go_live()
+
+    async def _is_new(self) -> bool:
+        """In doubt it isn't, since nothing may be typed into a person's program."""
+        if self.link.reconnected:
+            return False
+        if self._vm.destination.is_fresh:
+            return True
+        if facts := await self._inspect():
+            return facts.age <= time.monotonic() - self._began
+        if _MARK.search(self._backlog.head):
+            return False
+        # The inspection's own resize is still being answered.
+        await asyncio.sleep(QUIET_SECONDS)
+        return await redraws_on_resize(self.link) and not _FULL_SCREEN.search(self._backlog.head)
 
     async def _inspect(self) -> TerminalFacts | None:
-        with telltale_size(self.link) as size, suppress(NoAnswerError):
-            await self.link.round_trip()
-            facts = await self._helper.describe_terminal(*size)
+        try:
+            with telltale_size(self.link) as size:
+                await self.link.round_trip()
+                return await self._helper.describe_terminal(*size)
+        except NoAnswerError:
+            return None
+        finally:
             self._helper.dismiss()
-            return facts
-        return None
 
-    async def _join(self, facts: TerminalFacts | None) -> None:
-        if not facts:
-            await await_replay(self.link, self._backlog, REPLAY_PAUSE)
-        self._identity = facts.identity if facts else self._identity
+    async def _join(self) -> None:
+        await await_replay(self.link, self._backlog, REPLAY_PAUSE)
         self._vm.confirm(self.link, self._identity)
-        if facts or self.link.reconnected:
-            self._vm.news.is_due = False
-            self._say(f"Joined the shell {self.link.shell_id}, in session {self._vm.session_id}.")
-        else:
-            self._say(self._describe_arrival(None))
+        self._vm.news.is_due = False
+        self._say(f"Joined the shell {self.link.shell_id}, in session {self._vm.session_id}.")
+        if self.link.connection and self.link.connection.bytes_dropped:
+            self._say(LOSS)
+        self._hide_set_up()
         self._recent.add(replay := self._backlog.take(MAX_BACKLOG))
-        self._draw(without_queries(replay[ready.end() :] if (ready := _READY.search(replay)) else replay))
-        self._go_live(b"")
+        self._draw(without_queries(replay))
+        self._go_live()
+        if not replay:
+            await self.link.nudge()
+
+    def _hide_set_up(self) -> None:
+        """Ours, or that of a notebook whose shell this is."""
+        ends = [mark.end() for mark in _MARK.finditer(self._backlog.head)]
+        self._recent.add(self._backlog.take(max(ends, default=0)))
 
     def _describe_arrival(self, fingerprint: bytes | None) -> str:
         news, was_due = self._vm.news, self._vm.news.is_due
@@ -187,17 +207,20 @@ class Terminal:
     async def _check(self) -> None:
         replay = await await_replay(self.link, self._backlog, REPLAY_PAUSE)
         repeated = self._recent.repeated_by(replay)
-        if self._vm.is_vouched_for(self.link) or await self._has_survived(repeated):
+        has_survived = self._vm.is_vouched_for(self.link) or await self._has_survived(repeated)
+        if has_survived:
             self._vm.confirm(self.link)
-            is_cut = self.link.connection and self.link.connection.bytes_dropped
-            if (is_cut and not repeated) or self._recent.may_hide_loss(replay, repeated):
+            is_cut = self.link.connection and self.link.connection.bytes_dropped and not repeated
+            if is_cut or self._recent.may_hide_loss(replay, repeated, bool(_READY.search(self._greeting))):
                 self._draw(b"\r\n" + own_line(LOSS))
-            self._backlog.skip_to(repeated)
-            self._go_live(self._backlog.take(MAX_BACKLOG))
+            self._go_live(repeated)
+        elif has_survived is None:
+            self.link.fail(LinkError(UNSURE))
         else:
             await self._vm.report_gone(self.link, self._helper.are_all_gone)
 
-    async def _has_survived(self, repeated: int) -> bool:
+    async def _has_survived(self, repeated: int) -> bool | None:
+        """None is for doubt about a shell that is meant to outlive us."""
         # A new shell's first prompt can match a few bytes by chance, but not this many.
         if repeated > len(_REPORT):
             return True
@@ -205,14 +228,29 @@ class Terminal:
             if self._identity:
                 return bool(await self._helper.survivors(self._identity))
         # A new shell would print a prompt.
-        return not self._backlog.head and await stays_quiet(self.link, PROMPT_SECONDS)
+        if not self._backlog.head and await stays_quiet(self.link, PROMPT_SECONDS):
+            return True
+        if not self._may_exist:
+            return False
+        facts = await self._inspect()
+        return facts.age > time.monotonic() - self._live_since if facts else None
 
-    def _go_live(self, output: bytes) -> None:
-        self._stage, self._backlog = _Stage.LIVE, Backlog()
-        self._show(output)
-        keys, self._typed_ahead = bytes(self._typed_ahead), bytearray()
-        self.type(keys)
+    def _go_live(self, repeated: int = 0) -> None:
+        self._stage, self._live_since = _Stage.LIVE, self._live_since or time.monotonic()
+        self._show_backlog(repeated)
+        self._keys.release()
+        if self._keys.are_lost:
+            self._keys.are_lost = False
+            self._draw(b"\r\n" + own_line(LOST_KEYS))
+            # So that the line, as far as it has come, is drawn again.
+            self._vm.tasks.start(self.link.nudge())
+
+    def _show_backlog(self, repeated: int) -> None:
+        backlog, self._backlog = self._backlog, Backlog()
+        backlog.skip_to(repeated)
+        self._show(backlog.take(MAX_BACKLOG))
 
     def _show(self, data: bytes) -> None:
-        self._recent.add(data)
-        self._draw(data)
+        if data:
+            self._recent.add(data)
+            self._draw(data)
