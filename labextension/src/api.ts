@@ -56,6 +56,7 @@ export interface ITargets {
 
 export enum Status {
   NotFound = 404,
+  Exists = 409,
   VmGone = 410,
   Conflict = 412,
   DownloadOnly = 413,

@@ -122,3 +122,33 @@ def test_the_list_follows_the_agent_while_the_vm_is_held_and_each_failure_shows(
     window.answer("Connect")
     expect(tab.row("gone")).to_have_count(0)
     assert (service.emulator.vms_started, window.errors) == (1, [])
+
+
+def test_an_upload_never_replaces_a_file_that_the_agent_makes_meanwhile(service, open_lab):
+    window = open_lab()
+    page, tab = window.page, Tab(window)
+    window.new_notebook()
+    window.run_text("cd; echo >there; echo ready")
+    tab.show()
+    expect(tab.row("there")).to_be_visible()
+
+    def upload(name, data):
+        with page.expect_file_chooser() as chooser:
+            tab.press("Upload Files")
+        chooser.value.set_files({"name": name, "mimeType": "text/plain", "buffer": data})
+
+    def let_the_agent_in(route):
+        if route.request.method == "PUT":
+            (service.home / route.request.post_data_json["name"]).write_text("the agent's")
+        route.continue_()
+
+    page.route("**/contents/**/*.txt*", let_the_agent_in)
+    for name, size in {"small.txt": 9, "in-chunks.txt": 1_500_000}.items():
+        upload(name, b"x" * size)
+        expect(window.dialog).to_contain_text(f"{name} appeared on the VM meanwhile")
+        window.answer("Close|Dismiss")
+        assert (service.home / name).read_text() == "the agent's"
+    page.unroute_all()
+    upload("small.txt", b"mine")
+    window.answer("Overwrite.*")
+    eventually(lambda: (service.home / "small.txt").read_text() == "mine")

@@ -14,6 +14,7 @@ from agentcore_kernel.base.caller import Caller
 from agentcore_kernel.base.errors import AgentCoreError, UsageError
 from agentcore_kernel.base.events import Arrival, CodeRequest, Event, Notice
 from agentcore_kernel.files import operations
+from agentcore_kernel.files.sending import Manner
 from agentcore_kernel.jupyter.server.contents import (
     Contents,
     Model,
@@ -75,7 +76,9 @@ class ContentsHandler(Handler):
         # Before the chunk is taken, so that it can be sent again.
         found.check_may_dial()
         if whole := self.uploads.add(f"{vm}/{path}", chunk, decode_base64(body)):
-            await Contents(found).write(path, whole)
+            await Contents(found).write(
+                path, whole, Manner.CREATE if body.get("base_hash") == "" else Manner.COPY
+            )
         return new_model(path)
 
     @route

@@ -4,7 +4,7 @@ import { Notification } from '@jupyterlab/apputils';
 import { PathExt } from '@jupyterlab/coreutils';
 import { Contents, Drive } from '@jupyterlab/services';
 
-import { Api, Status, statusOf } from '../api';
+import { Api, Conflict, Status, statusOf } from '../api';
 import { download } from '../dom';
 import { mustBeShown } from './messages';
 import { DRIVE_PREFIX } from './paths';
@@ -12,6 +12,9 @@ import { DRIVE_PREFIX } from './paths';
 export class VmDrive extends Drive {
   /** The text of each file that was read and mixes line ends. The editor makes them all alike. */
   readonly mixedTexts = new Map<string, string>();
+
+  /** Paths that are being uploaded, and that nobody has agreed to replace. */
+  readonly newPaths = new Set<string>();
 
   /** `connect` asks the user if need be, and says whether the VM is then connected. */
   constructor(
@@ -53,6 +56,12 @@ export class VmDrive extends Drive {
   }
 
   save(path: string, options: Partial<Contents.IModel> = {}): Promise<Contents.IModel> {
+    if (this.newPaths.has(path)) {
+      return this.saveOver('', path, options).catch((error: unknown) => {
+        const isTaken = error instanceof Conflict || statusOf(error) === Status.Exists;
+        throw isTaken ? new Error(`${PathExt.basename(path)} appeared on the VM meanwhile. To replace it, upload again.`) : error;
+      });
+    }
     return this.connected(() => super.save(path, { ...options, contentProviderId: undefined }));
   }
 

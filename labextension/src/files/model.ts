@@ -100,15 +100,20 @@ export class VmModel extends FilterFileBrowserModel {
 
   /** JupyterLab only logs the failure of a file that was dropped. Its other errors are strings, for a cancel. */
   async upload(file: File, path = this.path): Promise<Contents.IModel> {
+    const { contents } = this.manager.services;
+    const target = PathExt.join(contents.localPath(path), file.name);
     try {
       // If the folder has gone, JupyterLab would upload to the root.
-      await this.manager.services.contents.get(path, { content: false });
+      await contents.get(path, { content: false });
+      await contents.get(`${this.driveName}:${target}`, { content: false }).catch(() => this.drive.newPaths.add(target));
       return await super.upload(file, path);
     } catch (error) {
       if (error instanceof Error) {
         void showErrorMessage('Upload Error', error);
       }
       throw error;
+    } finally {
+      this.drive.newPaths.delete(target);
     }
   }
 
