@@ -51,7 +51,7 @@ def stop_vm(destination: Destination, *, was_reached: bool = False) -> StopRepor
                 VmNotes.of_name(listed.name).add_stop(listed)
         except OSError as error:
             warnings.append(
-                f"Other programs here can't be told ({error.strerror}), so each may dial it once."
+                f"Other programs here can't be told ({error.strerror}), so each may start it again."
             )
     return StopReport(destination, answer, tuple(warnings))
 

@@ -103,7 +103,7 @@ def test_the_vm_stops_when_a_runbook_fails(service):
 
 @pytest.mark.parametrize(("keep", "exit_code", "vms"), [("2", 0, 3), ("many", 1, 1)])
 def test_the_manuals_ci_recipe_leaves_no_vm(service, keep, exit_code, vms):
-    section = (ROOT / "docs/kernel.md").read_text().partition("## Runbooks in CI")[2]
+    section = (ROOT / "docs/recipes.md").read_text().partition("## Run a notebook in CI")[2]
     recipe = re.search(r"(?s)```sh\n(.*?)```", section)[1].replace("seq 20", "seq 2")
     recipe = recipe.replace("my_agent", os.environ.pop("AGENTCORE_TARGET")).replace("KEEP 2", f"KEEP {keep}")
     os.symlink(ROOT / "notebooks", "notebooks")
