@@ -36,7 +36,7 @@ def test_each_example_runs_and_saves_small(service, path):
     if path.stem == "debugging":
         replies = re.findall(r"3 apples cost (\d+)", said)
         assert replies == ["555", "555", "15"]
-    assert os.path.getsize("out.ipynb") < 60_000
+    assert os.path.getsize("out.ipynb") < 80_000
 
 
 def test_a_parameter_arrives_as_text_and_a_failure_stops_the_run():

@@ -1,5 +1,6 @@
 """What `%agentcore forward` shows: a link, and a button that closes the forward."""
 
+import re
 from html import escape
 
 from ipywidgets import HTML, Button, VBox
@@ -19,6 +20,7 @@ def forward_bundle(notebook: Notebook, forwarder: Forwarder) -> Bundle:
     name, (host, local_port) = f"Port {forwarder.port} of the VM", forwarder.address
     advice = f"Other programs can use {host}:{local_port}. {forwarder.from_elsewhere}"
     link = _LINK.format(escape(forwarder.url), _LINK_STYLE)
+    hint = _LINE.format("ui-font-color2", re.sub("`(.*)`", r"<code>\1</code>", escape(advice)))
     text = HTML()
     button = Button(description="Close", icon="times", tooltip="Stop forwarding this port")
     button.on_click(lambda _: notebook.act({"action": "close forward", "localPort": local_port}))
@@ -29,7 +31,7 @@ def forward_bundle(notebook: Notebook, forwarder: Forwarder) -> Bundle:
             text.value, box.children = escape(f"{name} is no longer forwarded. {why}"), [text]
         else:
             notice = _LINE.format("warn-color0", escape(forwarder.notice.value))
-            text.value = f"{name} is at {link}{notice}{_LINE.format('ui-font-color2', escape(advice))}"
+            text.value = f"{name} is at {link}{notice}{hint}"
 
     def follow() -> None:
         forwarder.ending.watch(show)

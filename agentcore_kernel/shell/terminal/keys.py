@@ -19,7 +19,7 @@ class Keys:
         self.are_lost = False
         self._link, self._held = link, bytearray()
         self._sent_on: Connection | None = None
-        self._sent_at = self._dropped_at = float("-inf")
+        self._due_at = self._dropped_at = float("-inf")
 
     def type(self, data: bytes, *, hold: bool) -> None:
         """Raises InputRefusedError if too much is waiting."""
@@ -32,8 +32,7 @@ class Keys:
         if (link.generation and not link.connected) or (is_new and now < self._dropped_at + PAUSE_SECONDS):
             self.are_lost, self._dropped_at = True, now
         elif not hold:
-            link.send(data)
-            self._sent_on, self._sent_at = link.connection, now
+            self._send(data)
         elif len(self._held) + len(data) > MAX_INPUT:
             raise InputRefusedError
         else:
@@ -41,12 +40,16 @@ class Keys:
 
     def release(self) -> None:
         held, self._held = bytes(self._held), bytearray()
-        if held and self._link.connected:
-            self._link.send(held)
-            self._sent_on, self._sent_at = self._link.connection, time.monotonic()
+        if held:
+            self._send(held)
 
     def note_drop(self) -> None:
-        """Keys have probably arrived if the service spoke a round trip after them."""
+        """Keys have probably arrived if the link still worked when they were due."""
         old, self._sent_on = self._sent_on, None
-        if old and (old.outbox.has_input or old.heard_at < self._sent_at + old.outbox.quickest):
+        if old and (old.outbox.has_input or old.heard_at < self._due_at):
             self.are_lost, self._dropped_at = True, time.monotonic()
+
+    def _send(self, data: bytes) -> None:
+        link = self._link
+        link.send(data)
+        self._sent_on, self._due_at = link.connection, time.monotonic() + link.quickest_round_trip / 2
