@@ -144,7 +144,7 @@ class Launcher:
         waiting = self.vm.tasks.start(link.waits_in_vain(lambda: self._helper.has_opened, ANSWER_SECONDS))
         await asyncio.wait([waiting], timeout=KILL_SECONDS)
         if not self._helper.has_opened:
-            self.vm.free(link, "The helper was given up.")
+            self.vm.free(link, "The command was given up before the VM answered.")
 
     async def _send(self, process: RemoteProcess) -> bool:
         """Returns False if the helper can have no shell beside the cells'."""

@@ -71,7 +71,7 @@ class Routing(AbstractFileSystem):  # type: ignore[misc]
     def unstrip_protocol(self, name: str) -> str:
         if session_in(name := self._strip_protocol(name)) is not None:
             return str(name)
-        if not (name.startswith(("/", "~/")) or name == "~"):
+        if _is_relative(name):
             name = below(self._find_folder(), name.removeprefix("./"))
         return f"{self.fsid}/{name.lstrip('/')}"
 
@@ -92,7 +92,7 @@ class Routing(AbstractFileSystem):  # type: ignore[misc]
         text = self._strip_protocol(path)
         if session_in(text) is not None:
             return path_in(text)
-        return str(text if text.startswith(("/", "~/")) or text == "~" else below(self._folder, text) or ".")
+        return (below(self._folder, text) or ".") if _is_relative(text) else str(text)
 
     def _client_for(self, session: str | None) -> Client:
         return visitor_to(record_of(session or ""))
@@ -117,7 +117,7 @@ def record_of(session: str) -> SessionRecord:
         raise NotRecordedError(str(error)) from None
     if not (record and Destination.of(record).listed()):
         raise NotRecordedError(
-            f"No session {session!r} is recorded, so nothing was dialled. It was stopped, or was not "
+            f"No session {session!r} is recorded, so no VM was contacted. It was stopped, or was not "
             "opened from this machine. `agentcore-kernel sessions` lists them."
         )
     return record
@@ -131,3 +131,7 @@ def session_in(text: str) -> str | None:
 def path_in(url: str) -> str:
     path = url.removeprefix(_SCHEME).partition("/")[2].lstrip("/")
     return path if path.partition("/")[0] == "~" else f"/{path}"
+
+
+def _is_relative(path: str) -> bool:
+    return not (path.startswith(("/", "~/")) or path == "~")
