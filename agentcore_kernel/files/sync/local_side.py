@@ -81,7 +81,7 @@ class LocalSide:
     def would_ignore(self, path: str, kind: Kind) -> bool:
         if path in self.left_out and not self._outdated:
             return True
-        return self._ignore and path not in self._counted and self._rules.ignores(path, kind)
+        return path not in self._counted and self._rules.ignores(path, kind)
 
     def _read(self, entry: Entry, on_block: Callable[[], None] = ignore) -> None:
         digest = ""

@@ -90,7 +90,7 @@ def plan(
         if verdict is Verdict.DELETE and not delete:
             verdict = Verdict.SPARE if old == was[1] else Verdict.KEEP
         verdicts[path] = verdict
-    obstacles = _fit_to_folders(verdicts, source, destination, occupied, delete)
+    obstacles = _fit_to_folders(verdicts, destination, occupied, delete)
     result = Plan(obstacles=obstacles)
     lists = {
         Verdict.AGREE: result.agreed,
@@ -132,7 +132,7 @@ def _judge_blindly(
 
 
 def _fit_to_folders(
-    verdicts: dict[str, Verdict], source: Side, destination: Side, occupied: Collection[str], delete: bool
+    verdicts: dict[str, Verdict], destination: Side, occupied: Collection[str], delete: bool
 ) -> list[str]:
     """What is sent needs its folders, and so does what stays. Returns the obstacles."""
     for folder in with_folders(
