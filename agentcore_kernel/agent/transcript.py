@@ -4,7 +4,6 @@ import json
 import time
 import zlib
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Self
@@ -151,8 +150,9 @@ class Transcript:
         else:
             self._add(Part(Kind.JSON), readable(value))
 
-    def count(self, usage: Mapping[str, Any]) -> None:
-        self.usage.update({name: count for name, count in usage.items() if type(count) is int})
+    def count(self, usage: Any) -> None:
+        if isinstance(usage, dict):
+            self.usage.update({name: count for name, count in usage.items() if type(count) is int})
 
     def reply(self) -> Reply:
         text = "".join(

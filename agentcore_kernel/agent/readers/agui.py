@@ -106,7 +106,7 @@ class AgUi(Reader):
     def _take_answer(self, finished: dict[str, Any]) -> None:
         """An answer that was not streamed is in the run's messages, its result or its state."""
         for usage in items(finished.get("usage")):
-            self.transcript.count(usage if isinstance(usage, dict) else {})
+            self.transcript.count(usage)
         asked = [number for number, each in enumerate(self._messages) if at(each, "role") == "user"]
         turn = self._messages[max(asked, default=-1) + 1 :]
         said = [text for each in turn if at(each, "role") == "assistant" and (text := text_in(each))]

@@ -40,12 +40,12 @@ class Converse(Reader):
                 return self._take_event(event)
         return False
 
-    def take_message(self, role: str, content: Any, usage: Any = None) -> None:
+    def take_message(self, role: str, content: Any, usage: Any) -> None:
         if role in NOT_THE_AGENT:
             self.content.take(content, self.voice, without=(Block.TEXT,))
         elif not self.has_deltas:
             self.content.take_whole(content, self.voice)
-            self.transcript.count(usage if isinstance(usage, dict) else {})
+            self.transcript.count(usage)
         self.transcript.end_message(self.voice)
 
     def stop(self, reason: str) -> None:

@@ -140,8 +140,7 @@ class Plain(Reader):
 
     def _take_facts(self, holder: Any) -> None:
         self._stop_reason = stop_reason_in(holder) or self._stop_reason
-        if isinstance(usage := at(holder, "usage"), dict):
-            self.transcript.count(usage)
+        self.transcript.count(at(holder, "usage"))
 
     def _doubt_with(self, failure: AgentError | None) -> None:
         self._doubt, self._progress_at_doubt = failure, self._progress()
