@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -26,7 +25,7 @@ from agentcore_kernel.jupyter.magics.rewriting import (
     sparing_our_cells,
 )
 from agentcore_kernel.jupyter.magics.stopping import let_stop_reach_python, stopping_remotely
-from agentcore_kernel.jupyter.notebook.notebook import Notebook
+from agentcore_kernel.jupyter.notebook.notebook import Notebook, print_notice
 from agentcore_kernel.jupyter.output.frontend import Frontend, PythonFrontend
 from agentcore_kernel.shell.protocol.launch import Launch
 
@@ -98,15 +97,14 @@ class AgentCoreMagics(Magics):
 
     def _before_cell(self, _: object) -> None:
         self._depth += 1
-        self.notebook.begin_cell(_notify)
+        self.notebook.begin_cell(print_notice)
         awaits, self._next_cell_awaits = self._next_cell_awaits, False
         if awaits:
             let_stop_reach_python()
 
     def _after_cell(self, result: Any) -> None:
         self.notebook.end_cell(
-            not result or is_failure(result.error_before_exec or result.error_in_exec),
-            _notify,
+            not result or is_failure(result.error_before_exec or result.error_in_exec), print_notice
         )
         self._depth = max(self._depth - 1, 0)
 
@@ -201,10 +199,6 @@ def install(ipython: Any) -> None:
         magics = AgentCoreMagics(ipython)
         ipython.register_magics(magics)
         magics.hook_in()
-
-
-def _notify(text: str) -> None:
-    print(f"[agentcore] {text}", file=sys.stderr)
 
 
 def _parser() -> Parser:

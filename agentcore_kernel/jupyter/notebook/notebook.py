@@ -37,7 +37,7 @@ class NewPage:
 
 
 class Notebook:
-    def __init__(self, kernel: Any = None) -> None:
+    def __init__(self, kernel: Any) -> None:
         self.kernel = kernel
         self.choice = ShellChoice(KernelRecordFile(kernel) if kernel else None)
         self.background = BackgroundCells()
@@ -131,12 +131,12 @@ class Notebook:
             case {"action": "refresh"}:
                 loop.soon(self.status.publish)
 
-    def close(self, *, is_restart: bool = False) -> None:
+    def close(self, *, is_restart: bool) -> None:
         # A cell that still runs has timed out, or was given up.
         closing = self.choice.close(is_restart=is_restart, has_failed=self.runner.is_busy)
         # The notebook is past showing anything, but a CI job's log is not.
         with suppress(TimeoutError), redirect_stderr(sys.__stderr__):
-            self.begin_cell(lambda text: print(f"[agentcore] {text}", file=sys.stderr))
+            self.begin_cell(print_notice)
             loop.submit(closing).result(CLOSE_SECONDS)
 
     def _report_failures(self, notify: Callable[[str], object]) -> None:
@@ -152,3 +152,7 @@ class Notebook:
     async def _reconnect(self) -> None:
         with self.status.showing_failure():
             await self.choice.client().connect()
+
+
+def print_notice(text: str) -> None:
+    print(f"[agentcore] {text}", file=sys.stderr)
