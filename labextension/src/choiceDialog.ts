@@ -4,7 +4,7 @@ import { Dialog } from '@jupyterlab/apputils';
 import { Widget } from '@lumino/widgets';
 
 import { IChoice, ISession, ITargets } from './api';
-import { element } from './dom';
+import { element, typedIn } from './dom';
 import { isCalled } from './link';
 import { Sessions } from './sessions/sessions';
 
@@ -75,7 +75,7 @@ class ChoiceForm extends Widget implements Dialog.IBodyWidget<IChosen> {
   }
 
   private get typedTarget(): string {
-    return this.target.value.replace(/^[\s"']+|[\s"']+$/g, '');
+    return typedIn(this.target);
   }
 
   private isTyped(arn: string): boolean {

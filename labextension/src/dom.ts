@@ -14,6 +14,11 @@ export function button(label: string, onclick: () => unknown): HTMLButtonElement
   return element('button', { className: 'agentcore-button', type: 'button', onclick }, label);
 }
 
+/** Without the spaces and quotes that come with a paste. */
+export function typedIn(field: HTMLInputElement): string {
+  return field.value.replace(/^[\s"']+|[\s"']+$/g, '');
+}
+
 export function download(href: string, name = ''): void {
   element('a', { href, download: name }).click();
 }

@@ -5,13 +5,13 @@ import { Widget } from '@lumino/widgets';
 
 import { Conflict } from '../api';
 import { Question } from '../confirmation';
-import { button, element } from '../dom';
+import { button, element, typedIn } from '../dom';
 
 export const DOWNLOAD = Dialog.okButton({ label: 'Download' });
 export const SAVE_AS = Dialog.okButton({ label: 'Save As…' });
 export const REVERT = Dialog.warnButton({ label: 'Revert' });
-export const OVERWRITE = Dialog.warnButton({ label: 'Overwrite' });
-export const CREATE = Dialog.warnButton({ label: 'Create It Again' });
+const OVERWRITE = Dialog.warnButton({ label: 'Overwrite' });
+const CREATE = Dialog.warnButton({ label: 'Create It Again' });
 
 const LINE_CLASSES: Record<string, string> = { '-': 'agentcore-removed', '+': 'agentcore-added' };
 
@@ -64,5 +64,5 @@ export async function askForPlace(onVm: string | null, here: string, isLocal: bo
   const body = new Widget({ node: element('div', { className: 'agentcore-form' }, ...labels) });
   const buttons = [Dialog.cancelButton(), Dialog.okButton({ label: 'Save' })];
   const { button } = await new Dialog({ title: 'Save File As…', body, buttons, focusNodeSelector: 'input' }).launch();
-  return button.accept ? { isLocal: local.selected, path: path.value.replace(/^[\s"']+|[\s"']+$/g, '') } : null;
+  return button.accept ? { isLocal: local.selected, path: typedIn(path) } : null;
 }
