@@ -109,7 +109,7 @@ class HelperChannel:
                     except TimeoutError:
                         silences += 1
                         if self._line and not exchange.processes:
-                            self.vm.free(self._line.link, "The helper did not answer.")
+                            self.vm.free(self._line.link, "The VM did not answer.")
                 raise NoAnswerError
 
     async def start_unasked(self, process: RemoteProcess, most: int, seconds: float) -> Link | None:
@@ -143,7 +143,7 @@ class HelperChannel:
         self.vm.tenants.helper_leads = False
         if line.link.connection:
             line.is_dismissed = True
-            self.vm.free(line.link, "The helper was dismissed.")
+            self.vm.free(line.link, "The shell for processes and files was closed.")
         else:
             line.link.detach()
         return line.is_dismissed
@@ -188,7 +188,7 @@ class HelperChannel:
         asyncio.get_running_loop().call_later(min(limit or 1, 1), self._look_from_now_on, line)
         unused = min(self.seconds_without_processes, time.monotonic() - self._used_at)
         if line.exchange.unanswered_seconds > line.link.patience:
-            self.vm.free(line.link, f"The helper does not answer. {NEEDS_BASH}")
+            self.vm.free(line.link, f"The VM's shell does not answer. {NEEDS_BASH}")
         elif (limit and unused > limit and not self.vm.news.caller) or not self.vm.may_use_helper:
             self.dismiss()
 
