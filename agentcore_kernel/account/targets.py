@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from agentcore_kernel.account import sessions
 from agentcore_kernel.account.aws import aws_client, aws_session, explain_failed_call, refusal_in
 from agentcore_kernel.base.errors import AgentCoreError, LinkError, UsageError
 from agentcore_kernel.base.settings import protocol_called
@@ -53,8 +52,6 @@ def resolve(name: str, profile: str | None, region: str | None) -> Arn:
             return next(iter(matches))
         if matches:
             raise UsageError(f"{name!r} is ambiguous. Use one of these ARNs:{_lines(list(matches.values()))}")
-    if any(record.name == name for record in sessions.readable()):
-        raise UsageError(f"{name} is a session, and not a target. Give it as --session-id {name}.")
     candidates = f" These exist:{_lines(seen)}" if seen else " Pass an ARN, or `local`."
     raise UsageError("\n".join([f"No target is called {name!r}.{candidates}", *map(str, problems)]))
 
