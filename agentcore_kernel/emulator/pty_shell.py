@@ -91,7 +91,7 @@ class PtyShell:
             self._master = -1
             self._on_exit()
 
-    def _read(self) -> bool:
+    def _read(self) -> None:
         output = b""
         try:
             while len(output) < READ_SIZE and (more := os.read(self._master, READ_SIZE)):
@@ -106,7 +106,6 @@ class PtyShell:
             self._unseen += len(output)
         elif output:
             self.viewer.show(output)
-        return bool(output)
 
     def _await_exit(self) -> None:
         code = self.process.wait()

@@ -28,7 +28,6 @@ class LocatedShell:
 @dataclass(frozen=True)
 class TerminalFacts:
     age: float
-    identity: str
     is_at_prompt: bool
 
 
@@ -57,7 +56,7 @@ class Helper(HelperChannel):
         """The terminal that has this size."""
         facts = (await self.ask("describe_terminal", columns, rows)).split()
         try:
-            return TerminalFacts(float(facts[0]), facts[1], "own" in facts)
+            return TerminalFacts(float(facts[0]), "own" in facts)
         except (IndexError, ValueError):
             raise NoAnswerError from None
 

@@ -60,8 +60,8 @@ __ack_locate() {
     done
 }
 
-# Finds the terminal of $1 columns and $2 rows. Prints its age in seconds, its shell's identity, and "own"
-# if that bash has the foreground.
+# Finds the terminal of $1 columns and $2 rows. Prints its age in seconds, and "own" if its bash has
+# the foreground.
 __ack_describe_terminal() {
     local process size uptime
     for process in /proc/[0-9]*; do
@@ -70,7 +70,7 @@ __ack_describe_terminal() {
             size=$("$BASH" -O checkwinsize -c '"$BASH" -c :; echo $COLUMNS $LINES' 2>"$process/fd/0")
             if [[ $size == "$1 $2" ]]; then
                 read -r uptime _ </proc/uptime
-                echo $((10#${uptime/./} - born))e-2 "$session:$born"
+                echo $((10#${uptime/./} - born))e-2
                 [[ $foreground != "$group" || $name != *bash ]] || echo own
                 return
             fi

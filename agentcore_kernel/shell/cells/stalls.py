@@ -25,7 +25,7 @@ async def await_progress(driver: Driver, is_done: Callable[[], object], size: in
 
     while not await driver.until(is_done, 0.5):
         received = link.bytes_received
-        if is_moving() or not await link.waits_in_vain(is_moving, PATIENCE_SECONDS + size / BYTES_PER_SECOND):
+        if not await link.waits_in_vain(is_moving, PATIENCE_SECONDS + size / BYTES_PER_SECOND):
             continue
         # The mark may lie behind a job's output.
         if link.bytes_received - received >= TRICKLE_BYTES:
