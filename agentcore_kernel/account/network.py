@@ -1,6 +1,5 @@
 """The way to the service: its endpoint, any proxy and the certificates, chosen as botocore's clients do."""
 
-import ipaddress
 import os
 import re
 from dataclasses import replace
@@ -10,6 +9,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from agentcore_kernel.base.errors import UsageError
 from agentcore_kernel.base.redaction import redact
+from agentcore_kernel.base.settings import is_loopback
 from agentcore_kernel.wire.upgrade import SERVICE, Upgrade
 
 if TYPE_CHECKING:
@@ -68,8 +68,7 @@ def check_endpoint(url: str) -> str:
         host, _ = parts.hostname, parts.port
         if host and parts.scheme in ("https", "wss"):
             return url
-        is_plain = host and parts.scheme in ("http", "ws")
-        if is_plain and (host == "localhost" or ipaddress.ip_address(host or "").is_loopback):
+        if parts.scheme in ("http", "ws") and is_loopback(host):
             return url
     except ValueError:
         pass

@@ -90,13 +90,22 @@ def _header_value(value: Any) -> str:
     return text
 
 
+def is_loopback(host: str | None) -> bool:
+    """Raises ValueError for any other name than localhost."""
+    return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+
+
 def loopback_url(value: Any) -> str:
     """A port alone will do, or a host and a port."""
     text = _header_value(clean_id(str(value)))
     text = f"127.0.0.1:{text}" if text.isdigit() else text
     parts = urlsplit(text if "://" in text else f"http://{text}")
-    is_loopback = parts.hostname == "localhost" or ipaddress.ip_address(parts.hostname or "").is_loopback
-    if not is_loopback or parts.scheme != "http" or parts.port == 0 or re.search("[ @?#]", text):
+    if (
+        not is_loopback(parts.hostname)
+        or parts.scheme != "http"
+        or parts.port == 0
+        or re.search("[ @?#]", text)
+    ):
         raise ValueError
     return parts.geturl()
 
