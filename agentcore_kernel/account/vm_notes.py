@@ -138,9 +138,7 @@ class VmNotes:
 
     def place_of(self, shell_id: str) -> str:
         """Where a named shell was last taken."""
-        with suppress(OSError):
-            return (self._folder / f"{_PLACE}{shell_id}").read_text("utf-8", "replace")
-        return ""
+        return self._read(f"{_PLACE}{shell_id}")
 
     def set_place(self, shell_id: str, place: str) -> None:
         self._add(note := self._folder / f"{_PLACE}{shell_id}")
@@ -149,9 +147,7 @@ class VmNotes:
 
     def bookmark_of(self, shell_id: str) -> str:
         """How much of that shell's output has been shown."""
-        with suppress(OSError):
-            return (self._folder / f"{_BOOKMARK}{shell_id}").read_text("ascii", "replace").partition("\n")[0]
-        return ""
+        return self._read(f"{_BOOKMARK}{shell_id}").partition("\n")[0]
 
     def set_bookmark(self, shell_id: str, line: str) -> None:
         """It is written over the last, since emptying a file first is too slow for every cell."""
@@ -161,15 +157,18 @@ class VmNotes:
             file.write(f"{line}\n".encode())
 
     def conversation(self) -> str:
-        with suppress(OSError):
-            return (self._folder / _CONVERSATION).read_text("utf-8", "replace")
-        return ""
+        return self._read(_CONVERSATION)
 
     def change_conversation(self, change: Callable[[str], str]) -> None:
         """Raises OSError."""
         self._make_folder()
         with FileLock(self._folder / f"lock-{_CONVERSATION}", timeout=10):
             write_private(self._folder / _CONVERSATION, change(self.conversation()))
+
+    def _read(self, name: str) -> str:
+        with suppress(OSError):
+            return (self._folder / name).read_text("utf-8", "replace")
+        return ""
 
     def _add(self, note: Path) -> None:
         with suppress(OSError):
