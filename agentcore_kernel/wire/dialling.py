@@ -1,4 +1,4 @@
-"""Opening a shell's WebSocket. Any dial may start a billed VM, so only a Session or the probe dials."""
+"""Opening a shell's WebSocket. Any dial may start a billed VM, so only a Dialler or the probe dials."""
 
 import logging
 import ssl

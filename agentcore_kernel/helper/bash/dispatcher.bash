@@ -3,6 +3,7 @@
 #   dispatcher.bash   takes orders and questions, and forks for whatever could block
 #   runner.bash       starts one process and waits for it
 #   login.bash        tells what a new login has. The cells' shell loads it too
+#   fingerprint.bash  tells which VM this is. The cells' shell and terminals load it too
 #   sender.bash       numbers what the processes report, and keeps it until the client has it
 #   streams.bash      takes bytes from a pipe, as they come
 #   questions.bash    answers the questions that are asked beside a cell

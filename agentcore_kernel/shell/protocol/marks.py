@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from agentcore_kernel.base.bash_text import mark_opening
 
-# A token ends in the version of what passes between us and the shell. The first ones ended in hex.
+# A token ends in the version of what passes between us and the shell.
 VERSION = "h"
 # The longest is an idle mark, which holds two paths.
 MAX_MARK = 10_000
