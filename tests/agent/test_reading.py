@@ -1,5 +1,6 @@
 """Replies in the shapes that agents give them, however their bytes are split."""
 
+import gc
 import json
 import tracemalloc
 from contextlib import suppress
@@ -378,6 +379,8 @@ def test_a_malformed_event_raises_no_error_but_ours(sample, data):
 @pytest.mark.parametrize("values", [["a"], [delta(text="a")], [{"a": 1}], ["a", {"a": 1}], [CALL]], ids=str)
 def test_many_small_events_take_no_more_room_than_fewer(values, monkeypatch):
     def peak(count):
+        # This empties the free lists, whose objects would otherwise go uncounted.
+        gc.collect()
         tracemalloc.start()
         read_reply(SSE, [events(*values).encode() * 100] * (count // 100), transcript := Transcript())
         size = tracemalloc.get_traced_memory()[1]
