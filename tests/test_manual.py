@@ -98,10 +98,13 @@ def test_evaluating(service, recipe, way):
         (case := Path(f"cases/{number}")).mkdir(parents=True)
         (case / "prompt.txt").write_text(f"run echo {answer} >case/answer\n")
         (case / "check.sh").write_text("grep -q right answer\n")
-    assert subprocess.run(shlex.split(way)).returncode != 0
-    assert ([each.name for each in list_sessions()], len(service.emulator.vms)) == (["eval-7"], 1)
+    for count in (1, 2):
+        ran = subprocess.run(shlex.split(way), capture_output=True, text=True)
+        assert ran.returncode and re.search(r"cases/7 failed|eval-7\] Error", ran.stdout + ran.stderr)
+        assert (service.emulator.vms_started, len(service.emulator.vms)) == (3 * count, count)
+    os.environ["SESSION"] = list_sessions()[0].session_id
     assert "wrong" in at_terminal(looking, "cat ~/case/answer; exit\r")
-    assert (service.emulator.vms_started, service.emulator.vms) == (3, {})
+    assert len(service.emulator.vms) == 1
 
 
 def test_a_long_job_and_the_idle_limit(service, recipe):

@@ -127,7 +127,9 @@ class Settings:
     session_id: str | None = _setting(
         None, "the session (VM) to use: an id, its start, or a name; a new one by default", _id
     )
-    name: str | None = _setting(None, "a name for the session: up to 32 letters, digits, - _ and .", _name)
+    name: str | None = _setting(
+        None, "a name for the session: up to 32 letters, digits, dots, - and _", _name
+    )
     shell_id: str | None = _setting(None, "a name for the shell, which then outlives its client", _id)
     qualifier: str | None = _setting(None, "the name of the target's endpoint")
     auth: str | None = _setting(None, "sigv4, presigned or bearer", _auth)

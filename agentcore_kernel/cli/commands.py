@@ -54,6 +54,8 @@ def main() -> int:
     log.addHandler(notices)
     try:
         name = (arguments := _parse(own)).pop("command")
+        if not str(arguments.get("session_id")).strip():
+            raise UsageError("--session-id is empty, so nothing was done. Is its variable set?")
         with lasting_imports():
             module = import_module(f"{__package__}.{COMMANDS[name][0]}")
         with Caller():

@@ -20,7 +20,7 @@ from agentcore_kernel.emulator.local import LocalEmulator, ensure_local, find_lo
 from agentcore_kernel.wire.address import SHORTEST_SESSION_ID, Address, Arn, new_shell_id
 
 NO_TARGET = (
-    "No target is set, so nothing ran. Connect first, or set AGENTCORE_TARGET:\n"
+    "No target is set, so nothing ran. Give one, as with --target, or set AGENTCORE_TARGET. In a notebook:\n"
     "  %agentcore connect NAME_OR_ARN   a runtime or harness (`%agentcore targets` lists them)\n"
     "  %agentcore connect local         this machine, with no sandbox"
 )

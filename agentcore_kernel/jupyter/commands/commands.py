@@ -109,7 +109,7 @@ class Commands:
 
         run_in_background(self._notebook, self._frontend, code)
 
-    def _invoke(self, prompt: str, timeout: str | None) -> "Reply":
+    def _invoke(self, prompt: str, timeout: str | None = None) -> "Reply":
         from agentcore_kernel.jupyter.commands.prompting import prompt_agent
 
         return prompt_agent(self._notebook, self._frontend, prompt, timeout)
