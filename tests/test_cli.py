@@ -61,6 +61,6 @@ def test_an_installed_kernelspec_is_bound_to_its_target(service, run, start_kern
     assert (reply.stdout, reply.metadata["agentcore"]["target"]) == ("hi\n", HARNESS_ARN)
 
 
-def test_an_empty_session_id_starts_no_vm(service):
-    assert "is empty" in cli("invoke", "--session-id", "", "Hello", exit_code=1)
+def test_an_empty_session_id_starts_no_vm(service, run):
+    assert "is empty" in run("invoke", "--session-id", "", "Hello", exit_code=1)
     assert not service.emulator.vms_started
