@@ -128,6 +128,17 @@ def test_a_named_shell_is_set_up_and_survives_when_the_service_denies_it(service
     assert is_running(pid)
 
 
+@pytest.mark.parametrize("arguments", [NAMED, NAMED[2:]])
+def test_a_drop_at_the_start_does_not_hide_that_the_vm_is_new(service, enter, arguments):
+    vars(service.behaviour).update(container_delay=0.5, latency=0.1)
+    console = enter(*arguments, until="Connecting")
+    eventually(lambda: service.shells)
+    service.cut()
+    console.expect("new VM")
+    # On a slow machine the cut may come later, and cost some keys.
+    console.until(lambda: console.type("echo is-$LANG\r") or b"is-C.UTF-8" in console.bytes)
+
+
 def test_output_that_may_have_been_missed_is_told(service, enter):
     service.behaviour.replay = "detached"
     console = enter(*NAMED)

@@ -43,10 +43,12 @@ class Keys:
         if held:
             self._send(held)
 
-    def note_drop(self) -> None:
+    def note_drop(self, *, keep_held: bool) -> None:
         """Keys have probably arrived if the link still worked when they were due."""
         old, self._sent_on = self._sent_on, None
-        if old and (old.outbox.has_input or old.heard_at < self._due_at):
+        is_unsure = old and (old.outbox.has_input or old.heard_at < self._due_at)
+        if is_unsure or (self._held and not keep_held):
+            self._held.clear()
             self.are_lost, self._dropped_at = True, time.monotonic()
 
     def _send(self, data: bytes) -> None:

@@ -106,7 +106,7 @@ class Terminal:
     def _on_link_state(self, state: LinkState) -> None:
         if state.phase is Phase.CONNECTED:
             return
-        self._keys.note_drop()
+        self._keys.note_drop(keep_held=self._stage is _Stage.OPENING)
         if self._settling:
             self._settling.cancel()
         # The service may not replay this again. If we hold it, it is an old part of a replay that was cut.
@@ -139,11 +139,13 @@ class Terminal:
 
     async def _set_up(self) -> None:
         await self.link.await_greeting()
+        # After another dial, the service may be speaking of a shell that we ourselves have started.
+        was_there = self.link.generation == 1 and self._vm.is_vouched_for(self.link)
         # A later connection may be to yet another VM, so it counts only once the shell is set up.
         if self.link.generation == 1:
             self._vm.confirm(self.link)
-        if self._may_exist and not await self._is_new():
-            return await self._join()
+        if self._may_exist and not (is_new := not was_there and await self._is_new()):
+            return await self._join(is_sure=is_new is False)
         setup = f"export LANG=${{LANG:-C.UTF-8}}; {(self._setup and await self._setup()) or ':'}"
         which_vm = _FINGERPRINT % quote(source_of("agentcore_kernel.helper", "fingerprint"))
         self.link.send(CLEAR_LINE + f"{which_vm}{setup}; ".encode() + _REPORT)
@@ -153,19 +155,18 @@ class Terminal:
         self._hide_set_up()
         self._go_live()
 
-    async def _is_new(self) -> bool:
-        """In doubt it isn't, since nothing may be typed into a person's program."""
-        if self.link.reconnected:
-            return False
+    async def _is_new(self) -> bool | None:
+        """None is for doubt, in which nothing may be typed, since a person's program may be there."""
         if self._vm.destination.is_fresh:
             return True
         if facts := await self._inspect():
             return facts.age <= time.monotonic() - self._began
         if _MARK.search(self._backlog.head):
-            return False
+            return None
         # The inspection's own resize is still being answered.
         await asyncio.sleep(QUIET_SECONDS)
-        return await redraws_on_resize(self.link) and not _FULL_SCREEN.search(self._backlog.head)
+        is_at_prompt = await redraws_on_resize(self.link) and not _FULL_SCREEN.search(self._backlog.head)
+        return is_at_prompt or None
 
     async def _inspect(self) -> TerminalFacts | None:
         try:
@@ -177,11 +178,12 @@ class Terminal:
         finally:
             self._helper.dismiss()
 
-    async def _join(self) -> None:
+    async def _join(self, is_sure: bool) -> None:
         await await_replay(self.link, self._backlog, REPLAY_PAUSE)
         self._vm.confirm(self.link, self._identity)
         self._vm.news.is_due = False
-        self._say(f"Joined the shell {self.link.shell_id}, in session {self._vm.session_id}.")
+        doubt = "" if is_sure else " If it was not there before, this may be a new VM."
+        self._say(f"Joined the shell {self.link.shell_id}, in session {self._vm.session_id}.{doubt}")
         if self.link.connection and self.link.connection.bytes_dropped:
             self._say(LOSS)
         self._hide_set_up()
