@@ -84,6 +84,7 @@ def how_to_enter(session_id: str, unless: str = "") -> str:
     return (
         f"The run has failed, so session {session_id} is kept{unless}. To enter its VM, or end it:\n"
         f"  agentcore-kernel shell --session-id {session_id}\n"
+        f"  agentcore-kernel exec --session-id {session_id} -- COMMAND\n"
         f"  %agentcore connect --session-id {session_id}\n"
         f"  agentcore-kernel stop {session_id}"
     )

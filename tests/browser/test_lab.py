@@ -101,6 +101,8 @@ def test_the_terminal_in_a_cell(service, open_lab):
     screen.click()
     eventually(lambda: (size := window.size_of_terminal(service))[0] > height and size[1] > width)
 
+    page.keyboard.type("echo before $((5 * 7))\n")
+    expect(rows).to_contain_text("before 35")
     service.cut()
     eventually(lambda: service.shells[terminal_shells(service)[0]].viewer)
     expect(output.get_by_role("status")).to_have_text("Connected")

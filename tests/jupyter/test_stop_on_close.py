@@ -4,12 +4,32 @@ import os
 import re
 import signal
 import subprocess
+import sys
 
 import nbformat
 import pytest
 
 from agentcore_kernel import Shell, list_sessions, stop_session
 from support import ROOT, SESSION, eventually
+
+# Jupyter frees the TCP ports that it has picked before the kernel binds them, and other tests may take one.
+PAPERMILL_WITHOUT_PORTS = f"""#!{sys.executable}
+import os
+from jupyter_client import AsyncKernelManager as Manager
+from papermill.cli import papermill
+
+usual = Manager.__init__
+Manager.__init__ = lambda self, **given: usual(self, **given, transport="ipc", ip=f"ipc-{{os.getpid()}}")
+papermill()
+"""
+
+
+@pytest.fixture(autouse=True)
+def papermill_without_ports(isolation, tmp_path):
+    (command := tmp_path / "bin/papermill").parent.mkdir()
+    command.write_text(PAPERMILL_WITHOUT_PORTS)
+    command.chmod(0o755)
+    os.environ["PATH"] = f"{command.parent}:{os.environ['PATH']}"
 
 
 def papermill(*cells):

@@ -19,7 +19,7 @@ class Keys:
         self.are_lost = False
         self._link, self._held = link, bytearray()
         self._sent_on: Connection | None = None
-        self._due_at = self._dropped_at = float("-inf")
+        self._sent_at = self._dropped_at = float("-inf")
 
     def type(self, data: bytes, *, hold: bool) -> None:
         """Raises InputRefusedError if too much is waiting."""
@@ -44,14 +44,15 @@ class Keys:
             self._send(held)
 
     def note_drop(self, *, keep_held: bool) -> None:
-        """Keys have probably arrived if the link still worked when they were due."""
+        """Keys have probably arrived if the service has spoken since."""
         old, self._sent_on = self._sent_on, None
-        is_unsure = old and (old.outbox.has_input or old.heard_at < self._due_at)
-        if is_unsure or (self._held and not keep_held):
-            self._held.clear()
+        if old and old.outbox.has_input:
             self.are_lost, self._dropped_at = True, time.monotonic()
+        elif old and old.heard_at < self._sent_at:
+            self.are_lost, self._dropped_at = True, self._sent_at
+        if self._held and not keep_held:
+            self.are_lost, self._dropped_at, self._held = True, time.monotonic(), bytearray()
 
     def _send(self, data: bytes) -> None:
-        link = self._link
-        link.send(data)
-        self._sent_on, self._due_at = link.connection, time.monotonic() + link.quickest_round_trip / 2
+        self._link.send(data)
+        self._sent_on, self._sent_at = self._link.connection, time.monotonic()
