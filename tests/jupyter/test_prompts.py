@@ -274,3 +274,20 @@ def test_a_box_outlasts_a_resize(kernel):
     assert len(reply.prompts) == 1
     kernel.answer(first, "Kit")
     assert kernel.finish(reply).stdout == "Kit\n"
+
+
+def test_a_question_keeps_its_label_through_a_resize_that_arrives_late(service, kernel):
+    kernel.out("%agentcore connect")
+    reply = kernel.start("read -p 'Name? '; echo $REPLY")
+    kernel.until(reply, lambda: reply.prompts)
+    with service.stalled():
+        kernel.tell_widget(kernel.widget("status"), {"action": "resize", "columns": 70})
+        # Too long for the wake to be surely the resize's.
+        later = time.monotonic() + 2.5
+        kernel.until(reply, lambda: time.monotonic() > later)
+    while not reply.content:
+        count = len(reply.prompts)
+        kernel.answer(kernel.last_request(), "Kit")
+        kernel.until(reply, lambda: reply.content or len(reply.prompts) > count)
+    assert {prompt["prompt"] for prompt in reply.prompts} == {"Name? "}
+    assert kernel.finish(reply).stdout.endswith("Kit\n")

@@ -39,6 +39,11 @@ class Question:
     prompt: Prompt
     reader: Reader
     place: int
+    asked_at: float
+
+    def woken(self, reader: Reader) -> "Question":
+        """As it is after a wake that was no timeout, though the VM took it for one."""
+        return replace(self, reader=replace(self.reader, lap=reader.lap))
 
     def is_open(self, reader: Reader | NoReader, place: int) -> bool:
         return isinstance(reader, Reader) and _is_same_wait(self.reader, self.place, reader, place)
@@ -107,8 +112,7 @@ class Prompter:
             self._seen_at - link.resized_at < (link.state.value.round_trip or 0) + LONG_PAUSE_SECONDS
         )
         if question and isinstance(reader, Reader) and was_resized:
-            # That is what woke it.
-            question = self._question = replace(question, reader=replace(question.reader, lap=reader.lap))
+            question = self._question = question.woken(reader)
         if question and isinstance(reader, Reader) and not question.is_open(reader, typist.place):
             self._pause = LONG_PAUSE_SECONDS if reader.waits_as(question.reader) else PAUSE_SECONDS
             self._withdraw()
@@ -157,7 +161,10 @@ class Prompter:
         typist = self._typist
         if self._question or reader is not typist.reader or reader == typist.answered:
             return
-        if (old := self._withdrawn) and old.is_open(reader, typist.place) and old.reader.read == reader.read:
+        if (old := self._withdrawn) and self._driver.link.resized_at > old.asked_at:
+            # The wake came too late to keep the box for certain, but the label is still the terminal's line.
+            old = old.woken(reader)
+        if old and old.is_open(reader, typist.place) and old.reader.read == reader.read:
             self._ask(replace(old.prompt), reader)
             return
         # Output is a job's if the reader has not changed for long.
@@ -178,7 +185,7 @@ class Prompter:
 
     def _ask(self, prompt: Prompt, reader: Reader) -> None:
         self._told_at, self._withdrawn = self._typist.place, None
-        self._question = Question(prompt, reader, self._typist.place)
+        self._question = Question(prompt, reader, self._typist.place, time.monotonic())
         self._sink(prompt)
 
     async def _edit(self, keys: str, reader: Reader) -> tuple[Reader | None, str]:
