@@ -21,7 +21,7 @@ from agentcore_kernel.vm.destination import Destination
 from agentcore_kernel.vm.lifetime import COMMAND
 from agentcore_kernel.wire.link_state import LinkState, Phase
 
-TOOLS = "script split tail head grep stty sha256sum mv"
+TOOLS = "tail head stty sha256sum mv"
 REPLAY_PAUSE = 1
 
 
@@ -118,10 +118,10 @@ class Doctor:
         missing = self._ask(
             f"for __ack_name in {TOOLS}; do type -P $__ack_name >/dev/null || echo $__ack_name; done"
         )
-        journal = "there is a journal" if self._ask('echo "$__ack_journal"') else "there is no journal"
+        has_journal = self._ask('echo "$__ack_journal"')
+        journal = "there is a journal" if has_journal else "there is no journal (it needs script or python3)"
         if missing:
-            fix = "add util-linux, coreutils and grep to the image"
-            return f"{journal}; missing {', '.join(missing.split())} ({fix})"
+            return f"{journal}; missing {', '.join(missing.split())} (add coreutils to the image)"
         return f"{journal}; all optional tools are present"
 
     def _round_trip(self) -> str:

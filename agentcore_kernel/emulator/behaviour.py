@@ -97,6 +97,7 @@ class Behaviour:
     banner: str = _switch("", "a platform diagnostic to send on each connection")
     bare_image: bool = _switch(False, "offer only the tools that AWS promises")
     busybox: str = _switch("", "offer only the tools of this busybox program")
+    extra_tools: list[str] = _switch([], "programs to offer beside those")
     unprivileged: bool = _switch(False, "run shells as a user who isn't root and may not open their terminal")
     start_at_home: bool = _switch(False, "start shells in their home folder, and not in /")
     bash: str = _switch("bash", "the bash to run")

@@ -50,6 +50,8 @@ class Vm:
             self._path, program = str(tools), shutil.which(behaviour.busybox) or behaviour.busybox
             for tool in set(subprocess.check_output([program, "--list"], text=True).split()) - {"bash"}:
                 (tools / tool).symlink_to(program)
+        for tool in behaviour.extra_tools:
+            (tools / Path(tool).name).symlink_to(shutil.which(tool) or tool)
         if self._user:
             self._root.chmod(0o755)
             os.chown(self.home, self._user.pw_uid, self._user.pw_gid)

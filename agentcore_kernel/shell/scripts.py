@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from importlib.resources import files
 from shlex import quote
 
 from agentcore_kernel.base.bash_text import call, source_of
@@ -39,7 +40,9 @@ def with_completion(code: str) -> str:
 
 @cache
 def _definitions() -> str:
+    stand_ins = files(__package__).joinpath("stand_ins.py").read_text("ascii")
     at_boot = source_of(__package__, *_BOOT)
+    at_boot += f"__ack_spell_stand_ins() {{ __ack_script={quote(stand_ins)}; }}\n"
     library = source_of("agentcore_kernel.helper", "login", "fingerprint") + source_of(__package__, *_LIBRARY)
     names = " ".join(re.findall(r"(?m)^(__ack_\w+)\(\)", at_boot + library))
     library += f"__ack_spell_feeder() {{ __ack_script={quote(source_of(__package__, *_FEEDER))}; }}\n"

@@ -151,7 +151,8 @@ def test_a_pages_title_stays_out_of_its_body():
 
 def test_deep_json_is_not_made_many_times_larger(kernel):
     text = "[" * 400 + "1," * 150_000 + "1" + "]" * 400
-    reply = kernel.run(f"display <<<'{text}'")
-    (shown,) = (message["content"]["data"] for message in reply.messages if "data" in message["content"])
+    # A slow start would show a display of its own.
+    kernel.out("%agentcore connect")
+    (shown,) = kernel.run(f"display <<<'{text}'").displays
     assert json.loads(shown["text/plain"]) == json.loads(text)
     assert len(json.dumps(shown)) < 2 * len(text)

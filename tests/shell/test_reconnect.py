@@ -3,9 +3,11 @@
 import asyncio
 import os
 import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 
 from agentcore_kernel import LinkError, Shell, ShellLostError
@@ -15,6 +17,7 @@ from support.proxy import Relay
 
 ENDPOINT = "AWS_ENDPOINT_URL_BEDROCK_AGENTCORE"
 in_both_replay_modes = pytest.mark.parametrize("replay", ["transcript", "detached"])
+with_each_journal = pytest.mark.images("full", "busybox-python")
 
 
 def count_to(last):
@@ -55,10 +58,43 @@ def test_a_cell_that_ended_while_away_reports_its_output_and_exit_code(service, 
 
 
 @in_both_replay_modes
-def test_the_journal_restores_periodic_output_past_the_replay_buffer(service, shell, replay):
+@with_each_journal
+def test_the_journal_restores_periodic_output_past_the_replay_buffer(service, image, shell, replay):
     service.behaviour.replay = replay
     result = run_across_outage(service, shell, "yes | head -n 2000000")
     assert (result.output == "before\n" + "y\n" * 2_000_000, result.exit_code) == (True, 7)
+
+
+@pytest.mark.images("busybox-python")
+def test_the_journal_does_not_pass_for_a_python_program(service, image, shell):
+    """Else `pkill -f python` would end the shell."""
+    journal = shell.run("printf %s $__ack_journal").output
+    python = os.path.realpath(shutil.which("python3"))
+    ours = [
+        process
+        for process in psutil.process_iter(["exe", "environ"])
+        if process.info["exe"] == python and (process.info["environ"] or {}).get("HOME") == str(service.home)
+    ]
+    assert journal and ours
+    assert [each.cmdline() for each in ours if "python" in " ".join([each.name(), *each.cmdline()])] == []
+
+
+@with_each_journal
+def test_the_journal_passes_a_resize_on(service, image, shell):
+    shell.run("true")
+    (terminal,) = service.shells.values()
+    terminal.resize(131, 41)
+    eventually(lambda: shell.run("stty size <&1").output == "41 131\n")
+
+
+@with_each_journal
+def test_the_journal_leaves_no_trace_in_a_cell(service, image):
+    def observe(**settings):
+        with Shell(stop_on_close=False, **settings) as shell:
+            code = "env | cut -d= -f1 | sort; ls /proc/self/fd; grep SigIgn /proc/self/status; stty -a <&1"
+            return shell.run(code).output
+
+    assert observe() == observe(journal=False)
 
 
 def lose_first_marks_answer(monkeypatch, once=lambda: True):
@@ -149,10 +185,11 @@ def test_a_stop_returns_control_during_a_long_catch_up(service):
             assert shell.run("echo $kept").output == "yes\n"
 
 
-def test_the_journal_is_private_bounded_and_removed(service):
+@with_each_journal
+def test_the_journal_is_private_bounded_and_removed(service, image):
     with Shell(stop_on_close=False) as shell:
         journal = Path(shell.run("printf %s $__ack_journal").output)
-        for _ in shell.stream("head -c 80M /dev/zero"):
+        for _ in shell.stream("head -c 83886080 /dev/zero"):
             pass
         assert journal.stat().st_mode & 0o077 == 0
         assert 60e6 < sum(path.stat().st_size for path in journal.iterdir()) <= 64 * 2**20

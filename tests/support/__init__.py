@@ -23,6 +23,7 @@ IMAGES = {
     "full": {},
     "bare": {"bare_image": True},
     "busybox": {"busybox": "busybox"},
+    "busybox-python": {"busybox": "busybox", "extra_tools": ["python3"]},
     "user": {"unprivileged": True},
     "user-no-journal": {"unprivileged": True},
 } | {f"bash-{path.parents[1].name}": {"bash": str(path)} for path in sorted(ROOT.glob(".bashes/*/bin/bash"))}

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from agentcore_kernel import LinkError, Shell, ShellLostError, UsageError
-from support import hurried
+from support import eventually, hurried
 
 
 @pytest.mark.parametrize("meanwhile", ["ignore", "echo", "queue"])
@@ -33,12 +33,14 @@ def test_a_profile_that_ends_in_another_shell_is_named(service):
         shell.run("true")
 
 
-def test_a_split_that_buffers_makes_no_journal(service):
+def test_a_split_that_buffers_is_not_used_for_the_journal(service):
     Path("split").write_text(f'#!/bin/sh\ndd bs=4096 iflag=fullblock | {shutil.which("split")} "$@"\n')
     Path("split").chmod(0o755)
     os.environ["PATH"] = f"{Path.cwd()}:{os.environ['PATH']}"
     with Shell() as shell:
-        assert shell.run('echo "[$__ack_journal]"').output == "[]\n"
+        journal = Path(shell.run("printf %s $__ack_journal").output)
+        shell.run("echo the $((6 * 7))nd")
+        eventually(lambda: b"the 42nd" in b"".join(map(Path.read_bytes, journal.glob("0*"))))
 
 
 def test_a_quota_over_the_whole_runtime_is_explained_and_leaves_no_vm(service):

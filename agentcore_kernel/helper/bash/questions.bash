@@ -95,6 +95,12 @@ __ack_ask_feeder() {
     done
 }
 
+# Prints where $1 first comes in its input, if it does, and perhaps more after a colon. Busybox's grep has no -b.
+__ack_offset_of() {
+    LC_ALL=C grep -aboF -m1 -- "$1" || (($? == 1)) ||
+        python3 -ISc 'import sys; print(sys.stdin.buffer.read().index(sys.argv[1].encode()))' "$1"
+} 2>/dev/null
+
 # Writes the mark $2 into the output of shell $1. Prints where it starts in the journal $3.
 __ack_sync() {
     local segments first tries found
@@ -109,7 +115,7 @@ __ack_sync() {
     for ((tries = 0; tries < 20; tries++)); do
         found=$(for segment in "$3"/[0-9]*; do
             ((10#${segment##*/} < 10#$first)) || cat "$segment"
-        done | LC_ALL=C grep -aboF -m1 -- "$2")
+        done | __ack_offset_of "$2")
         if [[ $found ]]; then
             echo $((10#$first * 4194304 + ${found%%:*}))
             return

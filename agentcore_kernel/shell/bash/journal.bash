@@ -9,11 +9,20 @@ __ack_split_keeps_up() (
     [[ ${PIPESTATUS[0]}${PIPESTATUS[1]} == 00 ]]
 )
 
-__ack_can_journal() {
-    builtin type -P script split tail head grep >/dev/null || builtin return
+__ack_tools_work() {
+    builtin type -P script split grep >/dev/null || builtin return
     __ack_split_keeps_up || builtin return
     __ack_tool "SHELL=$BASH" script -qefc 'exit 7' /dev/null </dev/null >/dev/null
     (($? == 7))
+}
+
+# Prints an empty line if the image's own tools will do, or else the Python that can run stand_ins.py.
+# scripts.py defines __ack_spell_stand_ins, which sets __ack_script to that file's code.
+__ack_choose_tools() {
+    builtin type -P tail head >/dev/null || builtin return
+    __ack_tools_work && builtin echo && builtin return
+    __ack_spell_stand_ins
+    __ack_tool python3 -ISc "$__ack_script" trial </dev/null
 }
 
 # A shell that was killed outright leaves its journal behind.
@@ -36,7 +45,7 @@ __ack_write_journal() {
     __ack_tool chrt -b -p 0 "$BASHPID" </dev/null 2>&1
     while builtin read -r && [[ $REPLY != *"$__ack_token;origin"$'\a'* ]]; do builtin :; done
     # shellcheck disable=SC2016
-    __ack_tool "SHELL=$BASH" BASH_ENV= split -b 4M -d -a 9 --filter='
+    __ack_tool "SHELL=$BASH" BASH_ENV= "${__ack_stand_in[@]}" split -b 4M -d -a 9 --filter='
         mkdir -p "${FILE%/*}"
         segments=("${FILE%/*}"/*)
         ((${#segments[@]} < 16)) || rm -f "${segments[0]}"
@@ -58,14 +67,17 @@ __ack_enter_journal() {
     builtin local "__ack_temp=${TMPDIR:-/tmp}" __ack_namespace __ack_state
     [[ $__ack_temp == /+([[:alnum:]_./-]) ]] || __ack_temp=/tmp
     # Trying the tools takes as long as printing our state, so they go side by side.
-    command exec 43< <(__ack_can_journal && \builtin echo) || builtin return
+    command exec 43< <(__ack_choose_tools) || builtin return
     # Containers may share the folder, and a process number means something only in its own.
     __ack_namespace=$(__ack_tool ls -iL /proc/self/ns/pid)
     __ack_temp+=/agentcore-kernel-${__ack_namespace//[^0-9]/}
     __ack_sweep_journals "$__ack_temp"
     __ack_state=$(__ack_journal=$__ack_temp.$$.$__ack_token && __ack_print_state)
     builtin wait $!
-    builtin read -r _ <&43 && __ack_tool mkdir -m 700 "$__ack_temp.$$.$__ack_token" || builtin return
+    builtin local __ack_python __ack_script __ack_stand_in
+    builtin read -r __ack_python <&43 && __ack_tool mkdir -m 700 "$__ack_temp.$$.$__ack_token" || builtin return
+    __ack_spell_stand_ins
+    __ack_stand_in=(${__ack_python:+"$__ack_python" -ISc "$__ack_script"})
     __ack_journal=$__ack_temp.$$.$__ack_token
     # These are orphaned: with a second child, `script` loses the exit code, or spins for ever.
     command exec 43> >(
@@ -73,7 +85,7 @@ __ack_enter_journal() {
         __ack_pass_on_hang_up </dev/null 45<&- &
     )
     builtin wait $!
-    __ack_exec_bash "$__ack_state" "SHELL=$BASH" script -qefc \
+    __ack_exec_bash "$__ack_state" "SHELL=$BASH" "${__ack_stand_in[@]}" script -qefc \
         "printf '\\033]7770;$__ack_token;origin\\a\\n'; exec \"\$BASH\" --norc --noediting -i 43>&-" \
         /dev/fd/43 2>&1
 }
