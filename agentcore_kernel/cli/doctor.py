@@ -118,8 +118,12 @@ class Doctor:
         missing = self._ask(
             f"for __ack_name in {TOOLS}; do type -P $__ack_name >/dev/null || echo $__ack_name; done"
         )
-        has_journal = self._ask('echo "$__ack_journal"')
-        journal = "there is a journal" if has_journal else "there is no journal (it needs script or python3)"
+        if self._ask('echo "$__ack_journal"'):
+            journal = "there is a journal"
+        elif self._client.settings.journal:
+            journal = "there is no journal (it needs script or python3, and a writable temporary folder)"
+        else:
+            journal = "the journal is switched off"
         if missing:
             return f"{journal}; missing {', '.join(missing.split())} (add coreutils to the image)"
         return f"{journal}; all optional tools are present"

@@ -4,6 +4,7 @@ It takes their command lines as that file writes them. The VM's Python may be as
 """
 
 import fcntl
+import getopt
 import itertools
 import os
 import select
@@ -15,13 +16,13 @@ import tty
 from contextlib import suppress
 
 BLOCK = 65536
-SEGMENT = 4 * 1024 * 1024
 
 
 def script(command: str, log_path: str) -> int:
     """Runs the command on a terminal of its own, and logs all that this shows."""
     log = os.open(log_path, os.O_WRONLY)
     woken, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    # We keep the slave open, so that reading the master never fails.
     master, slave = os.openpty()
     os.set_blocking(master, False)
 
@@ -34,7 +35,16 @@ def script(command: str, log_path: str) -> int:
     copy_size()
     termios.tcsetattr(slave, termios.TCSANOW, termios.tcgetattr(0))
     tty.setraw(0, termios.TCSANOW)
-    child = start(command, stdin=slave, terminal=slave)
+    child = subprocess.Popen(
+        [os.environ["SHELL"], "-c", command],
+        env=given_environment(),
+        stdin=slave,
+        stdout=slave,
+        stderr=slave,
+        close_fds=False,
+        start_new_session=True,
+        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+    )
     keys = b""
     while True:
         has_ended = child.poll() is not None
@@ -61,36 +71,33 @@ def script(command: str, log_path: str) -> int:
                 return 128 + signal.SIGHUP
 
 
-def split(command: str, prefix: str) -> int:
-    """Pipes each segment of its input to the command, as the bytes come."""
+def split(*arguments: str) -> int:
+    """Pipes each segment of its input to the filter, as the bytes come."""
+    pairs, (_, prefix) = getopt.getopt(list(arguments), "b:da:", ["filter="])
+    options = dict(pairs)
     for number in itertools.count():
-        data, left = os.read(0, BLOCK), SEGMENT
+        data, left = os.read(0, BLOCK), int(options["-b"].rstrip("M")) * 2**20
         if not data:
             break
-        with start(command, stdin=subprocess.PIPE, FILE=f"{prefix}{number:09}") as child:
+        with subprocess.Popen(
+            [os.environ["SHELL"], "-c", options["--filter"]],
+            env=dict(given_environment(), FILE=prefix + str(number).zfill(int(options["-a"]))),
+            stdin=subprocess.PIPE,
+        ) as child:
             assert child.stdin
             while data:
                 with suppress(BrokenPipeError):
                     write_all(child.stdin.fileno(), data)
                 left -= len(data)
-                data = os.read(0, min(left, BLOCK))
+                data = os.read(0, min(left, BLOCK)) if left else b""
     return 0
 
 
-def start(command: str, stdin: int, terminal: "int | None" = None, **more: str) -> "subprocess.Popen[bytes]":
-    # Python adds a locale to os.environ.
+def given_environment() -> "dict[str, str]":
+    """Python adds a locale to os.environ."""
     with open("/proc/self/environ", "rb") as file:
         pairs = [os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0") if entry]
-    return subprocess.Popen(
-        [os.environ["SHELL"], "-c", command],
-        env={**{name: value for name, _, value in pairs}, **more},
-        stdin=stdin,
-        stdout=terminal,
-        stderr=terminal,
-        close_fds=False,
-        start_new_session=bool(terminal),
-        preexec_fn=(lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)) if terminal else None,
-    )
+    return {name: value for name, _, value in pairs}
 
 
 def write_all(descriptor: int, data: bytes) -> None:
@@ -114,10 +121,9 @@ def main(name: str, *arguments: str) -> int:
     if name == "script":
         return script(*arguments[-2:])
     if name == "split":
-        return split(arguments[-3].partition("=")[2], arguments[-1])
-    # A trial, which says where this Python is: a wrapper on the PATH may change the environment.
+        return split(*arguments)
+    assert name == "trial"
     os.openpty()
-    print(os.readlink("/proc/self/exe"))
     return 0
 
 

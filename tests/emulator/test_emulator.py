@@ -190,7 +190,10 @@ def test_the_command_runs_it_alone():
         finally:
             emulator.terminate()
     assert "only output made while detached" in report
-    assert "there is no journal (it needs script or python3); missing tail" in report
+    assert (
+        "there is no journal (it needs script or python3, and a writable temporary folder); missing tail"
+        in report
+    )
     assert not os.path.exists(source.split()[1])
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from agentcore_kernel import LinkError, Shell, ShellLostError, UsageError
-from support import eventually, hurried
+from support import SESSION, cli, eventually, hurried
 
 
 @pytest.mark.parametrize("meanwhile", ["ignore", "echo", "queue"])
@@ -41,6 +41,32 @@ def test_a_split_that_buffers_is_not_used_for_the_journal(service):
         journal = Path(shell.run("printf %s $__ack_journal").output)
         shell.run("echo the $((6 * 7))nd")
         eventually(lambda: b"the 42nd" in b"".join(map(Path.read_bytes, journal.glob("0*"))))
+
+
+@pytest.mark.images("full", "busybox-python")
+def test_a_profile_in_strict_mode_keeps_the_journal(service, image):
+    cli("start", "--session-id", SESSION)
+    with open(service.home / ".bash_profile", "a") as profile:
+        profile.write("set -euo pipefail; IFS=$'\\n\\t'\n")
+    with Shell(session_id=SESSION) as shell:
+        assert Path(shell.run('printf %s "$__ack_journal"').output).is_absolute()
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "has_journal"),
+    [
+        ('echo Using Python 3; export leak=1; exec "$python" "$@"', True),
+        ("echo /no/such/python", False),
+        ("exit 0", False),
+        ("exit 1", False),
+    ],
+)
+def test_a_wrapper_around_python_does_not_cost_the_shell(service, wrapper, has_journal):
+    Path("python3").write_text(f"#!/bin/sh\npython={sys.executable}\n{wrapper}\n")
+    Path("python3").chmod(0o755)
+    vars(service.behaviour).update(busybox="busybox", extra_tools=[os.path.abspath("python3")])
+    with Shell() as shell:
+        assert shell.run('printf %s "$leak${__ack_journal:+journal}"').output == "journal" * has_journal
 
 
 def test_a_quota_over_the_whole_runtime_is_explained_and_leaves_no_vm(service):

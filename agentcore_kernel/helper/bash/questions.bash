@@ -95,7 +95,7 @@ __ack_ask_feeder() {
     done
 }
 
-# Prints where $1 first comes in its input, if it does, and perhaps more after a colon. Busybox's grep has no -b.
+# Prints the offset of $1 in its input, as OFFSET or OFFSET:MATCH. Busybox's grep refuses -b before it reads.
 __ack_offset_of() {
     LC_ALL=C grep -aboF -m1 -- "$1" || (($? == 1)) ||
         python3 -ISc 'import sys; print(sys.stdin.buffer.read().index(sys.argv[1].encode()))' "$1"

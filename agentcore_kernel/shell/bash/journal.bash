@@ -21,8 +21,11 @@ __ack_tools_work() {
 __ack_choose_tools() {
     builtin type -P tail head >/dev/null || builtin return
     __ack_tools_work && builtin echo && builtin return
+    # The one on the PATH may be a wrapper, which prints a line or changes the environment.
+    __ack_python=$(__ack_tool python3 -ISc 'import sys; print(sys.executable)' </dev/null) || builtin return
+    __ack_python=${__ack_python##*$'\n'}
     __ack_spell_stand_ins
-    __ack_tool python3 -ISc "$__ack_script" trial </dev/null
+    __ack_tool "$__ack_python" -ISc "$__ack_script" trial </dev/null && builtin printf '%s\n' "$__ack_python"
 }
 
 # A shell that was killed outright leaves its journal behind.
@@ -75,9 +78,9 @@ __ack_enter_journal() {
     __ack_state=$(__ack_journal=$__ack_temp.$$.$__ack_token && __ack_print_state)
     builtin wait $!
     builtin local __ack_python __ack_script __ack_stand_in
-    builtin read -r __ack_python <&43 && __ack_tool mkdir -m 700 "$__ack_temp.$$.$__ack_token" || builtin return
+    IFS= builtin read -r __ack_python <&43 && __ack_tool mkdir -m 700 "$__ack_temp.$$.$__ack_token" || builtin return
     __ack_spell_stand_ins
-    __ack_stand_in=(${__ack_python:+"$__ack_python" -ISc "$__ack_script"})
+    [[ ! $__ack_python ]] || __ack_stand_in=("$__ack_python" -ISc "$__ack_script")
     __ack_journal=$__ack_temp.$$.$__ack_token
     # These are orphaned: with a second child, `script` loses the exit code, or spins for ever.
     command exec 43> >(
