@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -77,6 +78,26 @@ def test_the_journal_does_not_pass_for_a_python_program(service, image, shell):
     ]
     assert journal and ours
     assert [each.cmdline() for each in ours if "python" in " ".join([each.name(), *each.cmdline()])] == []
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "has_journal"),
+    [
+        ('echo Using Python 3; export leak=1; "$python" "$@"; echo Done', True),
+        ("echo /no/such/python >&3", False),
+        ("exit 0", False),
+        ("exit 1", False),
+    ],
+)
+def test_a_wrapper_around_python_costs_at_most_the_journal(service, wrapper, has_journal):
+    Path("python3").write_text(f"#!/bin/sh\npython={sys.executable}\n{wrapper}\n")
+    Path("python3").chmod(0o755)
+    vars(service.behaviour).update(busybox="busybox", extra_tools=[os.path.abspath("python3")])
+    with Shell() as shell:
+        assert shell.run('printf %s "$leak${__ack_journal:+journal}"').output == "journal" * has_journal
+        if has_journal:
+            result = run_across_outage(service, shell, "seq 100000")
+            assert (result.output == "before\n" + count_to(100_000), result.notices) == (True, ())
 
 
 @with_each_journal

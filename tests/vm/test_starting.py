@@ -52,23 +52,6 @@ def test_a_profile_in_strict_mode_keeps_the_journal(service, image):
         assert Path(shell.run('printf %s "$__ack_journal"').output).is_absolute()
 
 
-@pytest.mark.parametrize(
-    ("wrapper", "has_journal"),
-    [
-        ('echo Using Python 3; export leak=1; exec "$python" "$@"', True),
-        ("echo /no/such/python", False),
-        ("exit 0", False),
-        ("exit 1", False),
-    ],
-)
-def test_a_wrapper_around_python_does_not_cost_the_shell(service, wrapper, has_journal):
-    Path("python3").write_text(f"#!/bin/sh\npython={sys.executable}\n{wrapper}\n")
-    Path("python3").chmod(0o755)
-    vars(service.behaviour).update(busybox="busybox", extra_tools=[os.path.abspath("python3")])
-    with Shell() as shell:
-        assert shell.run('printf %s "$leak${__ack_journal:+journal}"').output == "journal" * has_journal
-
-
 def test_a_quota_over_the_whole_runtime_is_explained_and_leaves_no_vm(service):
     vars(service.behaviour).update(quota_scope="runtime", max_shells=1)
     with Shell() as first:

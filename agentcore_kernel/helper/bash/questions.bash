@@ -96,9 +96,11 @@ __ack_ask_feeder() {
 }
 
 # Prints the offset of $1 in its input, as OFFSET or OFFSET:MATCH. Busybox's grep refuses -b before it reads.
+# Python answers on descriptor 3, since a wrapper around it may print too.
 __ack_offset_of() {
     LC_ALL=C grep -aboF -m1 -- "$1" || (($? == 1)) ||
-        python3 -ISc 'import sys; print(sys.stdin.buffer.read().index(sys.argv[1].encode()))' "$1"
+        python3 -ISc 'import os, sys; os.write(3, b"%d" % sys.stdin.buffer.read().index(sys.argv[1].encode()))' \
+            "$1" 3>&1 >/dev/null
 } 2>/dev/null
 
 # Writes the mark $2 into the output of shell $1. Prints where it starts in the journal $3.

@@ -22,8 +22,8 @@ __ack_choose_tools() {
     builtin type -P tail head >/dev/null || builtin return
     __ack_tools_work && builtin echo && builtin return
     # The one on the PATH may be a wrapper, which prints a line or changes the environment.
-    __ack_python=$(__ack_tool python3 -ISc 'import sys; print(sys.executable)' </dev/null) || builtin return
-    __ack_python=${__ack_python##*$'\n'}
+    __ack_python=$(__ack_tool python3 -ISc 'import os, sys; os.write(3, os.fsencode(sys.executable))' \
+        </dev/null 3>&1 >/dev/null) || builtin return
     __ack_spell_stand_ins
     __ack_tool "$__ack_python" -ISc "$__ack_script" trial </dev/null && builtin printf '%s\n' "$__ack_python"
 }
